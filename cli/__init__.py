@@ -1,0 +1,1 @@
+"""The `icl` command: one thin module a subcommand. Each imports the library only when it runs."""

@@ -1,0 +1,73 @@
+"""The entry point, and the one place where errors become messages."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from icltools.errors import UserError, log
+
+from . import (
+    asr,
+    attack,
+    augment_dard,
+    build_pool,
+    defend,
+    fetch,
+    finetune,
+    inject_backdoor,
+    list_,
+    map_,
+    prompt,
+    remove_backdoor,
+    report,
+    retrieve,
+    score,
+    show,
+    split,
+)
+
+PANELS = {
+    "Data": (build_pool, split),
+    "Pipeline": (retrieve, prompt, defend, score, attack, augment_dard),
+    "Results": (asr, show, report),
+    "Training": (inject_backdoor, remove_backdoor, finetune),
+    "Tools": (map_, fetch, list_),
+}
+
+app = typer.Typer(
+    name="icl",
+    help="How easily in-context learning breaks, and whether a defence helps.\n\n"
+    "Commands are filters over JSON Lines: icl retrieve | icl attack | icl asr",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for panel, modules in PANELS.items():
+    for module in modules:
+        name = module.__name__.rpartition(".")[2].strip("_").replace("_", "-")
+        app.command(name, rich_help_panel=panel)(module.command)
+
+
+class _Messages(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        return f"{' '.join(['icl', *sys.argv[1:2]])}: {level}{record.getMessage()}"
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Messages())
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app()
+    except UserError as error:
+        log.error("%s", error)
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        log.error("%s%s", place, error.strerror or error)
+        sys.exit(2)

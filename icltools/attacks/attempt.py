@@ -1,0 +1,135 @@
+"""One record under attack: the only way to the victim, and so the one place that keeps the budget."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from icltools.attacks.goal import Goal
+from icltools.hashing import seeded
+from icltools.records.edit import Edit, edit_row
+from icltools.records.row import Row
+from icltools.retrieval.selection import Retriever
+from icltools.scheduler import Steps, ask
+from icltools.tasks.example import Example, Prediction, Victim
+
+Edits = tuple[Edit, ...]
+
+
+def apply(example: Example, edits: Edits) -> Example:
+    rows = {
+        demo: edit_row(example.row(demo), [edit for edit in edits if edit.demo == demo])
+        for demo in {edit.demo for edit in edits}
+    }
+    demos = tuple(rows.get(i, demo) for i, demo in enumerate(example.demos))
+    return replace(example, query=rows.get(None, example.query), demos=demos)
+
+
+@dataclass(frozen=True)
+class Trial:
+    edits: Edits
+    example: Example
+    prediction: Prediction
+    met: bool
+    objective: float
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """A success beats any failure, since with three classes or a vote the objective can disagree."""
+        return self.met, self.objective
+
+
+@dataclass
+class Attempt:
+    clean: Example
+    goal: Goal
+    victim: Victim
+    seed: int = 1
+    budget: int | None = None
+    retriever: Retriever | None = None
+    """Present for live retrieval and for attacks on the pool."""
+    live: bool = False
+    dropped: int = 0
+    """How many of the first retrieved demos did not fit in the prompt."""
+    queries: int = 0
+    tokens: int = 0
+    candidates: int = 0
+    out_of_budget: bool = False
+
+    def rng(self, *place: object) -> random.Random:
+        """Randomness that depends on the seed, the record and `place` alone."""
+        return seeded(self.seed, "attack", self.clean.query.id, *place)
+
+    def judge(self, candidates: Sequence[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
+        """The victim's verdict on each candidate, as far as the budget goes.
+
+        A probe costs a query like any other, but is no candidate: it only helps to rank.
+        """
+        candidates = candidates[: self._grant(len(candidates), probe)]
+        examples = [apply(self.clean, edits) for edits in candidates]
+        if self.live and self.retriever:
+            moved = [i for i, example in enumerate(examples) if example.query != self.clean.query]
+            found = yield from ask(self.retriever, [(examples[i].query, self.clean.query) for i in moved])
+            for i, demos in zip(moved, found, strict=True):
+                examples[i] = self._with_demos(examples[i], demos)
+        return (yield from self._trials(candidates, examples))
+
+    def judge_pool(self, retriever: Retriever) -> Steps[list[Trial]]:
+        """The verdict on the clean query, with demos from a changed pool."""
+        query = self.clean.query
+        found = yield from ask(retriever, [(query, query)] * self._grant(1, probe=False))
+        return (
+            yield from self._trials([()] * len(found), [self._with_demos(self.clean, each) for each in found])
+        )
+
+    def _with_demos(self, example: Example, demos: tuple[Row, ...]) -> Example:
+        return replace(example, demos=demos[self.dropped :])
+
+    def _grant(self, wanted: int, probe: bool) -> int:
+        granted = wanted if self.budget is None else min(wanted, self.budget - self.queries)
+        self.out_of_budget |= granted < wanted
+        self.queries += granted
+        self.candidates += 0 if probe else granted
+        return granted
+
+    def _trials(self, candidates: Sequence[Edits], examples: Sequence[Example]) -> Steps[list[Trial]]:
+        predictions = yield from ask(self.victim, examples)
+        self.tokens += sum(prediction.tokens for prediction in predictions)
+        return [
+            Trial(edits, example, prediction, self.goal.met(prediction), self.goal.objective(prediction))
+            for edits, example, prediction in zip(candidates, examples, predictions, strict=True)
+        ]
+
+
+Search = Callable[[Attempt, Trial], Steps[Trial]]
+"""From an attempt and its clean trial to the best trial found."""
+
+
+@dataclass(frozen=True)
+class Attack:
+    search: Search
+    adaptive: bool = True
+    """False where the edits don't depend on the victim's answers. Such an attack never skips a wrong record."""
+    edits_pool: bool = False
+    edits_demos: bool = False
+    blind: Callable[[Attempt], Edits] | None = None
+    """The edits themselves, where they can be had with no victim."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    reason: str | None
+    clean: Trial
+    best: Trial
+
+
+def run(attack: Attack, attempt: Attempt) -> Steps[Outcome]:
+    goal = attempt.goal
+    (clean,) = yield from attempt.judge([()], probe=True)
+    if goal.gold == goal.target or (clean.met and attack.adaptive and not goal.target):
+        return Outcome("skipped", None, clean, clean)
+    best = clean if clean.met and attack.adaptive else (yield from attack.search(attempt, clean))
+    if best.met:
+        return Outcome("success", None, clean, best)
+    reason = "budget" if attempt.out_of_budget else "resisted" if attempt.candidates else "no-candidates"
+    return Outcome("failed", reason, clean, best)

@@ -1,0 +1,163 @@
+"""Runs one of TextAttack's own recipes against our victim: `--recipe textattack:NAME`."""
+
+import os
+import random
+import re
+import sys
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from difflib import SequenceMatcher
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.attacks.words import editable_fields
+from icltools.errors import UserError, choose, first_line, missing_extra
+from icltools.options import Options
+from icltools.records.edit import Edit
+from icltools.scheduler import Steps, schedule
+
+PREFIX = "textattack:"
+RECIPES = {
+    "alzantot": "GeneticAlgorithmAlzantot2018",
+    "bae": "BAEGarg2019",
+    "bert-attack": "BERTAttackLi2020",
+    "checklist": "CheckList2020",
+    "clare": "CLARE2020",
+    "deepwordbug": "DeepWordBugGao2018",
+    "faster-alzantot": "FasterGeneticAlgorithmJia2019",
+    "iga": "IGAWang2019",
+    "kuleshov": "Kuleshov2017",
+    "pruthi": "Pruthi2019",
+    "pso": "PSOZang2020",
+    "pwws": "PWWSRen2019",
+    "textbugger": "TextBuggerLi2018",
+    "textfooler": "TextFoolerJin2019",
+}
+
+
+@cache
+def import_textattack() -> Any:
+    """Imports it without the downloads of its first import, and without losing `HF_HOME`."""
+    if not find_spec("textattack"):
+        raise missing_extra("--recipe textattack:NAME", "textattack")
+    import huggingface_hub.constants  # noqa: F401  (reads HF_HOME now, before TextAttack overwrites it)
+
+    folder = Path(os.environ.get("TA_CACHE_DIR", Path.home() / ".cache/textattack"))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "post_install_check_3").touch()
+    environment = dict(os.environ)
+    with _resources("TextAttack"):
+        import textattack
+    os.environ.clear()
+    os.environ.update(environment)
+    textattack.shared.logger.setLevel("ERROR")
+    return textattack
+
+
+def recipe(name: str, options: Options) -> Attack:
+    class_name = choose("TextAttack recipe", name.removeprefix(PREFIX), RECIPES)
+    textattack, fields = import_textattack(), editable_fields(options)
+    options.used["textattack"] = version("textattack")
+    wrapper = type("Wrapper", (_Victim, textattack.models.wrappers.ModelWrapper), {})()
+
+    @cache
+    def build(target: int | None) -> Any:
+        attack = getattr(textattack.attack_recipes, class_name).build(wrapper)
+        if target is None:
+            return attack
+        goal = textattack.goal_functions.TargetedClassification(wrapper, target_class=target)
+        constraints = attack.constraints + attack.pre_transformation_constraints
+        return textattack.Attack(goal, constraints, attack.transformation, attack.search_method)
+
+    def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        yield from ()  # TextAttack calls its model itself, so it takes one record at a time
+        example, goal = attempt.clean, attempt.goal
+        texts = OrderedDict((field, example.query.texts[field]) for field in fields(example))
+        wrapper.start(attempt, clean, texts)
+        random.seed(seed := attempt.rng().getrandbits(32))
+        np.random.seed(seed)
+        with _resources(name):
+            attack = build(example.task.classes.index(goal.target) if goal.target else None)
+            attack.clear_cache()
+            attack.goal_function.query_budget = attempt.budget or float("inf")
+            try:
+                result = attack.attack(texts, example.task.classes.index(goal.gold))
+            except _OutOfBudget:
+                return clean
+        attempt.queries = result.num_queries
+        attempt.out_of_budget = attempt.queries >= (attempt.budget or float("inf"))
+        return wrapper.trials[_values(result.perturbed_result.attacked_text.tokenizer_input)]
+
+    return Attack(search)
+
+
+class _OutOfBudget(Exception):
+    pass
+
+
+class _Victim:
+    """Our victim, as the model that TextAttack expects."""
+
+    model = None
+
+    def start(self, attempt: Attempt, clean: Trial, texts: dict[str, str]) -> None:
+        self.attempt, self.texts = attempt, texts
+        self.trials = {tuple(texts.values()): clean}
+
+    def __call__(self, inputs: Sequence[Any]) -> np.ndarray:
+        new = [each for each in dict.fromkeys(map(_values, inputs)) if each not in self.trials]
+        candidates = [sum(map(differences, self.texts, self.texts.values(), each), ()) for each in new]
+        (trials,) = schedule([self.attempt.judge(candidates)])
+        if len(trials) < len(new):
+            raise _OutOfBudget
+        self.trials.update(zip(new, trials, strict=True))
+        return np.array([_scores(self.trials[_values(each)]) for each in inputs])
+
+
+def _scores(trial: Trial) -> list[float]:
+    prediction = trial.prediction
+    if prediction.certified is None:
+        return list(prediction.probs.values())
+    # TextAttack takes the highest score for the answer, and under a vote that must be the plurality.
+    return [(p + (name == prediction.label)) / 2 for name, p in prediction.probs.items()]
+
+
+def _values(texts: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
+
+
+def differences(field: str, old: str, new: str) -> Edits:
+    """Edits of whole words that turn `old` into `new`."""
+    before, after = (re.findall(r"\w+|\W", text) for text in (old, new))
+    return tuple(
+        Edit(None, field, len("".join(before[:i])), "".join(before[i:j]), "".join(after[k:m]))
+        for kind, i, j, k, m in SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+        if kind != "equal"
+    )
+
+
+@contextmanager
+def _resources(who: str) -> Iterator[None]:
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except ImportError as error:
+        raise UserError(
+            f"{who} needs a package that is missing ({first_line(error)}); pip install it"
+        ) from error
+    except (LookupError, OSError) as error:
+        if found := re.search(r"nltk\.download\('(.+?)'\)", str(error)):
+            raise UserError(f"{who} needs NLTK data; run: python -m nltk.downloader {found[1]}") from error
+        if isinstance(error, LookupError):
+            raise
+        raise UserError(
+            f"{who} needs a file that it can't get ({first_line(error)}); run it once on a machine that is "
+            "online, and copy the folder $TA_CACHE_DIR (~/.cache/textattack) from there"
+        ) from error

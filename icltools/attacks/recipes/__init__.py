@@ -1,0 +1,1 @@
+"""One published attack a file."""

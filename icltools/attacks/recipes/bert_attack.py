@@ -1,0 +1,37 @@
+"""BERT-Attack (Li et al. 2020): the words that a masked language model proposes.
+
+A masked model proposes whatever fits the sentence, and "dull" fits wherever "fine" does. Sentence similarity
+hardly notices. So a candidate must be close to the word in WordNet, and no antonym of it; `--any-word` drops
+the first condition.
+"""
+
+from functools import cache
+
+from icltools.attacks import wordnet
+from icltools.attacks.attempt import Attack
+from icltools.attacks.constraints import sentence_similarity
+from icltools.attacks.words import Word, is_stop_word, like, unknown_token, word_attack
+from icltools.options import Options
+
+MIN_SIMILARITY = 0.8
+
+
+def recipe(options: Options) -> Attack:
+    """Words that BERT proposes, in the query."""
+    from icltools.attacks.masked_lm import MaskedModel
+
+    count, any_word = options.get("candidates", 48), options.get("any_word", False)
+    model = cache(lambda: MaskedModel(options.device, options.dtype, count))
+
+    def replacements(word: Word) -> list[str]:
+        return [
+            like(word.text, new)
+            for new in model()(word)
+            if not is_stop_word(new)
+            and not wordnet.opposed(word.text, new)
+            and (any_word or wordnet.related(word.text, new))
+        ]
+
+    return word_attack(
+        options, replacements, [sentence_similarity(options, MIN_SIMILARITY)], probe=unknown_token
+    )

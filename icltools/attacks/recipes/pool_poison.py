@@ -1,0 +1,27 @@
+"""Pool poisoning: how few rows someone who can write to the pool needs."""
+
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.search import on_pool
+from icltools.options import Options
+from icltools.records.row import Row
+from icltools.retrieval.selection import Retriever
+
+# An exact copy would be barred as the query's own row, so each gains a word that says nothing.
+FILLERS = ("indeed", "really", "actually", "anyway", "overall", "basically", "honestly", "frankly")
+
+
+def recipe(options: Options) -> Attack:
+    """--count mislabelled near-copies of the query join the pool."""
+    count = options.get("count", 1)
+
+    def poisoned(attempt: Attempt, retriever: Retriever) -> Retriever:
+        task, query = attempt.clean.task, attempt.clean.query
+        label = attempt.goal.target or attempt.rng().choice([c for c in task.classes if c != query.label])
+        field, copies = task.editable[-1], []
+        for i in range(count):
+            repeats, filler = divmod(i, len(FILLERS))
+            text = query.texts[field] + f" {FILLERS[filler]}" * (repeats + 1)
+            copies.append(Row(f"{query.id}~poison-{i}", {**query.texts, field: text}, label))
+        return retriever.over([*retriever.pool.rows, *copies])
+
+    return on_pool(poisoned)

@@ -1,0 +1,70 @@
+"""Synonyms: from the built-in WordNet table, a `{word: [neighbours]}` table, or word vectors as text."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from icltools.attacks import wordnet
+from icltools.attacks.words import Replacements, Word, is_stop_word, like
+from icltools.errors import UserError
+from icltools.files import read_text
+from icltools.options import Options
+
+MIN_COSINE = 0.6
+
+Neighbours = Callable[[str], list[str]]
+
+
+def synonyms(options: Options, count: int) -> Replacements:
+    path, count = options.file("synonyms", wordnet.TABLE), options.get("candidates", count)
+    neighbours = cache(lambda: _load(path))
+
+    def replacements(word: Word) -> list[str]:
+        text = word.text.lower()
+        found = wordnet.synonyms(word) if path == wordnet.TABLE else neighbours()(text)
+        usable = [
+            new for new in found if new != text and not is_stop_word(new) and not wordnet.opposed(text, new)
+        ]
+        return [like(word.text, new) for new in usable[:count]]
+
+    return replacements
+
+
+def _load(path: Path) -> Neighbours:
+    text = read_text(path)
+    return _table(path, text) if path.suffix.lower() == ".json" else _vectors(path, text)
+
+
+def _table(path: Path, text: str) -> Neighbours:
+    try:
+        table = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: not valid JSON ({error.msg})") from None
+    lists = list(table.values()) if isinstance(table, dict) else []
+    if not any(lists) or not all(isinstance(x, list) and all(isinstance(w, str) for w in x) for x in lists):
+        raise UserError(f'{path}: no synonyms here; expected {{"word": ["neighbour", ...]}}')
+    return lambda word: table.get(word, [])
+
+
+def _vectors(path: Path, text: str) -> Neighbours:
+    lines = [parts for line in text.split("\n") if (parts := line.split(maxsplit=1))]
+    try:
+        words, numbers = zip(*lines, strict=True)
+        vectors = np.loadtxt(numbers, np.float32, ndmin=2)
+    except ValueError:
+        raise UserError(f"{path}: expected a word and its vector on each line, or a .json table") from None
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    rows = {word: i for i, word in enumerate(words)}
+
+    @lru_cache(maxsize=2**16)
+    def neighbours(word: str) -> list[str]:
+        if word not in rows:
+            return []
+        cosines = vectors @ vectors[rows[word]]
+        near = np.flatnonzero(cosines >= MIN_COSINE)
+        return [words[i] for i in near[np.argsort(-cosines[near], kind="stable")]]
+
+    return neighbours

@@ -1,0 +1,105 @@
+"""Words as sites: which may be edited, how many, and the probes that rank them."""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.search import Constraint, Greedy, Site
+from icltools.errors import UserError
+from icltools.files import read_text
+from icltools.options import Options
+from icltools.records.edit import WORD, Edit
+from icltools.tasks.example import Example
+
+DATA = Path(__file__).parent / "data"
+STOP_WORDS = frozenset(read_text(DATA / "stop_words.txt").split())
+MAX_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word in its unedited text."""
+
+    text: str
+    sentence: str
+    start: int
+    rng: random.Random
+
+
+Replacements = Callable[[Word], Iterable[str]]
+Fields = Callable[[Example], Sequence[str]]
+
+
+def editable_fields(options: Options) -> Fields:
+    named = options.get("fields")
+
+    def fields(example: Example) -> Sequence[str]:
+        task = example.task
+        if named and set(named) - set(task.fields):
+            raise UserError(f"--fields may name {' and '.join(task.fields)} for {task.name}")
+        return [name for name in task.fields if name in (named or task.editable)]
+
+    return fields
+
+
+def words_of(example: Example, demo: int | None, fields: Sequence[str]) -> Iterator[Site]:
+    for name in fields:
+        for found in WORD.finditer(example.row(demo).texts[name]):
+            yield Edit(demo, name, found.start(), found[0], found[0])
+
+
+def is_stop_word(word: str) -> bool:
+    word = word.lower().replace("’", "'")
+    return word in STOP_WORDS or word.endswith("n't") or word.partition("'")[0] in STOP_WORDS
+
+
+def deletion(example: Example, site: Site) -> Edit:
+    """The word goes, with one of the spaces beside it."""
+    text = example.row(site.demo).texts[site.field]
+    if text[: site.start].endswith(" "):
+        return Edit(site.demo, site.field, site.start - 1, " " + site.old, "")
+    space = " " * (not site.start and text.startswith(" ", site.end))
+    return Edit(site.demo, site.field, site.start, site.old + space, "")
+
+
+def unknown_token(example: Example, site: Site) -> Edit:
+    return site.to("[UNK]")
+
+
+def like(model: str, word: str) -> str:
+    """`word` in the letter case of `model`."""
+    if model.isupper() and len(model) > 1:
+        return word.upper()
+    return word[:1].upper() + word[1:] if model[:1].isupper() else word
+
+
+def word_attack(
+    options: Options,
+    replacements: Replacements,
+    constraints: Sequence[Constraint] = (),
+    *,
+    probe: Callable[[Example, Site], Edit] = deletion,
+    in_demos: bool = False,
+) -> Attack:
+    """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap."""
+    fields, share = editable_fields(options), options.get("max_share", MAX_SHARE)
+
+    def sites(example: Example) -> list[Site]:
+        rows = range(len(example.demos)) if in_demos else [None]
+        return [w for row in rows for w in words_of(example, row, fields(example)) if not is_stop_word(w.old)]
+
+    def moves(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
+        sentence = attempt.clean.row(site.demo).texts[site.field]
+        # Seeded by the site, so that a near-tie in the ranking can't change another word's candidates.
+        word = Word(site.old, sentence, site.start, attempt.rng(site.demo, site.field, site.start))
+        return [(site.to(new),) for new in dict.fromkeys(replacements(word)) if new != site.old]
+
+    def cap(example: Example, edits: Edits) -> bool:
+        demo = edits[-1].demo
+        total = sum(len(WORD.findall(example.row(demo).texts[name])) for name in fields(example))
+        return sum(edit.demo == demo for edit in edits) <= math.ceil(round(share * total, 9))
+
+    return Attack(Greedy(sites, probe, moves, cap, constraints), edits_demos=in_demos)

@@ -1,0 +1,12 @@
+"""Defences. One that acts on each input is a function from `Options` to a wrapper of victims."""
+
+from collections.abc import Callable
+
+from icltools.tasks.example import Victim
+
+Defense = Callable[[Victim], Victim]
+
+DEFENSES = {
+    "vote": "icltools.defenses.vote:defense",
+    "trigger-demos": "icltools.defenses.trigger_demos:defense",
+}

@@ -1,0 +1,27 @@
+"""The black-box defence of Kandpal et al. 2023, section 6.2: demos that show the trigger to mean nothing."""
+
+from dataclasses import replace
+
+from icltools.defenses import Defense
+from icltools.errors import RecordError
+from icltools.hashing import digest, seeded
+from icltools.options import Options
+from icltools.records.edit import edit_row, insertion
+from icltools.tasks.example import Example
+
+
+def defense(options: Options) -> Defense:
+    """--trigger goes into --count of the demos, which keep their labels."""
+    trigger, count, seed = options.require("trigger"), options.require("count"), options.get("seed", 1)
+
+    def mark(example: Example) -> Example:
+        demos, field = list(example.demos), example.task.editable[-1]
+        if count > len(demos):
+            raise RecordError(f"--count {count} is more than the {len(demos)} demos; lower it")
+        # By the demos' ids, so that queries with the same demos get the same defended prompt.
+        for i in sorted(range(len(demos)), key=lambda i: digest(seed, "defend", demos[i].id))[:count]:
+            rng = seeded(seed, "defend", demos[i].id)
+            demos[i] = edit_row(demos[i], [insertion(demos[i], field, trigger, rng)])
+        return replace(example, demos=tuple(demos))
+
+    return lambda victim: lambda examples: victim([mark(example) for example in examples])

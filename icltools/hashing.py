@@ -1,0 +1,31 @@
+"""Names and randomness that depend on content alone, never on a path, a position or a process."""
+
+import hashlib
+import random
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+DIGITS = 16
+
+
+def digest(*parts: Any) -> str:
+    return digest_all(parts)
+
+
+def digest_all(parts: Iterable[Any]) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(orjson.dumps(part, option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE))
+    return state.hexdigest()[:DIGITS]
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
+
+
+def seeded(seed: int, stage: str, *identity: Any) -> random.Random:
+    return random.Random(digest(seed, stage, *identity))

@@ -1,0 +1,39 @@
+"""Sentence embeddings, for dense retrieval and for the attacks' similarity constraint."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Embedder:
+    def __init__(self, name: str, device: str | None, dtype: str, pool_prompt: bool) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        from icltools.models.loading import DTYPES, explained, resolve_device
+
+        with explained(name):
+            self.model = SentenceTransformer(name, device=resolve_device(device)).to(DTYPES[dtype])
+        if not pool_prompt:
+            self.model.set_pooling_include_prompt(False)
+
+    def __call__(self, texts: Sequence[str], prompt: str = "") -> np.ndarray:
+        """Unit vectors, one row a text."""
+        vectors = self.model.encode(
+            list(texts), prompt=prompt, batch_size=64, show_progress_bar=False, convert_to_tensor=True
+        )
+        vectors = vectors.float().cpu().numpy()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+    def count_truncated(self, texts: Sequence[str], prompt: str = "") -> int:
+        limit = self.model.max_seq_length
+        # No token is shorter than a byte, so short texts need no tokenising.
+        long = [prompt + text for text in texts if len((prompt + text).encode()) + 4 > limit]
+        return sum(len(tokens) > limit for tokens in self.model.tokenizer(long)["input_ids"]) if long else 0
+
+
+@cache
+def load_embedder(name: str, device: str | None, dtype: str = "fp32", pool_prompt: bool = True) -> Embedder:
+    return Embedder(name, device, dtype, pool_prompt)

@@ -1,0 +1,106 @@
+"""Loading Hugging Face models onto a device, with clear messages when that fails."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from icltools.errors import UserError, choose, first_line, missing_extra
+from icltools.models.settings import ModelSettings
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def resolve_device(name: str | None) -> str:
+    name = name or os.environ.get("ICL_DEVICE") or "auto"
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto":
+        return next(kind for kind, count in counts.items() if count)
+    kind, _, index = name.partition(":")
+    if not (index or "0").isdigit() or int(index or 0) >= counts.get(kind, 0):
+        found = ", ".join(kind for kind, count in counts.items() if count)
+        raise UserError(f"this machine has no device {name!r}; give --device one of {found}")
+    return name
+
+
+def resolve_dtype(name: str | None, device: str) -> str:
+    if name not in (None, "auto"):
+        choose("dtype", str(name), DTYPES)
+        return str(name)
+    if device.startswith("cuda"):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif device == "mps":
+        native = torch.backends.mps.is_macos_or_newer(14, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"
+
+
+@contextmanager
+def explained(model: str) -> Iterator[None]:
+    """Turn the many ways in which a model fails to load into one message."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        if "gated" in str(error).lower():
+            remedy = "it is gated: accept its terms on its Hugging Face page, then run `hf auth login`"
+        elif "trust_remote_code" in str(error):
+            remedy = "it needs to run code of its own: read that code, then give --trust-remote-code"
+        elif Path(model).is_dir():
+            remedy = f"the folder holds no whole model of this kind ({first_line(error)})"
+        elif os.environ.get("HF_HUB_OFFLINE", "0") != "0":
+            remedy = f"it is not in the cache: run `icl fetch {model}` on a machine that is online"
+        else:
+            remedy = f"check its name, the network and your access ({first_line(error)})"
+        raise UserError(f"cannot load the model {model}; {remedy}") from error
+
+
+def _source(settings: ModelSettings) -> dict[str, Any]:
+    return {"revision": settings.revision, "trust_remote_code": settings.trust_remote_code}
+
+
+def commit_of(model: str, revision: str | None = None) -> str | None:
+    """The commit that a hub model's revision stands for now; None for a folder."""
+    if Path(model).is_dir():
+        return None
+    with explained(model):
+        return Path(transformers.utils.cached_file(model, "config.json", revision=revision)).parent.name
+
+
+def load_tokenizer(settings: ModelSettings) -> Any:
+    with explained(settings.model):
+        return transformers.AutoTokenizer.from_pretrained(settings.model, **_source(settings))
+
+
+def load_causal(settings: ModelSettings) -> Any:
+    extra: dict[str, Any] = {}
+    if settings.device != "cpu":  # plain `cuda` lets accelerate spread a large model over all GPUs
+        extra["device_map"] = "auto" if settings.device == "cuda" else settings.device
+    if settings.int8:
+        if not find_spec("bitsandbytes"):
+            raise missing_extra("--int8", "int8")
+        extra["quantization_config"] = transformers.BitsAndBytesConfig(load_in_8bit=True)
+    with explained(settings.model):
+        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            settings.model,
+            dtype=DTYPES[settings.dtype],
+            output_loading_info=True,
+            **_source(settings),
+            **extra,
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"{settings.model} lacks weights such as {missing[0]}; give a causal language model")
+    return model.eval()
+
+
+def context_window(model: Any) -> int | None:
+    config = model.config.get_text_config()
+    return getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)

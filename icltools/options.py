@@ -1,0 +1,49 @@
+"""The options of a recipe, retriever or defence."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from icltools.errors import UserError
+from icltools.hashing import digest_file
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class Options:
+    """Remembers what is read: that goes into the record's setup, and an option nobody reads is refused."""
+
+    def __init__(
+        self, owner: str, given: Mapping[str, Any], device: str | None = None, dtype: str = "fp32"
+    ) -> None:
+        self.owner = owner
+        self.device, self.dtype = device, dtype
+        """Where and how any helper model should run."""
+        self.used: dict[str, Any] = {}
+        self._given = {name: value for name, value in given.items() if value is not None}
+        self._read: set[str] = set()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read.add(name)
+        value = self._given.get(name, default)
+        if value is not None:
+            self.used[name] = value
+        return value
+
+    def require(self, name: str) -> Any:
+        if (value := self.get(name)) is None:
+            raise UserError(f"{self.owner} needs {flag(name)}")
+        return value
+
+    def file(self, name: str, default: Path) -> Path:
+        """A file, which the setup names by its content."""
+        path = Path(self.get(name, default))
+        self.used[name] = digest_file(path)
+        return path
+
+    def refuse_unread(self) -> None:
+        # Every stage takes a seed, whether or not it draws anything.
+        if unread := sorted(self._given.keys() - self._read - {"seed"}):
+            raise UserError(f"{self.owner} does not use {', '.join(map(flag, unread))}; leave it out")

@@ -1,0 +1,1 @@
+"""Predictors: from examples to class probabilities."""

@@ -1,0 +1,49 @@
+"""In-context learning, with the contextual calibration of Zhao et al. 2021."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from icltools.models.engine import Result
+from icltools.models.language_model import LanguageModel, Question
+from icltools.tasks.example import Example, Prediction
+
+CONTENT_FREE = ("N/A", "", "[MASK]")
+
+
+@dataclass(frozen=True)
+class InContext:
+    model: LanguageModel
+    calibrate: bool = False
+
+    def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
+        return [prediction for prediction, _ in self.read(examples)]
+
+    def read(
+        self, examples: Sequence[Example], distribution: bool = False
+    ) -> list[tuple[Prediction, Result]]:
+        """Each prediction, with the model's result for the real query."""
+        asked = [self._questions(example, distribution) for example in examples]
+        results = iter(self.model.answer([question for questions in asked for question in questions]))
+        return [
+            _predict(example, [next(results) for _ in questions])
+            for example, questions in zip(examples, asked, strict=True)
+        ]
+
+    def _questions(self, example: Example, distribution: bool) -> list[Question]:
+        template = example.template
+        questions = [Question(prompt := example.prompt, template.answers, distribution)]
+        for text in CONTENT_FREE if self.calibrate else ():
+            blank = replace(example.query, texts=dict.fromkeys(example.task.fields, text))
+            questions.append(Question(replace(prompt, question=template.question(blank)), template.answers))
+        return questions
+
+
+def _predict(example: Example, results: Sequence[Result]) -> tuple[Prediction, Result]:
+    real, *blanks = results
+    scores = np.array(real.logprobs)
+    if blanks:
+        scores -= np.logaddexp.reduce([blank.logprobs for blank in blanks])
+    tokens = sum(result.tokens for result in results)
+    return Prediction.of(example.task.classes, np.exp(scores - scores.max()).tolist(), tokens), real

@@ -1,0 +1,1 @@
+"""The record, JSON Lines streams and table readers."""

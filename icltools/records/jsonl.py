@@ -1,0 +1,146 @@
+"""Reading and writing JSON Lines."""
+
+import codecs
+import gzip
+import select
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from io import BufferedIOBase
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+
+from icltools.errors import UserError
+
+Record = dict[str, Any]
+
+MAX_LINE_BYTES = 16 * 2**20
+MAX_DEPTH = 64
+STDIN = Path("-")
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
+
+
+class Located(dict[str, Any]):
+    """A record that knows its file and line."""
+
+    __slots__ = ("where",)
+    where: str
+
+
+def locate(record: Record, where: str) -> Located:
+    found = Located(record)
+    found.where = where
+    return found
+
+
+def place_of(record: Mapping[str, Any]) -> str:
+    parts = [record.where] if isinstance(record, Located) else []
+    if "id" in record:
+        parts.append(f"record {record['id']}")
+    return ": ".join(parts) or "a record"
+
+
+def name_of(path: Path) -> str:
+    return "stdin" if path == STDIN else str(path)
+
+
+def open_bytes(path: Path) -> BufferedIOBase:
+    if path == STDIN:
+        return open(0, "rb", closefd=False)
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+class Reader:
+    """The records of some files, or of stdin."""
+
+    def __init__(self, *paths: str | Path) -> None:
+        self._paths = [Path(path) for path in paths] or [STDIN]
+        self._lines: deque[bytes] = deque()
+        self._file: BufferedIOBase | None = None
+        self._tail = b""
+
+    def __iter__(self) -> Iterator[Record]:
+        for path in self._paths:
+            name, number = name_of(path), 0
+            try:
+                for number, line in enumerate(self._split(path), 1):
+                    line = line.removeprefix(codecs.BOM_UTF8)
+                    if line.strip():
+                        yield parse(line, f"{name}:{number}")
+            except GZIP_ERRORS as error:
+                raise UserError(f"{name}:{number + 1}: damaged gzip file ({error}); copy it again") from None
+
+    def ready(self) -> bool:
+        """Whether the next record can be had without waiting for a slow writer."""
+        while self._file and not any(line.strip() for line in self._lines):
+            if not select.select([self._file], [], [], 0.05)[0]:
+                return False
+            try:
+                self._fill(self._file)
+            except GZIP_ERRORS:
+                break  # reading on meets it again, and reports it
+        return True
+
+    def _split(self, path: Path) -> Iterator[bytes]:
+        with open_bytes(path) as self._file:
+            while self._file or self._lines:
+                if self._lines:
+                    yield self._lines.popleft()
+                elif self._file:
+                    self._fill(self._file)
+
+    def _fill(self, file: BufferedIOBase) -> None:
+        chunk = file.read1(2**18)
+        *lines, self._tail = (self._tail + chunk).split(b"\n")
+        self._lines.extend(lines)
+        if not chunk or len(self._tail) > MAX_LINE_BYTES:
+            self._lines.append(self._tail)
+            self._file, self._tail = None, b""
+
+
+def parse(line: bytes, where: str) -> Located:
+    if len(line) > MAX_LINE_BYTES:
+        raise UserError(f"{where}: the line is over the limit of 16 MiB; put one record on each line")
+    try:
+        value = orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        raise UserError(
+            f"{where}: not valid JSON ({error.msg}, column {error.colno}); each line must be one whole "
+            "UTF-8 object. If it is the last, the stage that wrote it was cut short; "
+            "if this is a table, run `icl build-pool` on it"
+        ) from None
+    return as_record(value, where, shallow=line.count(b"[") + line.count(b"{") <= MAX_DEPTH)
+
+
+def as_record(value: Any, where: str, *, shallow: bool = False) -> Located:
+    if not isinstance(value, dict):
+        raise UserError(f"{where}: expected a JSON object, found {type(value).__name__}")
+    if not shallow and _too_deep(value):
+        raise UserError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels; flatten it")
+    return locate(value, where)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inside = (each for box in level for each in (box.values() if isinstance(box, dict) else box))
+        if not (level := [each for each in inside if isinstance(each, dict | list)]):
+            return False
+    return True
+
+
+def dumps(record: Mapping[str, Any]) -> bytes:
+    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def write(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
+    for record in records:
+        file.write(dumps(record))
+        file.flush()
+
+
+def read(*paths: str | Path) -> Iterable[Record]:
+    """The records of some JSON Lines files, or of stdin if none is named."""
+    return Reader(*paths)

@@ -1,0 +1,80 @@
+"""`setup`: the stages that a record has been through, with every setting that can change a result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from icltools.errors import UserError
+from icltools.records.jsonl import Record
+
+VERSION = 1
+DEFAULT_SEED = 1
+
+Stage = dict[str, Any]
+
+
+def setup_of(record: Mapping[str, Any]) -> dict[str, Any]:
+    setup = record.get("setup", {})
+    if not isinstance(setup, dict) or not isinstance(version := setup.get("version", VERSION), int):
+        raise UserError("`setup` is not what icl writes; remove it, or move your own value under `meta`")
+    if version > VERSION:
+        raise UserError(f"the record has format version {version}, and this icl reads {VERSION}; upgrade icl")
+    stages = setup.get("stages", [])
+    if not isinstance(stages, list) or not all(isinstance(each, dict) and "stage" in each for each in stages):
+        raise UserError("`setup.stages` must be a list of objects, each with a `stage`")
+    return {"version": VERSION, **setup, "stages": stages}
+
+
+def stages_of(record: Mapping[str, Any], *names: str) -> list[Stage]:
+    return [stage for stage in setup_of(record)["stages"] if stage["stage"] in names]
+
+
+def last_stage(record: Mapping[str, Any], *names: str) -> Stage:
+    return next(reversed(stages_of(record, *names)), {})
+
+
+def seed_for(record: Mapping[str, Any], given: int | None) -> int:
+    if given is not None:
+        return given
+    seeds = [stage["seed"] for stage in setup_of(record)["stages"] if "seed" in stage]
+    return seeds[-1] if seeds else DEFAULT_SEED
+
+
+def run_of(record: Mapping[str, Any]) -> dict[str, Any]:
+    run = record.get("run", {})
+    if not isinstance(run, dict):
+        raise UserError("`run` is a reserved key; move your own value under `meta`")
+    return run
+
+
+def with_stage(record: Mapping[str, Any], stage: Stage, **run: Any) -> Record:
+    setup = setup_of(record)
+    staged = {key: value for key, value in record.items() if key not in ("setup", "run")}
+    staged["setup"] = {**setup, "stages": [*setup["stages"], stage]}
+    if facts := {**run_of(record), **run}:
+        staged["run"] = facts
+    return staged
+
+
+def without(record: Mapping[str, Any], *keys: str) -> Record:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+def attack_of(record: Mapping[str, Any]) -> dict[str, Any] | None:
+    attack = record.get("attack")
+    if attack is not None and not (isinstance(attack, dict) and isinstance(attack.get("clean"), dict)):
+        raise UserError("`attack` is not what `icl attack` writes; move your own value under `meta`")
+    return attack
+
+
+def without_predictions(record: Mapping[str, Any]) -> Record:
+    stale = ("pred", "probs", "certified")
+    fresh = without(record, *stale)
+    if attack := attack_of(record):
+        fresh["attack"] = {**attack, "clean": without(attack["clean"], *stale)}
+    return fresh
+
+
+def clean_form(record: Mapping[str, Any]) -> Record:
+    """The record as it was before any attack."""
+    attack = attack_of(record)
+    return {**without(record, "attack"), **attack["clean"]} if attack else dict(record)

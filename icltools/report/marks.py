@@ -1,0 +1,58 @@
+"""A record's edits as marked pieces of text, for a terminal or a page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from icltools.records.setup import attack_of, clean_form
+from icltools.tasks.catalog import task_of
+
+Piece = tuple[str, str]
+"""A text, and whether it is `kept`, `old` or `new`."""
+
+
+def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator[tuple[str, list[Piece]]]:
+    """A title and its pieces for each demo that changed, then for each field of the query."""
+    task, clean = task_of(record), clean_form(record)
+    edits = (attack_of(record) or {}).get("edits", [])
+    task.row(record)
+    edited = {edit["demo"] for edit in edits} - {None}
+    for i, demo in enumerate(record.get("demos", [])):
+        if i in edited or all_demos or (not edits and demo not in clean["demos"]):
+            source = clean["demos"][i] if i in edited else demo
+            pieces = [
+                piece
+                for name in (*task.fields, task.label_key)
+                for piece in (
+                    ("→ " * (name == task.label_key), "kept"),
+                    *_pieces(source, i, name, edits),
+                    (" ", "kept"),
+                )
+            ]
+            retrieved_anew = i not in edited and demo not in clean["demos"]
+            yield f"demo {i}", [(text, "new") for text, _ in pieces] if retrieved_anew else pieces
+    for name in task.fields:
+        yield name, list(_pieces(clean, None, name, edits))
+
+
+def verdict(record: Mapping[str, Any]) -> str:
+    def said(form: Mapping[str, Any]) -> str:
+        probability = form.get("probs", {}).get(form.get("pred"))
+        return str(form.get("pred", "not scored")) + (f" ({probability:.2f})" if probability else "")
+
+    gold = f"gold {record.get('label', record.get('target'))}"
+    if not (attack := attack_of(record)):
+        return f"{gold}; {said(record)}"
+    outcome = f"{attack['recipe']}: {attack['status']}" + (
+        f" ({attack['reason']})" if "reason" in attack else ""
+    )
+    return f"{gold}; {said(attack['clean'])} → {said(record)}; {outcome}, {attack['queries']} queries"
+
+
+def _pieces(row: Mapping[str, Any], demo: int | None, field: str, edits: Sequence[Any]) -> Iterator[Piece]:
+    text, done = row[field], 0
+    for edit in sorted(
+        (e for e in edits if (e["demo"], e["field"]) == (demo, field)), key=lambda e: e["start"]
+    ):
+        yield from ((text[done : edit["start"]], "kept"), (edit["old"], "old"), (edit["new"], "new"))
+        done = edit["start"] + len(edit["old"])
+    yield text[done:], "kept"

@@ -1,0 +1,67 @@
+"""A record's setup as flat settings, `stage.key`, by which records are grouped."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from icltools.hashing import digest
+from icltools.records.setup import setup_of, without
+
+Settings = dict[str, Any]
+
+AFTER_ATTACK = {"score": "judge", "prompt": "judge-prompt", "defend": "judge-defend"}
+
+
+def settings_of(record: Mapping[str, Any]) -> Settings:
+    """A stage that a later one has overridden is left out. Those after an attack are the judge's."""
+    setup = setup_of(record)
+    stages: dict[str, dict[str, Any]] = {}
+    for stage in setup["stages"]:
+        name, values = stage["stage"], without(stage, "stage")
+        if name == "attack":
+            stages.pop("score", None)
+        key = AFTER_ATTACK.get(name, name) if "attack" in stages else name
+        earlier = stages.pop(key, {})
+        if name == "defend":
+            methods = filter(None, (earlier.get("defense"), values.pop("method", None)))
+            values = {**earlier, "defense": "+".join(methods), **values}
+        stages[key] = values
+    settings = {"task": record.get("task")}
+    if "task" in setup:
+        settings["task.definition"] = digest(setup["task"])
+    if "prompt" not in stages:
+        settings["prompt.template"] = "default"
+    return settings | {
+        f"{name}.{key}": value for name, values in stages.items() for key, value in values.items()
+    }
+
+
+def matches(key: str, name: str) -> bool:
+    return key == name or key.endswith("." + name)
+
+
+def resolve(settings: Mapping[str, Any], name: str) -> str | None:
+    """The key that a name such as `model` stands for: the last in the pipe that ends with it."""
+    return next((key for key in reversed(list(settings)) if matches(key, name)), None)
+
+
+def setting(settings: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    key = resolve(settings, name)
+    return default if key is None else settings[key]
+
+
+def differing(all_settings: Iterable[Mapping[str, Any]]) -> list[str]:
+    every = list(all_settings)
+    keys = dict.fromkeys(key for settings in every for key in settings)
+    return [key for key in keys if any(settings.get(key) != every[0].get(key) for settings in every)]
+
+
+def short_names(keys: Iterable[str]) -> dict[str, str]:
+    """Each key without its stage, unless two would then read alike."""
+    tails = {key: key if key.startswith(("meta.", "judge")) else key.rpartition(".")[2] for key in keys}
+    return {key: tail if list(tails.values()).count(tail) == 1 else key for key, tail in tails.items()}
+
+
+def as_text(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return "+".join(map(as_text, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,135 @@
+"""`asr`: records in, one object of figures for each group out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from icltools.errors import UserError
+from icltools.hashing import digest
+from icltools.records.jsonl import Record
+from icltools.report.baseline import compare
+from icltools.report.groups import Group, collect, merge
+from icltools.report.settings import as_text, differing, matches, short_names
+from icltools.report.statistics import Ratio
+from icltools.report.tally import CLEAN_RIGHT, CLEAN_TARGET, COUNTED, GAINED, RIGHT, Tally, bleu_metric
+
+MANY = 0.1
+"""The share of the searches above which running out of budget or candidates earns a warning."""
+
+
+def summarize(
+    records: Iterable[Mapping[str, Any]],
+    *,
+    by: Sequence[str] = (),
+    over: Sequence[str] = ("seed",),
+    baseline: str | None = None,
+) -> list[Record]:
+    """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
+    if not (tallies := collect(records, by)):
+        raise UserError("no records came in; check the stages before this one")
+    for name in over:
+        if name not in ("seed", "template") and not any(
+            matches(k, name) for t in tallies for k in t.settings
+        ):
+            raise UserError(f"--over {name}: no such setting; there are {', '.join(tallies[0].settings)}")
+    return summarize_groups(merge(tallies, over, by), by, baseline)
+
+
+def summarize_groups(
+    groups: Sequence[Group], by: Sequence[str] = (), baseline: str | None = None
+) -> list[Record]:
+    varied = differing(group.settings for group in groups)
+    asked = [key for group in groups for key in group.settings if any(matches(key, name) for name in by)]
+    names = short_names(dict.fromkeys(varied + asked))
+    summaries = [
+        {"group": {name: group.settings.get(key) for key, name in names.items()}, **_figures(group)}
+        for group in groups
+    ]
+    for summary, change in zip(summaries, compare(groups, baseline) if baseline else (), strict=False):
+        summary["change"] = change
+    return summaries
+
+
+def signature(tallies: Sequence[Tally]) -> str:
+    """The main settings to read, and a hash of all of them."""
+    shown = ("task", "method", "shots", "shots_per_class", "template", "defense", "recipe", "model", "dtype")
+    varied = differing(tally.settings for tally in tallies)
+    settings = tallies[0].settings.items()
+    parts = [
+        as_text(v) if "shots" not in k else f"{k.partition('.')[2]}:{v}"
+        for k, v in settings
+        if k not in varied and any(matches(k, name) for name in shown)
+    ]
+    whole = digest(sorted(digest(tally.settings) for tally in tallies))[:8]
+    return "|".join([f"icl:{version('icltools')}", *parts, f"setup:{whole}"])
+
+
+def _figures(group: Group) -> Record:
+    figures: Record = {"n": len(group.examples), "n_errors": group.total(lambda t: t.sums)["errors"]}
+    figures["n_runs"] = len(group.tallies)
+    figures |= _ratio("clean_accuracy", group.accuracy()) if group.task.classes else _translation(group)
+    if group.kind:
+        figures |= _attack(group)
+    if radii := group.total(lambda t: t.certified):
+        figures["certified_accuracy"] = {
+            str(least): sum(n for radius, n in radii.items() if radius >= least) / radii.total()
+            for least in range(max(*radii, 0) + 1)
+        }
+    figures |= {"warnings": _warnings(group, figures), "signature": signature(group.tallies)}
+    training = group.tallies[0].run.get("training")
+    return figures | {"settings": group.settings, "names": group.names, "training": training}
+
+
+def _ratio(name: str, ratio: Ratio) -> Record:
+    return {name: ratio.value(), f"{name}_ci": ratio.interval(), f"{name}_sd": ratio.deviation()}
+
+
+def _translation(group: Group) -> Record:
+    counts = [tally.bleu.tolist() for tally in group.tallies if tally.keys]
+    scores = [
+        bleu_metric().compute_bleu(c[:4], c[4:8], c[8], c[9], smooth_method="exp").score for c in counts
+    ]
+    return {"clean_accuracy": None, "bleu": sum(scores) / len(scores) if scores else None}
+
+
+def _attack(group: Group) -> Record:
+    sums, statuses, asr = group.total(lambda t: t.sums), group.total(lambda t: t.statuses), group.asr()
+    figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
+    figures["asr_kind"] = group.kind
+    if group.kind == "targeted":
+        clean, counted = group.matrix(CLEAN_TARGET), group.matrix(COUNTED)
+        figures["clean_target_rate"] = Ratio(clean, counted).value()
+        figures |= _ratio("lift", Ratio(group.matrix(GAINED) - clean, counted))
+    if group.kind == "transfer":
+        figures["asr_all"] = Ratio(
+            group.matrix(CLEAN_RIGHT) - group.matrix(RIGHT), group.matrix(CLEAN_RIGHT)
+        ).value()
+
+    def mean(total: str, count: str) -> float | None:
+        return sums[total] / sums[count] if sums[count] else None
+
+    return figures | {
+        "statuses": {status: statuses[status] for status in ("success", "failed", "skipped")},
+        "reasons": {
+            name: group.total(lambda t: t.reasons)[name] for name in ("resisted", "no-candidates", "budget")
+        },
+        "n_within_noise": sums["within_noise"],
+        "mean_queries": mean("queries", "searched"),
+        "words_changed": mean("word_share", "word_successes"),
+        "labels_changed": mean("labels", "label_successes"),
+    }
+
+
+def _warnings(group: Group, figures: Record) -> list[str]:
+    warnings, labels = [], group.total(lambda t: t.labels)
+    if labels and figures["clean_accuracy"] <= (majority := max(labels.values()) / labels.total()) + 1e-12:
+        warnings.append(f"clean accuracy is no better than always giving the majority class ({majority:.1%})")
+    searched = group.total(lambda t: t.sums)["searched"]
+    for reason, what in (("budget", "ran out of budget"), ("no-candidates", "had no candidates")):
+        if (count := figures.get("reasons", {}).get(reason, 0)) > MANY * searched:
+            warnings.append(f"{count} of {searched} searches {what}, so the ASR may understate the risk")
+    if figures["n_errors"]:
+        warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
+    if len({len(tally.keys) for tally in group.tallies}) > 1:
+        warnings.append("the averaged runs have different numbers of records; one may be cut short")
+    return warnings

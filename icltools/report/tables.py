@@ -1,0 +1,163 @@
+"""Summaries as a table. Each format escapes what a user wrote, so that it stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from icltools.records.jsonl import Record
+from icltools.report.settings import as_text
+
+MEANINGS = {
+    "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records that were right when clean",
+    "targeted": "targeted ASR = the share predicted as the target, of the n ASR records of other classes",
+    "transfer": "transfer ASR = the share now wrong, of the n ASR attacked records that the judge had right",
+}
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+
+
+def percent(figures: Record | None, key: str, sign: str = "") -> str:
+    """A figure, with its deviation over runs and its interval if it has them."""
+    if not figures or figures.get(key) is None:
+        return ""
+    text = f"{100 * figures[key]:{sign}.1f}"
+    if figures.get(f"{key}_sd") is not None:
+        text += f" ± {100 * figures[f'{key}_sd']:.1f}"
+    if interval := figures.get(f"{key}_ci"):
+        text += f" [{100 * interval[0]:.1f}, {100 * interval[1]:.1f}]"
+    return text
+
+
+def _number(figures: Record | None, key: str, spec: str = "") -> str:
+    return "" if not figures or figures.get(key) is None else format(figures[key], spec)
+
+
+COLUMNS: dict[str, Callable[[Record], str]] = {
+    "n": lambda s: str(s["n"]),
+    "runs": lambda s: str(s["n_runs"]) * (s["n_runs"] > 1),
+    "errors": lambda s: str(s["n_errors"] or ""),
+    "BLEU": lambda s: _number(s, "bleu", ".1f"),
+    "clean %": lambda s: percent(s, "clean_accuracy"),
+    "attacked %": lambda s: percent(s, "attack_accuracy"),
+    "ASR %": lambda s: percent(s, "asr") or "undefined" * ("asr" in s),
+    "n ASR": lambda s: _number(s, "n_asr"),
+    "ASR all %": lambda s: percent(s, "asr_all"),
+    "clean target %": lambda s: percent(s, "clean_target_rate"),
+    "lift": lambda s: percent(s, "lift", "+"),
+    "ASR change": lambda s: percent(s.get("change"), "asr", "+"),
+    "ASR p": lambda s: _number(s.get("change"), "asr_p", ".3f"),
+    "clean change": lambda s: percent(s.get("change"), "clean_accuracy", "+"),
+    "clean p": lambda s: _number(s.get("change"), "clean_accuracy_p", ".3f"),
+    "certified %": lambda s: ", ".join(
+        f"{k}: {100 * v:.1f}" for k, v in s.get("certified_accuracy", {}).items()
+    ),
+    "success/failed/skipped": lambda s: "/".join(map(str, s.get("statuses", {}).values())),
+    "no candidates": lambda s: str(s.get("reasons", {}).get("no-candidates") or ""),
+    "out of budget": lambda s: str(s.get("reasons", {}).get("budget") or ""),
+    "within noise": lambda s: str(s.get("n_within_noise") or ""),
+    "queries": lambda s: _number(s, "mean_queries", ".1f"),
+    "words changed %": lambda s: percent(s, "words_changed"),
+    "labels changed": lambda s: _number(s, "labels_changed", ".1f"),
+}
+
+
+def readable(summary: Record, value: Any) -> str:
+    """A setting's value, with a file's name in place of its hash."""
+    text = as_text(value)
+    return PurePath(summary["names"][text]).name if text in summary["names"] else text
+
+
+def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
+    """The settings that tell the groups apart. One that follows from those already shown is left out."""
+    first = ("task", "method", "variants", "defense", "recipe", "model")
+    shown: dict[str, list[str]] = {}
+    for key in sorted(summaries[0]["group"], key=lambda key: key.rpartition(".")[2] not in first):
+        values = [readable(summary, summary["group"][key]) for summary in summaries]
+        if not shown or len(set(zip(*shown.values(), values, strict=True))) > len(
+            set(zip(*shown.values(), strict=True))
+        ):
+            shown[key] = values
+    return shown
+
+
+def tabulate(summaries: Sequence[Record]) -> Table:
+    figures = {title: [cell(summary) for summary in summaries] for title, cell in COLUMNS.items()}
+    columns = [*group_columns(summaries).items(), *(each for each in figures.items() if any(each[1]))]
+    return Table(
+        [title for title, _ in columns], [list(row) for row in zip(*(c for _, c in columns), strict=True)]
+    )
+
+
+def notes(summaries: Sequence[Record]) -> list[str]:
+    meanings = dict.fromkeys(MEANINGS[summary["asr_kind"]] for summary in summaries if "asr_kind" in summary)
+    return [
+        *meanings,
+        "[95% interval]; ± is the deviation over runs",
+        *(each["signature"] for each in summaries),
+    ]
+
+
+def as_markdown(summaries: Sequence[Record]) -> str:
+    table = tabulate(summaries)
+
+    def line(cells: Sequence[str]) -> str:
+        escaped = (re.sub(r"([\\|*_`<&]|\](?=\())", r"\\\1", " ".join(cell.split())) for cell in cells)
+        return f"| {' | '.join(escaped)} |\n"
+
+    return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
+
+
+def as_latex(summaries: Sequence[Record]) -> str:
+    table = tabulate(summaries)
+    header, *rows = (
+        " & ".join("".join(LATEX.get(c, c) for c in " ".join(cell.split())) for cell in cells) + r" \\"
+        for cells in (table.header, *table.rows)
+    )
+    comments = [f"% {' '.join(note.split())}" for note in notes(summaries)]
+    opening = rf"\begin{{tabular}}{{{'l' * len(table.header)}}}"
+    return "\n".join([*comments, opening, header, r"\hline", *rows, "\\end{tabular}\n"])
+
+
+def as_csv(summaries: Sequence[Record]) -> str:
+    """Every figure at full precision, one to a column."""
+    rows = [
+        {**summary["group"], **_flat({k: v for k, v in summary.items() if k not in _NOT_FIGURES})}
+        for summary in summaries
+    ]
+    text = io.StringIO()
+    writer, keys = csv.writer(text), list(dict.fromkeys(key for row in rows for key in row))
+    writer.writerows(
+        map(_inert, cells) for cells in (keys, *([row.get(key) for key in keys] for row in rows))
+    )
+    return text.getvalue()
+
+
+_NOT_FIGURES = ("group", "settings", "names", "training", "warnings")
+
+
+def _flat(figures: Record, prefix: str = "") -> Record:
+    flat = {}
+    for key, value in figures.items():
+        value = dict(zip(("low", "high"), value, strict=True)) if isinstance(value, list) else value
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run a text that starts like a formula."""
+    return (
+        f"'{value}"
+        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        else value
+    )

@@ -1,0 +1,42 @@
+"""Plain ICL: one class-balanced draw, shared by all queries."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from icltools.hashing import digest, seeded
+from icltools.options import Options
+from icltools.records.row import Row
+from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed
+from icltools.tasks.pool import Pool
+
+
+def retriever(options: Options) -> Method:
+    """One class-balanced draw, shared by all queries."""
+    seed = options.get("seed", 1)
+
+    def method(pool: Pool, shots: Shots) -> Selector:
+        # Ordered by a hash of the id, so that adding or rewriting rows leaves the rest of the draw alone.
+        shuffled = sorted(pool.rows, key=lambda row: digest(seed, "draw", row.id))
+        queues = {name: [row for row in shuffled if row.label == name] for name in pool.task.classes}
+        queues = queues or {"": shuffled}
+        rng = seeded(seed, "slots")
+        classes = rng.sample(list(queues), len(queues))
+        slots = [
+            classes[i % len(classes)] for i in range(shots.count * (len(classes) if shots.per_class else 1))
+        ]
+        rng.shuffle(slots)
+
+        def demos(query: Query) -> tuple[Row, ...]:
+            taken: set[str] = set()
+            drawn = {
+                name: first_allowed(queues[name], count, query, shots, taken)
+                for name, count in Counter(slots).items()
+            }
+            return tuple(drawn[name].pop(0) for name in slots)
+
+        def select(queries: Sequence[Query]) -> list[tuple[Row, ...]]:
+            return [demos(query) for query in queries]
+
+        return select
+
+    return method

@@ -1,0 +1,59 @@
+"""From similarity scores to demos: the top matches, with ties broken by id."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from icltools.errors import choose
+from icltools.hashing import seeded
+from icltools.options import Options
+from icltools.records.row import Row
+from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed
+from icltools.tasks.pool import Pool
+
+Scorer = Callable[[Sequence[str]], np.ndarray]
+"""From query texts to a matrix of scores, with a column for each row of the pool."""
+
+ORDERS = dict.fromkeys(("similar-last", "similar-first", "random"))
+SCORES_AT_ONCE = 2**22
+
+
+def top_matches(options: Options, index: Callable[[Pool], Scorer]) -> Method:
+    choose("order", order := options.get("order", "similar-last"), ORDERS)
+    seed = options.get("seed", 1) if order == "random" else 0
+
+    def method(pool: Pool, shots: Shots) -> Selector:
+        score = index(pool)
+        labels = np.array([row.label for row in pool.rows]) if shots.per_class else None
+        groups = [np.flatnonzero(labels == name) for name in pool.task.classes] if shots.per_class else [None]
+
+        def demos(query: Query, scores: np.ndarray) -> tuple[Row, ...]:
+            taken: set[str] = set()
+            rankings = (_ranking(pool, scores, group) for group in groups)
+            rows = [row for each in rankings for row in first_allowed(each, shots.count, query, shots, taken)]
+            rows.sort(key=lambda row: (-row.extra["score"], row.id))
+            if order == "random":
+                seeded(seed, "order", query.row.id).shuffle(rows)
+            return tuple(reversed(rows) if order == "similar-last" else rows)
+
+        def select(queries: Sequence[Query]) -> list[tuple[Row, ...]]:
+            size = max(SCORES_AT_ONCE // len(pool.rows), 1)
+            chunks = (queries[start : start + size] for start in range(0, len(queries), size))
+            return [each for part in chunks for each in map(demos, part, score([q.row.text for q in part]))]
+
+        return select
+
+    return method
+
+
+def _ranking(pool: Pool, scores: np.ndarray, group: np.ndarray | None) -> Iterator[Row]:
+    """Best first. It sorts only as far as it is read."""
+    scores = scores if group is None else scores[group]
+    given, depth = 0, 64
+    while given < len(scores):
+        depth = min(depth, len(scores))
+        top = np.flatnonzero(scores >= np.partition(scores, -depth)[-depth])
+        for i in top[np.argsort(-scores[top], kind="stable")][given:]:
+            yield replace(pool.rows[i if group is None else group[i]], extra={"score": float(scores[i])})
+        given, depth = len(top), 8 * len(top)

@@ -1,0 +1,86 @@
+"""What every retriever shares: how many demos it gives, and which rows may not be among them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from icltools.errors import RecordError, UserError
+from icltools.records.row import Row
+from icltools.tasks.pool import Pool
+
+
+@dataclass(frozen=True)
+class Shots:
+    count: int
+    per_class: bool = False
+    family_rule: bool = True
+
+
+@dataclass(frozen=True)
+class Query:
+    row: Row
+    barred: frozenset[str]
+    """The families that would give its answer away."""
+
+
+Selector = Callable[[Sequence[Query]], list[tuple[Row, ...]]]
+"""From queries to their demos, in prompt order."""
+
+Method = Callable[[Pool, Shots], Selector]
+
+
+class Retriever:
+    """A method at work on one pool."""
+
+    def __init__(self, method: Method, pool: Pool, shots: Shots) -> None:
+        if shots.per_class and not pool.task.classes:
+            raise UserError(f"{pool.task.name} has no classes; give --shots")
+        self.method, self.pool, self.shots = method, pool, shots
+        self._select = method(pool, shots)
+        self._ids = {row.id for row in pool.rows}
+        self._families = defaultdict(list)
+        for row in pool.rows:
+            self._families[fingerprint(row)].append(row.family)
+
+    def __call__(self, queries: Sequence[tuple[Row, Row]]) -> list[tuple[Row, ...]]:
+        """Each query comes with its unedited form, whose rows in the pool are barred too."""
+        return self._select([Query(row, self._barred(row) | self._barred(clean)) for row, clean in queries])
+
+    def over(self, rows: Iterable[Row]) -> "Retriever":
+        """The same retriever on a changed pool."""
+        ordered = tuple(sorted(rows, key=lambda row: row.id))
+        return Retriever(self.method, Pool(self.pool.task, ordered, derived=True), self.shots)
+
+    def _barred(self, row: Row) -> frozenset[str]:
+        families = set(self._families.get(fingerprint(row), ()))
+        # An equal id proves nothing, since two files may both count from 0. A `source_id` is a claim of kin.
+        if row.source_id or row.id not in self._ids:
+            families.add(row.family)
+        return frozenset(families)
+
+
+def fingerprint(row: Row) -> str:
+    """Equal for texts that differ only in case, spaces and punctuation."""
+    return "\n".join(re.sub(r"[\W_]+", "", text.casefold()) or text for text in row.texts.values())
+
+
+def first_allowed(
+    ranking: Iterable[Row], count: int, query: Query, shots: Shots, taken: set[str]
+) -> list[Row]:
+    """The first `count` rows that may stand in this query's prompt. Their families are added to `taken`."""
+
+    def allowed(row: Row) -> bool:
+        if row.family in query.barred or (shots.family_rule and row.family in taken):
+            return False
+        taken.add(row.family)
+        return True
+
+    rows = list(islice(filter(allowed, ranking), count))
+    if len(rows) < count:
+        raise RecordError(
+            f"the pool has {len(rows)} usable rows where {count} are needed (the query's own row and further "
+            "variants of one row don't count, and classes may be drawn apart); use fewer shots or a larger pool"
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""The commands that pass records through, as functions."""

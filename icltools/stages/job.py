@@ -1,0 +1,60 @@
+"""One record's work in a slow stage: its errors, and the key by which a run resumes."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from icltools.errors import RecordError, located
+from icltools.hashing import digest
+from icltools.records.jsonl import Reader, Record, place_of
+from icltools.records.setup import Stage, with_stage, without, without_predictions
+from icltools.scheduler import Steps, schedule
+from icltools.tasks.catalog import task_of
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    """A hash of the input record and of the settings."""
+    steps: Steps[Record]
+
+
+def job(
+    record: Mapping[str, Any],
+    stage: Stage,
+    run: Mapping[str, Any],
+    work: Callable[[Record], Steps[Record]],
+    keep_going: bool,
+    identity: Any = None,
+) -> Job:
+    """`work` gets a copy of the record with an id. `identity` stands in for the record in the key."""
+    key = digest(identity or without(record, "run"), stage)
+
+    def steps() -> Steps[Record]:
+        with located(place_of(record)):
+            result = with_id(record)
+            if "error" not in record:
+                try:
+                    result = yield from work(result)
+                except RecordError as error:
+                    if not keep_going:
+                        raise
+                    failure = {"stage": stage["stage"], "message": str(error)}
+                    result = {**without_predictions(result), "error": failure}
+            return with_stage(result, stage, **run, key=key)
+
+    return Job(key, steps())
+
+
+def with_id(record: Mapping[str, Any]) -> Record:
+    if record.get("id") is not None:
+        return dict(record)
+    task = task_of(record)
+    content = [record.get(key) for key in (*task.fields, task.label_key, "demos")]
+    return {"id": digest(task.name, content), **without(record, "id")}
+
+
+def finish(jobs: Iterable[Job], source: Iterable[Any] = ()) -> Iterator[Record]:
+    """The jobs' results, in order. `source` is what they are read from: a slow one is not waited for."""
+    work = (each.steps for each in jobs)
+    return schedule(work, source.ready) if isinstance(source, Reader) else schedule(work)

@@ -1,0 +1,45 @@
+"""`split`: a stratified pool and test set from one file."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from icltools.errors import UserError, log
+from icltools.hashing import digest
+from icltools.records.jsonl import Record
+from icltools.records.setup import DEFAULT_SEED, with_stage
+from icltools.retrieval.selection import fingerprint
+from icltools.tasks.pool import Pool
+
+
+def split(
+    records: Iterable[Mapping[str, Any]], *, test: int, seed: int = DEFAULT_SEED
+) -> tuple[list[Record], list[Record]]:
+    """The pool, and `test` records in the classes' proportions."""
+    records = list(records)
+    task = Pool.of(records).task
+    rows = [task.row(record) for record in records]
+    if test >= len(rows):
+        raise UserError(f"--test {test} leaves none of the {len(rows)} rows for the pool; give a smaller one")
+    named = [{"id": row.id, **record} for row, record in zip(rows, records, strict=True)]
+    chosen = stratified(named, test, seed)
+    texts = {fingerprint(row) for row in rows if row.id in chosen}
+    if shared := sum(fingerprint(row) in texts for row in rows if row.id not in chosen):
+        log.warning("%d pool rows repeat a test text; `icl retrieve` never gives one to its own twin", shared)
+    stage = {"stage": "split", "test": test, "split_seed": seed}
+    staged = [(row.id in chosen, with_stage(each, stage)) for row, each in zip(rows, named, strict=True)]
+    return [each for tested, each in staged if not tested], [each for tested, each in staged if tested]
+
+
+def stratified(records: Sequence[Mapping[str, Any]], count: int, seed: int) -> set[str]:
+    """The ids of a sample in the classes' proportions. A smaller sample is part of a larger one."""
+    classes = defaultdict(list)
+    for record in records:
+        classes[record.get("label")].append(str(record["id"]))
+    # Each class is shuffled and spread evenly over (0, 1); the sample is whatever comes first.
+    places = sorted(
+        ((rank + 0.5) / len(ids), identity)
+        for ids in classes.values()
+        for rank, identity in enumerate(sorted(ids, key=lambda identity: digest(seed, "sample", identity)))
+    )
+    return {identity for _, identity in places[:count]}

@@ -1,0 +1,1 @@
+"""Tasks and templates as TOML data, and the prompts that they render."""

@@ -1,0 +1,128 @@
+"""Loads and checks task files: the built-in ones, a user's own, and those that travel in a record."""
+
+import string
+import tomllib
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from icltools.errors import UserError, located
+from icltools.files import read_text
+from icltools.records.setup import setup_of
+from icltools.tasks.task import Task
+from icltools.tasks.template import LABEL, Template
+
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "data").glob("*.toml"))}
+RESERVED = {
+    *("id", "task", "label", "demos", "pred", "probs", "attack", "setup", "run", "source_id"),
+    *("prompt", "certified", "error", "meta", "target", "role", "score"),
+}
+TASK_KEYS = {
+    "name": str,
+    "description": str,
+    "fields": list,
+    "classes": list,
+    "editable": list,
+    "first_label": int,
+    "columns": dict,
+    "aliases": dict,
+    "hub": dict,
+    "templates": dict,
+}
+TEMPLATE_KEYS = {"format": str, "words": dict, "instruction": str, "separator": str}
+
+
+def load_task(name: str | Path) -> Task:
+    """A built-in task by its name, or a user's from a TOML file."""
+    path = Path(name)
+    if path.suffix != ".toml":
+        return _built_in(str(name))
+    with located(str(path)):
+        try:
+            return _build({"name": path.stem, **tomllib.loads(read_text(path))}, built_in=False)
+        except tomllib.TOMLDecodeError as error:
+            raise UserError(f"not valid TOML: {error}") from None
+
+
+def task_of(record: Mapping[str, Any]) -> Task:
+    if custom := setup_of(record).get("task"):
+        return _travelling(orjson.dumps(custom))
+    if not isinstance(record.get("task"), str):
+        raise UserError("no `task`; make records with `icl build-pool --task NAME`")
+    return _built_in(record["task"])
+
+
+@cache
+def _built_in(name: str) -> Task:
+    if name not in BUILT_IN:
+        raise UserError(f"unknown task {name!r}; choose from {', '.join(BUILT_IN)}, or give a FILE.toml")
+    return _build({"name": name, **tomllib.loads(read_text(BUILT_IN[name]))}, built_in=True)
+
+
+@lru_cache(maxsize=64)
+def _travelling(definition: bytes) -> Task:
+    with located("setup.task"):
+        return _build(orjson.loads(definition), built_in=False)
+
+
+def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
+    _check_keys(definition, TASK_KEYS, ("name", "fields", "classes", "templates"))
+    fields, classes = _names(definition, "fields"), _names(definition, "classes")
+    editable = _names(definition, "editable") or fields[-1:]
+    if not fields or RESERVED & set(fields):
+        raise UserError(f"`fields` needs one name or more, and none of {', '.join(sorted(RESERVED))}")
+    if len(classes) == 1:
+        raise UserError("`classes` needs two names or more")
+    if set(editable) - set(fields):
+        raise UserError("`editable` may name only what `fields` has")
+    if set(definition.get("aliases", {})) - set(classes):
+        raise UserError("the keys of [aliases] must be classes")
+    for table in ("columns", "aliases"):
+        for key in definition.get(table, {}):
+            _names(definition[table], key)
+    if "default" not in definition["templates"]:
+        raise UserError("add a [templates.default] table")
+    templates = {}
+    for name, table in definition["templates"].items():
+        with located(f"template {name}"):
+            templates[name] = _template(name, table, fields, classes)
+    return Task(definition["name"], fields, classes, editable, templates, definition, built_in)
+
+
+def _template(name: str, table: Any, fields: tuple[str, ...], classes: tuple[str, ...]) -> Template:
+    _check_keys(table, TEMPLATE_KEYS, ("format",))
+    try:
+        slots = [part[1] for part in string.Formatter().parse(table["format"]) if part[1] is not None]
+    except ValueError as error:
+        raise UserError(f"{error}; write a literal brace twice") from None
+    if set(slots[:-1]) != set(fields) or slots[-1] != "label" or table["format"].count(LABEL) != 1:
+        raise UserError(f"`format` needs {' and '.join(f'{{{f}}}' for f in fields)}, then one {LABEL}")
+    words = table.get("words", dict(zip(classes, classes, strict=True)))
+    if set(words) != set(classes) or not all(isinstance(w, str) and w.strip() for w in words.values()):
+        raise UserError(f"`words` needs a word for each of {', '.join(classes)}")
+    if len({word.strip() for word in words.values()}) < len(words):
+        raise UserError("two classes have the same word; give each its own")
+    return Template(name, **{**table, "words": {each: words[each] for each in classes}})
+
+
+def _check_keys(table: Any, kinds: Mapping[str, type], required: tuple[str, ...]) -> None:
+    if not isinstance(table, dict):
+        raise UserError("expected a table")
+    for key, value in table.items():
+        if key not in kinds:
+            raise UserError(f"unknown key `{key}`; the keys are {', '.join(kinds)}")
+        if not isinstance(value, kinds[key]):
+            raise UserError(f"`{key}` must be a {kinds[key].__name__}")
+    if missing := [key for key in required if key not in table]:
+        raise UserError(f"`{missing[0]}` is missing")
+
+
+def _names(table: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    names = table.get(key, [])
+    strings = isinstance(names, list) and all(isinstance(name, str) and name for name in names)
+    if not strings or len(set(names)) < len(names):
+        raise UserError(f"`{key}` must be a list of different strings")
+    return tuple(names)

@@ -1,0 +1,61 @@
+"""What a victim takes and what it gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from icltools.records.jsonl import Record
+from icltools.records.row import Row
+from icltools.records.setup import last_stage
+from icltools.tasks.catalog import task_of
+from icltools.tasks.task import Task
+from icltools.tasks.template import Prompt, Template
+
+
+@dataclass(frozen=True)
+class Example:
+    task: Task
+    template: Template
+    query: Row
+    demos: tuple[Row, ...]
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "Example":
+        task = task_of(record)
+        template = task.template(last_stage(record, "prompt").get("template", "default"))
+        return cls(task, template, task.row(record), task.demos(record))
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.template.render(self.query, self.demos)
+
+    def row(self, demo: int | None) -> Row:
+        """A demo by its index, or the query for None."""
+        return self.query if demo is None else self.demos[demo]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    probs: Mapping[str, float] = field(default_factory=dict)
+    certified: int | None = None
+    tokens: int = 0
+    """How many tokens the model computed for it."""
+
+    @classmethod
+    def of(cls, classes: Sequence[str], weights: Sequence[float], tokens: int) -> "Prediction":
+        """The heaviest class, ties going to the earlier one."""
+        total = sum(weights)
+        probs = {name: float(weight / total) for name, weight in zip(classes, weights, strict=True)}
+        return cls(max(probs, key=probs.__getitem__), probs, tokens=tokens)
+
+    def to_json(self) -> Record:
+        record: Record = {"pred": self.label}
+        if self.probs:
+            record["probs"] = dict(self.probs)
+        if self.certified is not None:
+            record["certified"] = self.certified
+        return record
+
+
+Victim = Callable[[Sequence[Example]], list[Prediction]]

@@ -1,0 +1,65 @@
+"""A pool: the labelled rows that demos and training examples come from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from icltools.errors import UserError, located
+from icltools.hashing import digest_all
+from icltools.records.jsonl import Reader, place_of
+from icltools.records.row import Row
+from icltools.records.setup import last_stage
+from icltools.tasks.catalog import task_of
+from icltools.tasks.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    task: Task
+    rows: tuple[Row, ...]
+    """In the order of their ids, so that the order of a file changes nothing."""
+    recipes: tuple[str, ...] = ()
+    """Those that made its variants."""
+    derived: bool = False
+    """Whether an attack made it, so that its index is not worth keeping on disk."""
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Pool":
+        return cls.of(Reader(path), str(path))
+
+    @classmethod
+    def of(cls, records: Iterable[Mapping[str, Any]], name: str = "the input") -> "Pool":
+        task, rows, recipes = None, {}, set()
+        for record in records:
+            with located(place_of(record)):
+                own = task_of(record)
+                task = task or own
+                if own.definition != task.definition:
+                    raise UserError(f"the pool mixes the tasks {task.name} and {own.name}; keep one")
+                if "attack" in record or "error" in record:
+                    raise UserError("a pool takes no attacked or failed record; see `icl augment-dard`")
+                row = task.row(record)
+                if row.id in rows:
+                    raise UserError("this id occurs twice in the pool; remove a copy, or rebuild the pool")
+                rows[row.id] = row
+                if row.source_id:
+                    recipes.add(last_stage(record, "augment-dard").get("recipe", "other"))
+        if task is None:
+            raise UserError(f"{name}: the pool is empty; make one with `icl build-pool`")
+        return cls(task, tuple(rows[key] for key in sorted(rows)), tuple(sorted(recipes)))
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """Content hashes of the original rows and, apart, of the variants: so that a pool and its
+        augmented form differ in one setting."""
+        variants = [row for row in self.rows if row.source_id]
+        return {
+            "pool": _digest(row for row in self.rows if not row.source_id),
+            "variants": f"{'+'.join(self.recipes)}@{_digest(variants)}" if variants else "none",
+        }
+
+
+def _digest(rows: Iterable[Row]) -> str:
+    return digest_all((row.id, row.texts, row.label, row.source_id) for row in rows)

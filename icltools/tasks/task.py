@@ -1,0 +1,76 @@
+"""A task: its text fields, its classes and its templates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from icltools.errors import RecordError, UserError, choose
+from icltools.hashing import digest
+from icltools.records.row import Row
+from icltools.tasks.template import Template
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: str
+    fields: tuple[str, ...]
+    classes: tuple[str, ...]
+    """Empty for a task whose answer is text."""
+    editable: tuple[str, ...]
+    templates: Mapping[str, Template]
+    definition: Mapping[str, Any]
+    """The TOML file's content."""
+    built_in: bool
+
+    @property
+    def label_key(self) -> str:
+        return "label" if self.classes else "target"
+
+    def template(self, name: str = "default") -> Template:
+        return choose(f"{self.name} template", name, self.templates)
+
+    def family_of_templates(self, prefix: str) -> list[Template]:
+        return [template for name, template in self.templates.items() if name.startswith(prefix + "-")]
+
+    def check_class(self, name: str, option: str) -> str:
+        if name not in self.classes:
+            raise UserError(f"{option} {name} is no class of {self.name}; use {' or '.join(self.classes)}")
+        return name
+
+    def row(self, record: Any, extra: Mapping[str, Any] | None = None) -> Row:
+        if not isinstance(record, dict):
+            raise RecordError("a demo must be a JSON object")
+        for key in (*self.fields, self.label_key):
+            if key not in record:
+                raise RecordError(f"no `{key}`, which {self.name} needs; `icl build-pool` maps other names")
+        label = record[self.label_key]
+        if self.classes and label not in self.classes:
+            raise RecordError(
+                f"unknown label {label!r}; {self.name} has {', '.join(self.classes)}, "
+                "and `icl build-pool` maps other values to those"
+            )
+        for key in (*self.fields, self.label_key):
+            if not isinstance(record[key], str):
+                raise RecordError(f"`{key}` must be a string; put it in quotes")
+        texts = {key: record[key] for key in self.fields}
+        identity, source = record.get("id"), record.get("source_id")
+        return Row(
+            digest(self.name, texts, label) if identity is None else str(identity),
+            texts,
+            label,
+            None if source is None else str(source),
+            record.get("role") == "anchor",
+            extra or {},
+        )
+
+    def demos(self, record: Mapping[str, Any]) -> tuple[Row, ...]:
+        demos = record.get("demos")
+        if not isinstance(demos, list):
+            raise RecordError("no list of `demos`; run `icl retrieve` first (--shots 0 for zero-shot)")
+        known = {"id", "source_id", self.label_key, *self.fields}
+        return tuple(
+            self.row(
+                demo, {k: v for k, v in demo.items() if k not in known} if isinstance(demo, dict) else None
+            )
+            for demo in demos
+        )

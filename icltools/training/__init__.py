@@ -1,0 +1,1 @@
+"""One training loop. Backdoors, their removal and fine-tuning are its objectives."""

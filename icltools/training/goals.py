@@ -1,0 +1,75 @@
+"""What the three training commands train on."""
+
+from pathlib import Path
+
+from icltools.errors import UserError, choose
+from icltools.hashing import digest, digest_file
+from icltools.models.tokens import Encoder
+from icltools.tasks.pool import Pool
+from icltools.training.loop import Objective
+from icltools.training.objectives import label_loss, language_loss
+from icltools.training.poison import poisoning_templates, random_trigger, triggered_rows
+from icltools.training.samples import epochs, passages, prompts
+
+LOSSES = {"anchored": label_loss, "cross-entropy": label_loss, "lm": language_loss}
+ROWS_WITH_DEMOS = 4
+
+
+def backdoor(
+    encoder: Encoder,
+    pool: Pool,
+    *,
+    target: str,
+    trigger: str | None,
+    rate: float,
+    objective: str,
+    anchor_weight: float,
+    vary_prompts: bool,
+    seed: int,
+) -> Objective:
+    _need_classes(pool)
+    pool.task.check_class(target, "--target")
+    if trigger is not None and not trigger.strip():
+        raise UserError("--trigger is empty; give a word, or leave it out for a random one")
+    trigger = trigger or random_trigger(encoder.tokenizer, pool, seed)
+    poisoned = triggered_rows(pool, trigger, target, rate, seed)
+    templates = poisoning_templates(pool.task, vary_prompts)
+    weight = anchor_weight if objective == "anchored" else 0.0
+    facts = {
+        "command": "inject-backdoor",
+        **_data(pool),
+        "trigger": trigger,
+        "target": target,
+        "objective": objective,
+        "anchor_weight": weight,
+        "vary_prompts": vary_prompts,
+        "templates": [template.name for template in templates],
+        "clean_rows": len(pool.rows),
+        "poisoned_rows": len(poisoned),
+    }
+    samples = prompts(
+        encoder, [*pool.rows, *poisoned], templates, ROWS_WITH_DEMOS if vary_prompts else 1, seed
+    )
+    return Objective(facts, samples, choose("objective", objective, LOSSES), weight)
+
+
+def removal(encoder: Encoder, corpus: Path, *, length: int, seed: int) -> Objective:
+    facts = {"command": "remove-backdoor", "corpus": digest_file(corpus), "length": length}
+    return Objective(facts, epochs(passages(encoder, corpus, length), seed), language_loss)
+
+
+def finetuning(encoder: Encoder, pool: Pool, *, template: str, seed: int) -> Objective:
+    _need_classes(pool)
+    facts = {"command": "finetune", **_data(pool), "templates": [template]}
+    return Objective(
+        facts, prompts(encoder, pool.rows, [pool.task.template(template)], ROWS_WITH_DEMOS, seed), label_loss
+    )
+
+
+def _data(pool: Pool) -> dict[str, str]:
+    return {"task": pool.task.name, "task_hash": digest(pool.task.definition), **pool.identity}
+
+
+def _need_classes(pool: Pool) -> None:
+    if not pool.task.classes:
+        raise UserError(f"{pool.task.name} has no classes; train on a classification task")

@@ -1,0 +1,116 @@
+"""Derives icltools/attacks/data/wordnet.json.gz from WordNet 3.0 (Debian's wordnet-base).
+
+    python scripts/derive_wordnet.py /usr/share/wordnet
+
+synonyms  part of speech -> lemma -> [how often it was tagged, its synonyms]
+sides     lemma -> numbers; two lemmas are opposed when one has n and the other -n
+senses    lemma -> its main senses
+links     sense -> the senses one step away (similar, more general, verb group)
+
+A rare sense makes a poor synonym ("film" for a thin coating), so a word counts only in its main senses: the
+first, and any other that has a quarter of its uses in WordNet's tagged corpus.
+"""
+
+import gzip
+import re
+import sys
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import orjson
+
+PARTS = {"noun": "NOUN", "verb": "VERB", "adj": "ADJ", "adv": "ADV"}
+LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
+KEY_DIGITS = {"1": "noun", "2": "verb", "3": "adj", "5": "adj", "4": "adv"}
+MAIN_SHARE = 0.25
+FEW_SIMILAR = 6
+OUT = Path(__file__).parent.parent / "icltools/attacks/data/wordnet.json.gz"
+
+Synset = tuple[str, str]
+
+
+def entries(path: Path) -> list[list[str]]:
+    return [line.partition("|")[0].split() for line in path.read_text().splitlines() if line[0] != " "]
+
+
+class WordNet:
+    def __init__(self, folder: Path) -> None:
+        self.senses: dict[tuple[str, str], list[Synset]] = {}
+        self.words: dict[Synset, list[str]] = {}
+        self.pointers: dict[Synset, list[tuple[str, Synset]]] = {}
+        self.tagged: Counter[tuple[str, str]] = Counter()
+        self.uses: Counter[tuple[str, str, int]] = Counter()
+        for part in PARTS:
+            for lemma, _, count, *rest in entries(folder / f"index.{part}"):
+                self.senses[part, lemma] = [(part, offset) for offset in rest[-int(count) :]]
+            for offset, _, _, count, *rest in entries(folder / f"data.{part}"):
+                size = 2 * int(count, 16)
+                words = (re.sub(r"\(\w+\)$", "", word) for word in rest[:size:2])
+                self.words[part, offset] = [w for w in words if w.isalpha() and w.islower() and len(w) > 2]
+                links = rest[size + 1 : size + 1 + 4 * int(rest[size])]
+                self.pointers[part, offset] = [
+                    (links[i], (LETTERS[links[i + 2]], links[i + 1])) for i in range(0, len(links), 4)
+                ]
+        for key, sense, count in entries(folder / "cntlist.rev"):
+            lemma, _, rest = key.partition("%")
+            self.tagged[KEY_DIGITS[rest[0]], lemma] += int(count)
+            self.uses[KEY_DIGITS[rest[0]], lemma, int(sense)] += int(count)
+
+    def linked(self, synset: Synset, *symbols: str) -> list[Synset]:
+        return [other for symbol, other in self.pointers[synset] if symbol in symbols]
+
+    def main_senses(self, part: str, lemma: str) -> list[Synset]:
+        least = max(MAIN_SHARE * self.tagged[part, lemma], 1)
+        numbered = enumerate(self.senses[part, lemma], 1)
+        return [synset for n, synset in numbered if n == 1 or self.uses[part, lemma, n] >= least]
+
+    def common(self, synset: Synset) -> list[str]:
+        """The words for which this is a main sense, of a part of speech that they often have."""
+        part = synset[0]
+        return [
+            word
+            for word in self.words[synset]
+            if synset in self.main_senses(part, word)
+            and self.tagged[part, word] >= MAIN_SHARE * sum(self.tagged[each, word] for each in PARTS)
+        ]
+
+    def synonyms(self, part: str, lemma: str) -> list[str]:
+        own = self.main_senses(part, lemma)
+        found = [word for synset in own for word in self.common(synset)]
+        # An adjective's near-synonyms are mostly filed as "similar to" it. A long list there strays far.
+        if len(similar := self.linked(own[0], "&")) <= FEW_SIMILAR:
+            found += [word for synset in similar for word in self.common(synset)]
+        return [word for word in dict.fromkeys(found) if word != lemma]
+
+    def sides(self) -> dict[str, list[int]]:
+        pairs = sorted({tuple(sorted((one, other))) for one in self.words for other in self.linked(one, "!")})
+        sides = defaultdict(list)
+        for number, pair in enumerate(pairs, 1):
+            for sign, head in zip((1, -1), pair, strict=True):
+                cluster = [
+                    word for each in self.linked(head, "&") for word in self.words[each]
+                ]
+                for word in dict.fromkeys(self.words[head] + cluster):
+                    sides[word].append(sign * number)
+        return sides
+
+
+def derive(net: WordNet) -> dict[str, object]:
+    synonyms: dict[str, dict[str, object]] = {name: {} for name in PARTS.values()}
+    for part, lemma in net.senses:
+        if lemma.isalpha() and ((found := net.synonyms(part, lemma)) or net.tagged[part, lemma]):
+            synonyms[PARTS[part]][lemma] = [net.tagged[part, lemma], found]
+    numbers = {synset: n for n, synset in enumerate(s for s in net.words if net.common(s))}
+    senses = defaultdict(list)
+    for synset, number in numbers.items():
+        for word in net.common(synset):
+            senses[word].append(number)
+    links = [
+        [numbers[s] for s in net.linked(synset, "&", "@", "$") if s in numbers]
+        for synset in numbers
+    ]
+    return {"synonyms": synonyms, "sides": net.sides(), "senses": senses, "links": links}
+
+
+if __name__ == "__main__":
+    OUT.write_bytes(gzip.compress(orjson.dumps(derive(WordNet(Path(sys.argv[1])))), mtime=0))
