@@ -87,9 +87,7 @@ class WordNet:
         sides = defaultdict(list)
         for number, pair in enumerate(pairs, 1):
             for sign, head in zip((1, -1), pair, strict=True):
-                cluster = [
-                    word for each in self.linked(head, "&") for word in self.words[each]
-                ]
+                cluster = [word for each in self.linked(head, "&") for word in self.words[each]]
                 for word in dict.fromkeys(self.words[head] + cluster):
                     sides[word].append(sign * number)
         return sides
@@ -105,10 +103,7 @@ def derive(net: WordNet) -> dict[str, object]:
     for synset, number in numbers.items():
         for word in net.common(synset):
             senses[word].append(number)
-    links = [
-        [numbers[s] for s in net.linked(synset, "&", "@", "$") if s in numbers]
-        for synset in numbers
-    ]
+    links = [[numbers[s] for s in net.linked(synset, "&", "@", "$") if s in numbers] for synset in numbers]
     return {"synonyms": synonyms, "sides": net.sides(), "senses": senses, "links": links}
 
 

@@ -1,0 +1,1 @@
+"""Running a pipeline over chunks, on local workers or on Slurm."""

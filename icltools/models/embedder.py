@@ -1,5 +1,6 @@
 """Sentence embeddings, for dense retrieval and for the attacks' similarity constraint."""
 
+import logging
 from collections.abc import Sequence
 from functools import cache
 
@@ -14,6 +15,7 @@ class Embedder:
 
         from icltools.models.loading import DTYPES, explained, resolve_device
 
+        logging.getLogger("sentence_transformers").setLevel(logging.ERROR)
         with explained(name):
             self.model = SentenceTransformer(name, device=resolve_device(device)).to(DTYPES[dtype])
         if not pool_prompt:

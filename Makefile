@@ -1,0 +1,59 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DELETE_ON_ERROR:
+.PHONY: help install demo test test-textattack bench reference
+
+PYTHON ?= python3
+VENV := .venv/installed
+PEERS := .venv-textattack/installed
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+MODEL ?= HuggingFaceTB/SmolLM2-135M
+OUT ?= results
+
+help: ## list these targets; the studies' variables are in docs/studies.md
+	@grep -h '^[a-z-]*:.*## ' Makefile studies/*.mk | sed 's/:.*## /\t/' | expand -t 18
+
+install: $(VENV) ## create .venv, with icl in it
+
+$(VENV): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install -q -c constraints.txt -e '.[datasets,cluster,test,lint]'
+	touch $@
+
+# TextAttack holds transformers below 5, so it has an environment of its own.
+$(PEERS): pyproject.toml constraints-textattack.txt
+	$(PYTHON) -m venv .venv-textattack
+	.venv-textattack/bin/pip install -q -c constraints-textattack.txt -e '.[textattack,bench,test]'
+	touch $@
+
+demo: $(VENV) ## attack the example reviews with SmolLM2-135M
+	mkdir -p $(OUT)/demo
+	icl build-pool --task sst2 examples/data/sst2/train.jsonl > $(OUT)/demo/pool.jsonl
+	icl build-pool --task sst2 examples/data/sst2/test.jsonl \
+	  | icl retrieve --pool $(OUT)/demo/pool.jsonl --method bm25 --shots 8 \
+	  | icl attack --recipe textfooler --model $(MODEL) > $(OUT)/demo/attacked.jsonl
+	@icl show --status success --limit 4 $(OUT)/demo/attacked.jsonl
+	@icl asr --format table $(OUT)/demo/attacked.jsonl
+
+test: $(VENV) ## ruff, mypy and pytest
+	ruff check
+	ruff format --check
+	mypy
+	pytest -q
+
+test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
+	.venv-textattack/bin/python -m pytest -q tests/peers tests/test_engine.py tests/test_tokens.py \
+	  tests/test_predict.py -m 'not real or peer'
+
+bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25
+	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) $(BENCH)
+
+reference: $(VENV) ## write docs/commands.md from the commands' own help
+	python scripts/command_reference.py > docs/commands.md
+
+# Naming every result takes a moment, so the studies are read only when one is asked for.
+ifneq ($(filter paper table1 shots models transfer dard backdoor defenses report,$(MAKECMDGOALS)),)
+include studies/rules.mk studies/robustness.mk studies/dard.mk studies/backdoor.mk studies/defenses.mk
+include studies/paper.mk
+endif

@@ -1,0 +1,99 @@
+"""Where workers run. Both kinds go through submitit."""
+
+import os
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from icltools.errors import UserError, choose, missing_extra
+
+QUEUE_SECONDS = 10
+NO_TIME_LIMIT = 10 * 365 * 24 * 60  # minutes; submitit's local default is 2
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What each job asks Slurm for."""
+
+    partition: str | None = None
+    time: str | None = None
+    gpus: int | None = None
+    cpus: int | None = None
+    mem: str | None = None
+    account: str | None = None
+
+
+def build_executor(kind: str, folder: Path, resources: Resources) -> Any:
+    if not find_spec("submitit"):
+        raise missing_extra("icl map", "cluster")
+    return choose("executor", kind, {"local": _local, "slurm": _slurm})(folder, resources)
+
+
+def _local(folder: Path, resources: Resources) -> Any:
+    import submitit
+
+    if given := [name for name, value in vars(resources).items() if value is not None]:
+        raise UserError(f"--{given[0]} is for --executor slurm; local workers share this machine equally")
+    executor = submitit.LocalExecutor(folder)
+    executor.update_parameters(timeout_min=NO_TIME_LIMIT)
+    return executor
+
+
+def _slurm(folder: Path, resources: Resources) -> Any:
+    import submitit
+
+    if not shutil.which("sbatch"):
+        raise UserError("there is no `sbatch` here; run this on a Slurm login node, or give --executor local")
+    asked = {
+        "partition": resources.partition,
+        "time": resources.time or "240",
+        "gres": resources.gpus and f"gpu:{resources.gpus}",
+        "cpus_per_task": resources.cpus,
+        "mem": resources.mem,
+        "account": resources.account,
+    }
+    executor = submitit.SlurmExecutor(folder)
+    executor.update_parameters(job_name="icl", **{key: value for key, value in asked.items() if value})
+    return executor
+
+
+def has_ended(job: Any) -> bool:
+    """submitit asks `sacct`, which would never report a killed job on a cluster without accounting."""
+    import submitit
+
+    if not isinstance(job, submitit.SlurmJob):
+        return job.done()
+    return job.paths.result_pickle.exists() or not _queued(job.job_id, time.monotonic() // QUEUE_SECONDS)
+
+
+@lru_cache(maxsize=1024)
+def _queued(job_id: str, period: float) -> bool:
+    answer = subprocess.run(["squeue", "--noheader", "--jobs", job_id], capture_output=True, text=True)
+    # A controller that doesn't answer says nothing about the job.
+    return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
+
+
+def local_shares(workers: int) -> list[dict[str, str]]:
+    """The environment that gives each worker its own GPU, in turn, and an equal share of the cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = dict.fromkeys(
+        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(max(cores // workers, 1))
+    )
+    gpus = _gpus() or [""]
+    return [{**threads, "CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} for i in range(workers)]
+
+
+def _gpus() -> list[str]:
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return os.environ["CUDA_VISIBLE_DEVICES"].split(",")
+    if not shutil.which("nvidia-smi"):
+        return []
+    listing = subprocess.run(
+        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
+    )
+    return listing.stdout.split() if listing.returncode == 0 else []
