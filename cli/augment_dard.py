@@ -39,7 +39,7 @@ def command(
     from icltools.defenses.dard import RECIPES
     from icltools.errors import log
     from icltools.pipeline import Pipeline, Scoring
-    from icltools.stages.attack import Attacker, Plan
+    from icltools.stages.attack import Attacker, Plan, share_options
     from icltools.stages.augment import Augmentation
     from icltools.stages.job import finish
 
@@ -48,7 +48,11 @@ def command(
         Plan(name, query_budget=query_budget, seed=seed, options=recipe_options(words)) for name in names
     ]
     work = Augmentation(
-        records_of(files), [Attacker(plan, pipeline) for plan in plans], pool, queries, keep_going
+        records_of(files),
+        [Attacker(plan, pipeline) for plan in share_options(plans)],
+        pool,
+        queries,
+        keep_going,
     )
     total = len(work.chosen) * len(names)
     if out:

@@ -43,7 +43,12 @@ class Options:
         self.used[name] = digest_file(path)
         return path
 
+    @property
+    def unread(self) -> set[str]:
+        return self._given.keys() - self._read - {"seed"}  # every stage takes a seed, used or not
+
     def refuse_unread(self) -> None:
-        # Every stage takes a seed, whether or not it draws anything.
-        if unread := sorted(self._given.keys() - self._read - {"seed"}):
-            raise UserError(f"{self.owner} does not use {', '.join(map(flag, unread))}; leave it out")
+        if self.unread:
+            raise UserError(
+                f"{self.owner} does not use {', '.join(map(flag, sorted(self.unread)))}; leave it out"
+            )

@@ -1,7 +1,7 @@
 """`attack`: searches for edits that change the prediction."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from icltools.errors import UserError, choose, located
 from icltools.options import Options
 from icltools.pipeline import Pipeline, Retrievers, Scoring
 from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import Stage, run_of, seed_for, without, without_predictions
+from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, without, without_predictions
 from icltools.scheduler import Steps
 from icltools.stages.fitting import claim, drop_demos
 from icltools.stages.job import Job, finish, job
@@ -56,6 +56,32 @@ def attack_jobs(
     return (attacker.job(record, keep_going) for record in records for attacker in attackers)
 
 
+def share_options(plans: Sequence[Plan]) -> list[Plan]:
+    """Plans with the same options, each left with those that it uses. One that none uses stays, to be refused."""
+    unread = [_assemble(plan, DEFAULT_SEED)[1].unread for plan in plans]
+    useless = set.intersection(*unread)
+    return [
+        replace(plan, options=without(plan.options, *own - useless))
+        for plan, own in zip(plans, unread, strict=True)
+    ]
+
+
+def _assemble(
+    plan: Plan, seed: int, device: str | None = None, dtype: str = "fp32"
+) -> tuple[Attack, Options]:
+    common = {"target": plan.target, "query_budget": plan.query_budget, "seed": seed}
+    options = Options(f"the recipe {plan.recipe}", {**plan.options, **common}, device, dtype)
+    if plan.recipe.startswith(bridge.PREFIX):
+        built = bridge.recipe(plan.recipe, options)
+    else:
+        built = plugins.load("recipe", plan.recipe, RECIPES)(options)
+    if not isinstance(built, Attack):
+        raise UserError(f"the recipe {plan.recipe} must return an icltools.extend.Attack")
+    for name in common:
+        options.get(name)
+    return built, options
+
+
 class Attacker:
     def __init__(self, plan: Plan, pipeline: Pipeline) -> None:
         self.live = choose("--retrieval", plan.retrieval, {"frozen": False, "live": True})
@@ -64,30 +90,22 @@ class Attacker:
         self.plan, self.pipeline = plan, pipeline
         self._retrievers = Retrievers(plan.pool and Path(plan.pool), pipeline.scoring.device)
         self._built: dict[tuple[int, str], tuple[Attack, Stage]] = {}
-        bridged = plan.recipe.startswith(bridge.PREFIX)
-        self._recipe = (
-            partial(bridge.recipe, plan.recipe) if bridged else plugins.load("recipe", plan.recipe, RECIPES)
-        )
+        self.build(DEFAULT_SEED)  # so that a wrong option shows before any input is read
 
     def build(self, seed: int, dtype: str = "fp32") -> tuple[Attack, Stage]:
         if (seed, dtype) not in self._built:
-            plan = self.plan
-            given = {**plan.options, "target": plan.target, "query_budget": plan.query_budget}
-            options = Options(
-                f"the recipe {plan.recipe}", {**given, "seed": seed}, self.pipeline.scoring.device, dtype
-            )
-            built = self._recipe(options)
-            if not isinstance(built, Attack):
-                raise UserError(f"the recipe {plan.recipe} must return an icltools.extend.Attack")
-            for name in ("target", "query_budget", "seed"):
-                options.get(name)
+            name = self.plan.recipe
+            built, options = _assemble(self.plan, seed, self.pipeline.scoring.device, dtype)
             options.refuse_unread()
             if self.live and built.edits_demos and built.blind:
-                raise UserError(
-                    f"retrieving again would undo the edits of {plan.recipe}; use --retrieval frozen"
-                )
-            stage = {"stage": "attack", "recipe": plan.recipe, **plugins.identity(plan.recipe)}
-            self._built[seed, dtype] = built, {**stage, "retrieval": plan.retrieval, **options.used}
+                raise UserError(f"retrieving again would undo the edits of {name}; use --retrieval frozen")
+            stage = {
+                "stage": "attack",
+                "recipe": name,
+                **plugins.identity(name),
+                "retrieval": self.plan.retrieval,
+            }
+            self._built[seed, dtype] = built, stage | options.used
         return self._built[seed, dtype]
 
     def job(self, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
