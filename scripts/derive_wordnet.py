@@ -7,8 +7,8 @@ sides     lemma -> numbers; two lemmas are opposed when one has n and the other 
 senses    lemma -> its main senses
 links     sense -> the senses one step away (similar, more general, verb group)
 
-A rare sense makes a poor synonym ("film" for a thin coating), so a word counts only in its main senses: the
-first, and any other that has a quarter of its uses in WordNet's tagged corpus.
+A word's main senses are its first, and any other that has a quarter of its uses in WordNet's tagged corpus.
+WordNet alone pairs "wonderful" with "howling", so all-MiniLM-L6-v2 must also find two synonyms alike.
 """
 
 import gzip
@@ -18,12 +18,16 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import orjson
+from lemminflect import getAllLemmas
+
+from icltools.models.embedder import MINILM, load_embedder
 
 PARTS = {"noun": "NOUN", "verb": "VERB", "adj": "ADJ", "adv": "ADV"}
 LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
 KEY_DIGITS = {"1": "noun", "2": "verb", "3": "adj", "5": "adj", "4": "adv"}
 MAIN_SHARE = 0.25
-FEW_SIMILAR = 6
+FIRST_SENSES = 4
+MIN_COSINE = 0.45
 OUT = Path(__file__).parent.parent / "icltools/attacks/data/wordnet.json.gz"
 
 Synset = tuple[str, str]
@@ -74,12 +78,15 @@ class WordNet:
             and self.tagged[part, word] >= MAIN_SHARE * sum(self.tagged[each, word] for each in PARTS)
         ]
 
-    def synonyms(self, part: str, lemma: str) -> list[str]:
-        own = self.main_senses(part, lemma)
-        found = [word for synset in own for word in self.common(synset)]
-        # An adjective's near-synonyms are mostly filed as "similar to" it. A long list there strays far.
-        if len(similar := self.linked(own[0], "&")) <= FEW_SIMILAR:
-            found += [word for synset in similar for word in self.common(synset)]
+    def candidates(self, part: str, lemma: str) -> list[str]:
+        main = self.main_senses(part, lemma)
+        own = list(dict.fromkeys(main + self.senses[part, lemma][:FIRST_SENSES]))
+        # An adjective's near-synonyms are mostly filed as "similar to" it, and a verb's above or below it.
+        symbols = ("$", "@", "~") if part == "verb" else ("&", "^")
+        near = [other for synset in own for other in self.linked(synset, *symbols)]
+        cluster = [other for synset in main for head in self.linked(synset, "&") for other in self.linked(head, "&")]
+        found = [word for synset in own + near for word in self.words[synset]]
+        found += [word for synset in cluster for word in self.common(synset)]
         return [word for word in dict.fromkeys(found) if word != lemma]
 
     def sides(self) -> dict[str, list[int]]:
@@ -93,18 +100,29 @@ class WordNet:
         return sides
 
 
+def synonyms(net: WordNet) -> dict[str, dict[str, object]]:
+    # Words that lemminflect lacks can't be inflected, and are rare in any text.
+    lemmas = [(part, lemma) for part, lemma in net.senses if lemma.isalpha() and getAllLemmas(lemma)]
+    found = {key: [word for word in net.candidates(*key) if getAllLemmas(word)] for key in lemmas}
+    words = sorted({word for (_, lemma), near in found.items() if near for word in (lemma, *near)})
+    vectors = dict(zip(words, load_embedder(MINILM, "cpu")(words), strict=True))
+    table: dict[str, dict[str, object]] = {name: {} for name in PARTS.values()}
+    for (part, lemma), near in found.items():
+        ranked = sorted(((float(vectors[lemma] @ vectors[word]), word) for word in near), reverse=True)
+        kept = [word for cosine, word in ranked if cosine >= MIN_COSINE]
+        if kept or net.tagged[part, lemma]:
+            table[PARTS[part]][lemma] = [net.tagged[part, lemma], kept]
+    return table
+
+
 def derive(net: WordNet) -> dict[str, object]:
-    synonyms: dict[str, dict[str, object]] = {name: {} for name in PARTS.values()}
-    for part, lemma in net.senses:
-        if lemma.isalpha() and ((found := net.synonyms(part, lemma)) or net.tagged[part, lemma]):
-            synonyms[PARTS[part]][lemma] = [net.tagged[part, lemma], found]
     numbers = {synset: n for n, synset in enumerate(s for s in net.words if net.common(s))}
     senses = defaultdict(list)
     for synset, number in numbers.items():
         for word in net.common(synset):
             senses[word].append(number)
     links = [[numbers[s] for s in net.linked(synset, "&", "@", "$") if s in numbers] for synset in numbers]
-    return {"synonyms": synonyms, "sides": net.sides(), "senses": senses, "links": links}
+    return {"synonyms": synonyms(net), "sides": net.sides(), "senses": senses, "links": links}
 
 
 if __name__ == "__main__":

@@ -20,9 +20,10 @@ def _tables() -> dict[str, Any]:
 def synonyms(word: Word) -> list[str]:
     """For the word's commonest part of speech here, in the word's own inflection."""
     table, text = _tables()["synonyms"], word.text.lower()
-    known = [each for each in readings_in_place(word) if each.lemma in table.get(each.part, ())]
-    if not known:
-        return [] if readings(text) else table["ADJ"].get(text, (0, []))[1]
+    if text.endswith("ing") and table["ADJ"].get(text, (0, []))[1]:  # "boring" is seldom the verb
+        return table["ADJ"][text][1]
+    if not (known := [each for each in readings_in_place(word) if each.lemma in table.get(each.part, ())]):
+        return []
     reading = max(known, key=lambda each: table[each.part][each.lemma][0])
     return [form for lemma in table[reading.part][reading.lemma][1] if (form := inflect(lemma, reading))]
 
