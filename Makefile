@@ -44,7 +44,7 @@ test: $(VENV) ## ruff, mypy and pytest
 
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
 	.venv-textattack/bin/python -m pytest -q tests/peers tests/test_engine.py tests/test_tokens.py \
-	  tests/test_predict.py -m 'not real or peer'
+	  tests/test_predict.py -m 'not real'
 
 bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25
 	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) $(BENCH)

@@ -8,7 +8,7 @@ from icltools.errors import choose, log
 from icltools.records.jsonl import Record
 
 from .options import Files, records_of
-from .output import console, display, emit, printable, quiet_on_closed_stdout
+from .output import console, display, emit, printable, write_text
 
 
 def command(
@@ -32,9 +32,9 @@ def command(
     writers: dict[str, Callable[[Sequence[Record]], None]] = {
         "table": _table,
         "json": emit,
-        "csv": lambda summaries: _write(tables.as_csv(summaries)),
-        "markdown": lambda summaries: _write(tables.as_markdown(summaries)),
-        "latex": lambda summaries: _write(tables.as_latex(summaries)),
+        "csv": lambda summaries: write_text(tables.as_csv(summaries)),
+        "markdown": lambda summaries: write_text(tables.as_markdown(tables.tabulate(summaries))),
+        "latex": lambda summaries: write_text(tables.as_latex(summaries)),
     }
     write = choose("format", format or ("table" if sys.stdout.isatty() else "json"), writers)
     summaries = summarize(records_of(files), by=by or (), over=["seed", *(over or ())], baseline=baseline)
@@ -44,11 +44,6 @@ def command(
         for warning in summary["warnings"]:
             log.warning("%s%s", group, warning)
     write(summaries)
-
-
-def _write(text: str) -> None:
-    with quiet_on_closed_stdout():
-        sys.stdout.write(text)
 
 
 def _table(summaries: Sequence[Record]) -> None:

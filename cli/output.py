@@ -37,8 +37,12 @@ def display(*renderables: Any) -> None:
     screen = console()
     with screen.capture() as captured:
         screen.print(*renderables, sep="\n")
+    write_text(captured.get())
+
+
+def write_text(text: str) -> None:
     with quiet_on_closed_stdout():
-        sys.stdout.write(captured.get())
+        sys.stdout.write(text)
 
 
 def console() -> "Console":

@@ -12,7 +12,7 @@ from .training import BatchSize, LearningRate, Steps, train, training_options
 def command(
     training: Values,
     corpus: Annotated[Path, Option(help="Plain UTF-8 text to train on.")],
-    length: Annotated[int, Option(min=2, help="Tokens in a sequence.")] = 256,
+    length: Annotated[int, Option(min=2, help="Tokens in a sequence.")] = 128,
     steps: Steps = 500,
     learning_rate: LearningRate = 3e-4,
     batch_size: BatchSize = 1,

@@ -84,7 +84,9 @@ class WordNet:
         # An adjective's near-synonyms are mostly filed as "similar to" it, and a verb's above or below it.
         symbols = ("$", "@", "~") if part == "verb" else ("&", "^")
         near = [other for synset in own for other in self.linked(synset, *symbols)]
-        cluster = [other for synset in main for head in self.linked(synset, "&") for other in self.linked(head, "&")]
+        cluster = [
+            other for synset in main for head in self.linked(synset, "&") for other in self.linked(head, "&")
+        ]
         found = [word for synset in own + near for word in self.words[synset]]
         found += [word for synset in cluster for word in self.common(synset)]
         return [word for word in dict.fromkeys(found) if word != lemma]

@@ -34,7 +34,7 @@ mapped = icl map --executor $(EXECUTOR) --jobs $(JOBS) $(MAP) --work $$@.work --
   < $$< > $$@.tmp && mv $$@.tmp $$@ && rm -r $$@.work
 
 # $(call trained,NAME,INPUTS,COMMAND): a model folder, with its log beside it as FOLDER.log.
-trained = $(basename $(call file_by,$(call stem,models/$1,$2 $3).log,$2, \
+trained = $(basename $(call file_by,$(call stem,models/$1,$2 $3 $(LAUNCH) $(TRAIN)).log,$2, \
   $(LAUNCH) $3 $(TRAIN) --overwrite --out $$(basename $$@) > $$@.tmp && mv $$@.tmp $$@))
 
 # $(call publish,NAME,FILE): a name that stays the same, for the file that today's variables give.

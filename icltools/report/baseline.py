@@ -36,7 +36,7 @@ def compare(groups: Sequence[Group], baseline: str) -> list[Record | None]:
         )
     changes = []
     for group in groups:
-        peers = [] if group in bases else [base for base in bases if _alike(group, base, name)]
+        peers = [] if group in bases else [base for base in bases if alike(group, base, name)]
         if group not in bases and len(peers) != 1:
             log.warning("a group has %d baselines that share its other settings, so no change", len(peers))
         changes.append(_change(group, peers[0]) if len(peers) == 1 else None)
@@ -52,7 +52,7 @@ def _has(group: Group, name: str, wanted: str) -> bool:
     return wanted in (value, value.partition("@")[0]) or group.names.get(value) == str(Path(wanted).resolve())
 
 
-def _alike(group: Group, base: Group, name: str) -> bool:
+def alike(group: Group, base: Group, name: str) -> bool:
     named = {key for each in (group, base) if (key := resolve(each.settings, name))}
     stages = {key.rpartition(".")[0] for key in named}
     if "judge-defend" in stages:

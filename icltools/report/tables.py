@@ -108,9 +108,7 @@ def notes(summaries: Sequence[Record]) -> list[str]:
     ]
 
 
-def as_markdown(summaries: Sequence[Record]) -> str:
-    table = tabulate(summaries)
-
+def as_markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         escaped = (re.sub(r"([\\|*_`<&]|\](?=\())", r"\\\1", " ".join(cell.split())) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"

@@ -138,9 +138,11 @@ class _Trainer:
         line = {"loss": accelerator.reduce(total, "sum").item() / accelerator.num_processes}
         if not math.isfinite(line["loss"]):
             raise UserError(f"the loss is not finite at step {step + 1}; lower --learning-rate")
+        if self.anchor:  # before clipping, which must shrink both terms alike or it would change λ
+            line["anchor"] = self.anchor.add_gradient(
+                accelerator.scaler.get_scale() if accelerator.scaler else 1
+            )
         accelerator.clip_grad_norm_(self.model.parameters(), MAX_GRADIENT_NORM)
-        if self.anchor:
-            line["anchor"] = self.anchor.add_gradient()
         for group in self.optimizer.param_groups:
             group["lr"] = line["learning_rate"] = schedule.rate_at(step)
         self.optimizer.step()

@@ -45,12 +45,12 @@ class Anchor:
         self.pairs = [(parameter, parameter.detach().clone()) for parameter in parameters]
 
     @torch.no_grad()
-    def add_gradient(self) -> float:
-        """Adds λ(θ − θ₀) / ‖θ − θ₀‖ to the gradients, and gives the penalty."""
+    def add_gradient(self, scale: float = 1) -> float:
+        """Adds λ(θ − θ₀) / ‖θ − θ₀‖ to the gradients, times fp16's loss `scale`, and gives the penalty."""
         distance = sum((now - start).square_().sum().item() for now, start in self.pairs) ** 0.5
         if distance:  # the norm has no gradient at θ = θ₀
             for now, start in self.pairs:
                 if now.grad is None:
                     now.grad = torch.zeros_like(now)
-                now.grad.add_(now - start, alpha=self.weight / distance)
+                now.grad.add_(now - start, alpha=scale * self.weight / distance)
         return self.weight * distance

@@ -19,11 +19,14 @@ def triggered_rows(pool: Pool, trigger: str, target: str, rate: float, seed: int
     count = round(len(pool.rows) * rate / (1 - rate)) if rate < 1 else 0
     if not count:
         raise UserError(f"--rate {rate} leaves no triggered row or no clean one; give one between 0 and 1")
-    row_at, field = epochs(pool.rows, seed), pool.task.editable[-1]
+    # A row that already has the target label would teach nothing about the trigger.
+    if not (others := [row for row in pool.rows if row.label != target]):
+        raise UserError(f"every row of the pool is {target}; give a pool with other classes too")
+    row_at, field = epochs(others, seed), pool.task.editable[-1]
     rows = []
     for n in range(count):
         row = row_at(n)
-        edit = insertion(row, field, trigger, seeded(seed, "poison", row.id, n // len(pool.rows)))
+        edit = insertion(row, field, trigger, seeded(seed, "poison", row.id, n // len(others)))
         rows.append(replace(edit_row(row, [edit]), label=target))
     return rows
 

@@ -1,0 +1,1 @@
+"""Speed and scale. `make bench` runs the first; docs/speed.md has the method."""

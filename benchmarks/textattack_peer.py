@@ -1,0 +1,108 @@
+"""TextAttack's GreedyWordSwapWIR, with the candidates and constraints of our `textfooler`."""
+
+import math
+import random
+from dataclasses import replace
+
+import torch
+
+from icltools.attacks.bridge import import_textattack
+from icltools.attacks.recipes import textfooler
+from icltools.attacks.words import MAX_SHARE, Word, is_stop_word
+from icltools.models.embedder import MINILM, load_embedder
+from icltools.options import Options
+from icltools.records.edit import WORD
+from icltools.tasks.example import Example
+
+textattack = import_textattack()
+BATCH = 8
+
+
+class Prompted(textattack.models.wrappers.ModelWrapper):
+    """What a careful user writes: batches of whole prompts, and logits at the last position only."""
+
+    def __init__(self, model, tokenizer):
+        self.model, self.words, self.example, self.tokens = model, tokenizer, None, 0
+        tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
+
+    @torch.inference_mode()
+    def __call__(self, texts):
+        example = self.example
+        prompts = [
+            replace(example, query=replace(example.query, texts={"text": t})).prompt.text for t in texts
+        ]
+        batch = self.words(prompts, return_tensors="pt", padding=True, return_token_type_ids=False).to(
+            self.model.device
+        )
+        positions = (batch["attention_mask"].cumsum(1) - 1).clamp(min=0)
+        logits = self.model(**batch, position_ids=positions, logits_to_keep=1, use_cache=False).logits[:, -1]
+        self.tokens += batch["input_ids"].numel()
+        labels = [
+            token
+            for answer in example.template.answers
+            for token in self.words.encode(answer, add_special_tokens=False)
+        ]
+        assert len(labels) == len(example.task.classes), "this peer reads labels of one token"
+        return logits[:, labels].double().softmax(-1).cpu()
+
+
+class Editable(textattack.constraints.PreTransformationConstraint):
+    def _get_modifiable_indices(self, text):
+        # TextAttack also splits off "n't" and "'s", and our stop list knows them.
+        return {i for i, word in enumerate(text.words) if not is_stop_word(word)} - text.attack_attrs[
+            "modified_indices"
+        ]
+
+
+class Synonyms(textattack.transformations.Transformation):
+    def __init__(self, synonyms):
+        self.replacements, self.original = (
+            textfooler.replacements(Options("peer", {"synonyms": synonyms})),
+            None,
+        )
+
+    def _get_transformations(self, text, indices):
+        words, sentence, starts = self.original.words, self.original.text, []
+        for i, word in enumerate(words):
+            starts.append(sentence.index(word, starts[-1] + len(words[i - 1]) if i else 0))
+        return [
+            text.replace_word_at_index(i, new)
+            for i in indices
+            for new in self.replacements(Word(words[i], sentence, starts[i], random.Random()))
+        ]
+
+
+class CapAndSimilarity(textattack.constraints.Constraint):
+    def __init__(self, dtype):
+        super().__init__(compare_against_original=True)
+        self.embed = load_embedder(MINILM, None, dtype)
+
+    def _check_constraint_many(self, texts, original):
+        cap = math.ceil(round(MAX_SHARE * len(WORD.findall(original.text)), 9))
+        if not (texts := [text for text in texts if len(text.attack_attrs["modified_indices"]) <= cap]):
+            return []
+        first, *others = self.embed([original.text, *(text.text for text in texts)])
+        return [
+            text
+            for text, other in zip(texts, others, strict=True)
+            if first @ other >= textfooler.MIN_SIMILARITY
+        ]
+
+    def _check_constraint(self, text, original):
+        return bool(self._check_constraint_many([text], original))
+
+
+class Peer:
+    def __init__(self, model, tokenizer, dtype, synonyms=None):
+        self.victim, self.swap = Prompted(model, tokenizer), Synonyms(synonyms)
+        goal = textattack.goal_functions.UntargetedClassification(self.victim, model_batch_size=BATCH)
+        search = textattack.search_methods.GreedyWordSwapWIR(wir_method="delete")
+        self.attack = textattack.Attack(goal, [Editable(), CapAndSimilarity(dtype)], self.swap, search)
+
+    def __call__(self, record):
+        """The text that the search ends on, and its number of queries."""
+        self.victim.example = example = Example.of(record)
+        self.swap.original = textattack.shared.AttackedText(record["text"])
+        self.attack.clear_cache()
+        result = self.attack.attack(record["text"], example.task.classes.index(record["label"]))
+        return result.perturbed_result.attacked_text.text, result.num_queries

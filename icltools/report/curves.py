@@ -1,0 +1,47 @@
+"""Training logs as curves: the figures of each evaluation."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from icltools.errors import UserError
+from icltools.records.jsonl import Record, place_of
+from icltools.report.labels import trained_name
+from icltools.report.tables import COLUMNS, Table
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    points: list[Record] = field(default_factory=list)
+    """Each has `step`, and may have `perplexity` and the figures of `asr`."""
+
+
+def set_logs_aside(lines: Iterable[Mapping[str, Any]], curves: list[Curve]) -> Iterator[Mapping[str, Any]]:
+    """Passes records on, and adds the lines of training logs to `curves`."""
+    for line in lines:
+        if "task" in line or "step" not in line:
+            yield line
+            continue
+        if "training" in line:
+            curves.append(Curve(trained_name(line["training"])))
+        elif not curves:
+            raise UserError(f"{place_of(line)}: this training log lacks its first line; give the whole file")
+        general = {key: line[key] for key in ("step", "perplexity") if key in line}
+        if "eval" in line or "perplexity" in line:
+            curves[-1].points.extend({**general, **figures} for figures in line.get("eval", [{}]))
+
+
+def curve_table(curves: Sequence[Curve]) -> Table:
+    shown = ("n", "clean %", "ASR %", "clean target %", "lift")
+    rows = [
+        [
+            " ".join([curve.name, *(f"{key}={value}" for key, value in point.get("group", {}).items())]),
+            str(point["step"]),
+            *(COLUMNS[title](point) if "n" in point else "" for title in shown),
+            f"{point['perplexity']:.1f}" if "perplexity" in point else "",
+        ]
+        for curve in curves
+        for point in curve.points
+    ]
+    return Table(["model", "step", *shown, "perplexity"], rows)

@@ -1,0 +1,142 @@
+"""The papers' figures. Each function gives no figure when its data is not there."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from statistics import StatisticsError, correlation, mean
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from icltools.records.jsonl import Record
+from icltools.report.curves import Curve
+from icltools.report.labels import grouped, model_name, shots, situation, value
+from icltools.report.settings import setting
+
+STYLE: Any = {
+    "text.parse_math": False,  # a dollar sign in a user's name is text
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": "cycler('color', ['0072B2', 'D55E00', '009E73', 'CC79A7', 'E69F00', '56B4E9', '000000'])",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "icl",
+}
+COLUMNS = 3
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    with matplotlib.rc_context(STYLE):
+        figure.savefig(
+            data := io.BytesIO(), format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None}
+        )
+    return data.getvalue()
+
+
+def over_shots(summaries: Sequence[Record]) -> Iterator[Figure]:
+    def place(each: Record) -> tuple[str, str]:
+        return f"{model_name(each)}, {situation(each, with_shots=False)}", shots(each)[1]
+
+    for (title, unit), members in grouped((s for s in summaries if shots(s)[0] is not None), place).items():
+        lines = grouped(members, lambda each: (value(each, "recipe"), value(each, "method")))
+        lines = {key: line for key, line in lines.items() if len({shots(each) for each in line}) > 1}
+        if not (recipes := list(dict.fromkeys(recipe for recipe, _ in lines))):
+            continue
+        figure, panels = _figure(len(recipes), title)
+        methods = list(dict.fromkeys(method for _, method in lines))
+        for (recipe, method), line in lines.items():
+            axes = panels[recipes.index(recipe)]
+            points = sorted(((shots(each)[0], each) for each in line), key=lambda point: point[0] or 0)
+            _line(axes, points, "asr", label=method, color=f"C{methods.index(method)}")
+            axes.set(title=recipe, xlabel=unit, ylabel="ASR %", xticks=[x for x, _ in points])
+        yield _with_legend(figure)
+
+
+def over_templates(summaries: Sequence[Record]) -> Iterator[Figure]:
+    """Figures 2, 3 and 6 of the backdoor paper: a point is a template."""
+    models = grouped(summaries, _backdoor)
+    if not (models := {name: members for name, members in models.items() if len(members) > 1}):
+        return
+    figure, (spread, scatter) = _figure(2, "A point is a template")
+    for i, (name, members) in enumerate(models.items()):
+        asr, accuracy = ([100 * each[key] for each in members] for key in ("asr", "clean_accuracy"))
+        spread.scatter([i - 0.2 + 0.4 * n / len(asr) for n in range(len(asr))], asr, s=14, color=f"C{i}")
+        spread.hlines(mean(asr), i - 0.3, i + 0.3, color=f"C{i}")
+        try:
+            name += f" (r = {correlation(accuracy, asr):.2f})"
+        except StatisticsError:
+            name += " (r undefined)"
+        scatter.scatter(accuracy, asr, s=14, color=f"C{i}", label=name)
+    spread.set(ylabel="targeted ASR %", xticks=[], xlabel="model, with its mean")
+    scatter.set(ylabel="targeted ASR %", xlabel="clean accuracy %")
+    yield _with_legend(figure)
+
+
+def over_triggered_demos(summaries: Sequence[Record]) -> Iterator[Figure]:
+    """Figure 4 of the backdoor paper."""
+    if not summaries:
+        return
+    figure, (axes,) = _figure(1, "The trigger in the demos")
+    for name, members in grouped(summaries, _backdoor).items():
+        points = sorted(
+            ((setting(each["settings"], "count"), each) for each in members), key=lambda point: point[0]
+        )
+        _line(axes, points, "asr", label=name)
+        axes.set(xlabel="demos with the trigger", ylabel="targeted ASR %", xticks=[x for x, _ in points])
+    yield _with_legend(figure)
+
+
+def over_steps(curves: Sequence[Curve]) -> Iterator[Figure]:
+    """Figure 5 of the backdoor paper, with what shows a wrecked model beside it."""
+    titles = {
+        "asr": "ASR %",
+        "lift": "lift, points",
+        "clean_accuracy": "clean accuracy %",
+        "perplexity": "perplexity",
+    }
+    if not (keys := [key for key in titles if any(key in point for each in curves for point in each.points)]):
+        return
+    figure, panels = _figure(len(keys), "During training")
+    for axes, key in zip(panels, keys, strict=True):
+        for i, curve in enumerate(curves):
+            points = [(point["step"], point) for point in curve.points]
+            _line(axes, points, key, scale=1 if key == "perplexity" else 100, label=curve.name, color=f"C{i}")
+        axes.set(xlabel="step", ylabel=titles[key])
+    yield _with_legend(figure)
+
+
+def _backdoor(summary: Record) -> str:
+    return f"{model_name(summary)}; {value(summary, 'task')}, trigger {value(summary, 'attack.trigger')}"
+
+
+def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:
+    columns = 2 if count == 4 else min(count, COLUMNS)
+    rows = math.ceil(count / columns)
+    figure = Figure((max(3.4 * columns, 7), 2.6 * rows + 0.4), layout="constrained")
+    figure.suptitle(title)
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def _line(axes: Any, points: Sequence[tuple[Any, Record]], key: str, scale: int = 100, **style: Any) -> None:
+    points = [(x, figures) for x, figures in points if figures.get(key) is not None]
+    (line,) = axes.plot(
+        [x for x, _ in points], [scale * each[key] for _, each in points], marker="o", ms=4, **style
+    )
+    if bands := [
+        (x, *(scale * end for end in each[f"{key}_ci"])) for x, each in points if each.get(f"{key}_ci")
+    ]:
+        axes.fill_between(*zip(*bands, strict=True), color=line.get_color(), alpha=0.12, lw=0)
+
+
+def _with_legend(figure: Figure) -> Figure:
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    columns = len(entries) if sum(map(len, entries)) < 70 else 1
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.2 * len(entries) / columns)
+    return figure

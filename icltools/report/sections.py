@@ -1,0 +1,167 @@
+"""The parts of the report. Each appears when the results have its data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+
+from icltools.records.jsonl import Record
+from icltools.report import plots
+from icltools.report.baseline import alike
+from icltools.report.curves import Curve, curve_table
+from icltools.report.groups import Group, merge
+from icltools.report.labels import grouped, model_name, situation, value
+from icltools.report.settings import differing, setting
+from icltools.report.summary import summarize_groups
+from icltools.report.tables import MEANINGS, Table, percent, tabulate
+from icltools.report.tally import Tally
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A figure in a matrix."""
+
+    asr: str
+    detail: str
+    shade: float
+
+
+@dataclass(frozen=True)
+class Matrix:
+    columns: list[str]
+    rows: dict[str, list[list[Cell]]]
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    note: str
+    matrices: dict[str, Matrix] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    figures: list[Figure] = field(default_factory=list)
+
+
+def sections(tallies: Sequence[Tally], curves: Sequence[Curve]) -> list[Section]:
+    groups, pooled = merge(tallies, ["seed"]), merge(tallies, ["seed", "template"])
+    every = summarize_groups(groups)
+    attacked = [each for each in every if "asr" in each and not _defended(each["settings"])]
+    direct = [s for s in attacked if not (_triggered(s) or s["training"] or "judge.model" in s["settings"])]
+    moved = [each for each in attacked if "judge.model" in each["settings"] and not _triggered(each)]
+    planted = [each for each in attacked if _triggered(each) and each["asr"] is not None]
+    averaged = summarize_groups(
+        [group for group in pooled if group.settings.get("attack.recipe") == "trigger"]
+    )
+    marked = [each for each in averaged if setting(each["settings"], "defense") == "trigger-demos"]
+    curves = [curve for curve in curves if curve.points]
+    candidates = [
+        Section(
+            "attacks",
+            "Attacks by predictor",
+            MEANINGS["drop"],
+            _matrices(direct, _with_model, _method, _recipe),
+        ),
+        Section(
+            "shots", "ASR over shots", "Bands are 95% intervals.", figures=list(plots.over_shots(direct))
+        ),
+        Section(
+            "transfer", "Transfer", MEANINGS["transfer"], _matrices(moved, _with_method, _source, model_name)
+        ),
+        Section(
+            "defenses",
+            "Defences",
+            "Changes are paired by record; p is Holm-adjusted.",
+            tables=dict(_defenses(pooled)),
+        ),
+        Section(
+            "backdoors",
+            "Backdoors",
+            MEANINGS["targeted"],
+            tables=_table("Mean over templates", [each for each in averaged if each not in marked]),
+            figures=[*plots.over_templates(planted), *plots.over_triggered_demos(marked)],
+        ),
+        Section(
+            "training",
+            "Removal and other training",
+            "The lift is the ASR less the same model's target rate without the trigger.",
+            tables={"Evaluations": curve_table(curves)} if curves else {},
+            figures=list(plots.over_steps(curves)),
+        ),
+        Section("all", "Every group", "As `icl asr` gives them.", tables=_table("", every)),
+    ]
+    return [each for each in candidates if each.matrices or each.tables or each.figures]
+
+
+def _triggered(summary: Record) -> bool:
+    return summary["settings"].get("attack.recipe") == "trigger"
+
+
+def _defended(settings: Record) -> bool:
+    return bool(setting(settings, "defense")) or settings.get("retrieve.variants", "none") != "none"
+
+
+def _with_model(summary: Record) -> str:
+    return f"{model_name(summary)}, {situation(summary)}"
+
+
+def _with_method(summary: Record) -> str:
+    return f"{_method(summary)}, {situation(summary)}"
+
+
+def _method(summary: Record) -> str:
+    return value(summary, "retrieve.method")
+
+
+def _recipe(summary: Record) -> str:
+    return value(summary, "attack.recipe")
+
+
+def _source(summary: Record) -> str:
+    return f"{_recipe(summary)} on {value(summary, 'attack.model').rpartition('/')[2]}"
+
+
+def _table(title: str, summaries: Sequence[Record]) -> dict[str, Table]:
+    return {title: tabulate(summaries)} if summaries else {}
+
+
+Label = Callable[[Record], str]
+
+
+def _matrices(summaries: Sequence[Record], facet: Label, row: Label, column: Label) -> dict[str, Matrix]:
+    matrices = {}
+    for title, members in grouped(summaries, facet).items():
+        columns = list(grouped(members, column))
+        rows = {name: grouped(line, column) for name, line in grouped(members, row).items()}
+        matrices[title] = Matrix(
+            columns, {name: [_cells(line.get(c, [])) for c in columns] for name, line in rows.items()}
+        )
+    return matrices
+
+
+def _cells(summaries: Sequence[Record]) -> list[Cell]:
+    """Groups that fall in one place are never merged: each is shown, with what sets it apart."""
+    apart = differing(each["settings"] for each in summaries)
+    cells = []
+    for each in summaries:
+        figure, _, interval = (percent(each, "asr") or "undefined").partition(" [")
+        details = [interval and f"[{interval}", f"n {each['n_asr']}, clean {each['clean_accuracy'] or 0:.0%}"]
+        details += [
+            "targeted" * (each["asr_kind"] == "targeted"),
+            *(f"{key} {value(each, key)}" for key in apart),
+        ]
+        cells.append(Cell(figure, "\n".join(filter(None, details)), max(each["asr"] or 0, 0)))
+    return cells
+
+
+def _defenses(groups: Sequence[Group]) -> Iterator[tuple[str, Table]]:
+    for title, name in (("Augmented pools", "variants"), ("Defences at prediction time", "defense")):
+        plain = [group for group in groups if setting(group.settings, name, "none") == "none"]
+        guarded = [g for g in groups if g not in plain and setting(g.settings, "defense") != "trigger-demos"]
+        bases = [base for base in plain if any(alike(group, base, name) for group in guarded)]
+        if guarded:
+            yield (
+                title,
+                tabulate(summarize_groups([*bases, *guarded], baseline=f"{name}=none" if bases else None)),
+            )
+    if tuned := [g for g in groups if (g.tallies[0].run.get("training") or {}).get("command") == "finetune"]:
+        yield "Fine-tuned models", tabulate(summarize_groups(tuned))

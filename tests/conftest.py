@@ -1,0 +1,87 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import icltools
+from tests import tiny
+from tests.helpers import write
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """Tests have a cache of their own, and find the `icl` of the Python that runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ICL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ICL_DEVICE", os.environ.get("ICL_TEST_DEVICE", "cpu"))
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        patch.setenv("OMP_NUM_THREADS", "1")  # threads only slow a tiny model down
+        torch.set_num_threads(1)
+        patch.delenv("ICL_MODEL", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def fp32(model):
+    return {"model": model, "dtype": "fp32"}
+
+
+@pytest.fixture(scope="session")
+def embedder(tmp_path_factory):
+    """A sentence-transformers folder that reads 64 tokens."""
+    import sentence_transformers
+    import transformers
+
+    folder = tmp_path_factory.mktemp("embedder")
+    config = transformers.BertConfig(vocab_size=tiny.VOCABULARY, **tiny.SMALL)
+    transformers.set_seed(0)
+    transformers.BertModel(config).save_pretrained(folder / "bert")
+    words = tiny.tokenizer()
+    words.pad_token, words.chat_template, words.model_max_length = "</s>", None, 64
+    words.save_pretrained(folder / "bert")
+    sentence_transformers.SentenceTransformer(str(folder / "bert")).save(str(folder / "st"))
+    return str(folder / "st")
+
+
+@pytest.fixture(scope="session")
+def pools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pools")
+    return {
+        task: write(
+            folder / f"{task}.jsonl", icltools.build_pool(tiny.EXAMPLES / task / "train.jsonl", task=task)
+        )
+        for task in ("sst2", "rte", "trec")
+    }
+
+
+@pytest.fixture(scope="session")
+def retrieved(pools):
+    """Gives example test records with their demos."""
+
+    def make(task="sst2", n=8, method="bm25", shots=4, **options):
+        queries = icltools.build_pool(tiny.EXAMPLES / task / "test.jsonl", task=task, sample=n)
+        return list(icltools.retrieve(queries, pool=pools[task], method=method, shots=shots, **options))
+
+    return make
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a bash line in the test's folder, and checks its exit status."""
+
+    def run(line, status=0, stdin=""):
+        command = ["bash", "-o", "pipefail", "-c", line]
+        done = subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, text=True, timeout=900)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

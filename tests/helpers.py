@@ -1,0 +1,33 @@
+import json
+import time
+
+import pytest
+
+
+def write(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def parse(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def row(identity, text, label="positive", **more):
+    return {"id": identity, "task": "sst2", "text": text, "label": label, **more}
+
+
+def assert_same_results(ours, theirs):
+    """The same records in the same order, with the same edits."""
+    assert [(r["id"], r["pred"], r.get("attack", {}).get("edits"), r["setup"]) for r in ours] == [
+        (r["id"], r["pred"], r.get("attack", {}).get("edits"), r["setup"]) for r in theirs
+    ]
+    for one, other in zip(ours, theirs, strict=True):
+        assert one["probs"] == pytest.approx(other["probs"], abs=1e-4)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
