@@ -26,8 +26,8 @@ PARTS = {"noun": "NOUN", "verb": "VERB", "adj": "ADJ", "adv": "ADV"}
 LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
 KEY_DIGITS = {"1": "noun", "2": "verb", "3": "adj", "5": "adj", "4": "adv"}
 MAIN_SHARE = 0.25
-FIRST_SENSES = 4
-MIN_COSINE = 0.45
+FIRST_SENSES = 3
+MIN_COSINE = 0.5
 OUT = Path(__file__).parent.parent / "icltools/attacks/data/wordnet.json.gz"
 
 Synset = tuple[str, str]
@@ -81,9 +81,8 @@ class WordNet:
     def candidates(self, part: str, lemma: str) -> list[str]:
         main = self.main_senses(part, lemma)
         own = list(dict.fromkeys(main + self.senses[part, lemma][:FIRST_SENSES]))
-        # An adjective's near-synonyms are mostly filed as "similar to" it, and a verb's above or below it.
-        symbols = ("$", "@", "~") if part == "verb" else ("&", "^")
-        near = [other for synset in own for other in self.linked(synset, *symbols)]
+        # An adjective's near-synonyms are mostly filed as "similar to" it.
+        near = [other for synset in own for other in self.linked(synset, "&", "$")]
         cluster = [
             other for synset in main for head in self.linked(synset, "&") for other in self.linked(head, "&")
         ]

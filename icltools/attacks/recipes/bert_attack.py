@@ -10,7 +10,7 @@ from functools import cache
 from icltools.attacks import wordnet
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints import sentence_similarity
-from icltools.attacks.words import Word, is_stop_word, like, unknown_token, word_attack
+from icltools.attacks.words import Replacements, Word, is_stop_word, like, unknown_token, word_attack
 from icltools.options import Options
 
 MIN_SIMILARITY = 0.8
@@ -18,20 +18,19 @@ MIN_SIMILARITY = 0.8
 
 def recipe(options: Options) -> Attack:
     """Words that BERT proposes, in the query."""
+    similar = sentence_similarity(options, MIN_SIMILARITY)
+    return word_attack(options, replacements(options), [similar], probe=unknown_token)
+
+
+def replacements(options: Options) -> Replacements:
     from icltools.attacks.masked_lm import MaskedModel
 
     count, any_word = options.get("candidates", 48), options.get("any_word", False)
     model = cache(lambda: MaskedModel(options.device, options.dtype, count))
 
-    def replacements(word: Word) -> list[str]:
-        return [
-            like(word.text, new)
-            for new in model()(word)
-            if not is_stop_word(new)
-            and not wordnet.opposed(word.text, new)
-            and (any_word or wordnet.related(word.text, new))
-        ]
+    def allowed(word: Word, new: str) -> bool:
+        if is_stop_word(new) or wordnet.opposed(word.text, new):
+            return False
+        return any_word or wordnet.related(word.text, new)
 
-    return word_attack(
-        options, replacements, [sentence_similarity(options, MIN_SIMILARITY)], probe=unknown_token
-    )
+    return lambda word: [like(word.text, new) for new in model()(word) if allowed(word, new)]
