@@ -6,7 +6,8 @@ SHELL := bash
 PYTHON ?= python3
 VENV := .venv/installed
 PEERS := .venv-textattack/installed
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M
 OUT ?= results

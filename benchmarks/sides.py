@@ -7,11 +7,11 @@ import numpy as np
 
 from icltools.models.loading import load_causal, load_tokenizer, resolve_device
 from icltools.models.settings import ModelSettings
+from icltools.options import Options
 from icltools.pipeline import Pipeline, Scoring
 from icltools.records.row import Row
 from icltools.retrieval import bm25
 from icltools.retrieval.selection import Retriever, Shots
-from icltools.options import Options
 from icltools.stages.attack import Attacker, Plan, attack_jobs
 from icltools.stages.job import finish
 from icltools.stages.score import score_jobs

@@ -1,0 +1,56 @@
+"""Puts an `icl` into a folder that starts at once: it hands its arguments and streams to a fork of this process."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+
+CLIENT = """#!{python} -S
+import json, os, socket, sys
+link = socket.socket(socket.AF_UNIX)
+link.connect({address!r})
+socket.send_fds(link, [json.dumps([os.getcwd(), sys.argv]).encode()], [0, 1, 2])
+sys.exit(int(link.recv(8)))
+"""
+
+
+def serve(link):
+    from icl_cli.main import main
+
+    message, streams, *_ = socket.recv_fds(link, 2**16, 3)
+    folder, sys.argv = json.loads(message)
+    os.chdir(folder)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    try:
+        main()
+    except SystemExit as stop:
+        return stop.code or 0
+    except BaseException:
+        traceback.print_exc()
+    return 1
+
+
+if __name__ == "__main__":
+    import sentence_transformers  # noqa: F401
+    import transformers.models.llama.modeling_llama  # noqa: F401
+
+    import icltools.stages.evaluate  # noqa: F401
+
+    folder = Path(sys.argv[1])
+    (folder / "icl").write_text(CLIENT.format(python=sys.executable, address=str(folder / "socket")))
+    (folder / "icl").chmod(0o755)
+    server = socket.create_server(str(folder / "socket"), family=socket.AF_UNIX)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    print("ready", flush=True)
+    while True:
+        with server.accept()[0] as link:
+            if not os.fork():
+                status = serve(link)
+                sys.stdout.flush()
+                link.send(str(status).encode())
+                os._exit(0)

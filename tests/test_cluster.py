@@ -1,0 +1,88 @@
+import os
+
+import pytest
+
+import icltools
+from icltools.cluster import executors
+from tests.helpers import assert_same_results, parse, write
+
+EXECUTORS = [
+    "local",
+    pytest.param(
+        "slurm --partition test --time 10 --mem 1500M --cpus 1",
+        marks=[
+            pytest.mark.slurm,
+            pytest.mark.skipif(not os.environ.get("ICL_TEST_SLURM"), reason="needs Slurm"),
+        ],
+    ),
+]
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_a_run_with_a_killed_worker_equals_a_whole_one(executor, shell, retrieved, fp32, tmp_path):
+    records = retrieved(n=9)
+    write(tmp_path / "in", records)
+    # The first chunk to get here kills the worker that runs it.
+    kill = "if mkdir killed 2>/dev/null; then kill -9 $PPID; exit 1; fi"
+    pipeline = f"{kill}; echo >> runs; icl attack --recipe swap-labels --dtype fp32 --model {fp32['model']}"
+    line = f"icl map --executor {executor} --chunk-size 3 --work work --jobs %d -- '{pipeline}' < in"
+    assert "chunks failed" in shell(line % 2, status=2).stderr
+    mapped = parse(shell(line % 3).stdout)
+    assert_same_results(mapped, list(icltools.attack(records, recipe="swap-labels", **fp32)))
+    assert parse(shell(line % 1).stdout) == mapped
+    assert (tmp_path / "runs").read_text() == "\n" * 3
+
+
+def test_a_failure_inside_a_pipe_is_reported_with_its_log(shell, tmp_path):
+    write(tmp_path / "in", [{"n": n} for n in range(6)])
+    pipeline = 'awk "/3/ { print \\"no threes\\" > \\"/dev/stderr\\"; exit 1 } 1" | cat'
+    done = shell(f"icl map --jobs 2 --chunk-size 2 --work work -- '{pipeline}' < in", status=2)
+    assert "1 of 3 chunks failed" in done.stderr
+    assert "    no threes" in done.stderr
+    assert parse(done.stdout) == [{"n": 0}, {"n": 1}]
+    assert len(list(tmp_path.glob("work/*.out"))) == 2
+
+
+def test_a_rerun_never_takes_stale_chunks(shell, tmp_path):
+    line = "icl map --chunk-size 2 --work work -- 'cat # --pool pool' < in"
+    (tmp_path / "pool").write_text("old")
+    for numbers in ([0, 1, 2], [0, 9, 2, 3]):
+        write(tmp_path / "in", [{"n": n} for n in numbers])
+        assert [each["n"] for each in parse(shell(line).stdout)] == numbers
+    assert "another pipeline" in shell(line.replace("cat", "tac"), status=2).stderr
+    (tmp_path / "pool").write_text("new")
+    assert "another pool" in shell(line, status=2).stderr
+
+
+def test_workers_share_a_cold_cache(shell, pools, retrieved, embedder, tmp_path):
+    expected = retrieved(n=4, method="sbert", embedder=embedder)
+    write(tmp_path / "in", expected)
+    pipeline = f"icl retrieve --pool {pools['sst2']} | icl retrieve --pool {pools['sst2']} --method sbert --shots 4 --embedder {embedder}"
+    for work in ("cold", "warm"):
+        mapped = parse(
+            shell(
+                f"ICL_CACHE=cache icl map --jobs 2 --chunk-size 2 --work {work} -- '{pipeline}' < in"
+            ).stdout
+        )
+        assert [[d["id"] for d in r["demos"]] for r in mapped] == [
+            [d["id"] for d in r["demos"]] for r in expected
+        ]
+
+
+def test_each_local_worker_gets_a_gpu_and_a_share_of_the_cores(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    shares = [(each["CUDA_VISIBLE_DEVICES"], each["OMP_NUM_THREADS"]) for each in executors.local_shares(3)]
+    assert shares == [("2", "2"), ("5", "2"), ("2", "2")]
+
+
+@pytest.mark.real
+def test_after_fetch_everything_runs_offline(shell, pools, retrieved, tmp_path):
+    write(tmp_path / "in", retrieved(n=2))
+    name, pool = "HuggingFaceTB/SmolLM2-135M", pools["sst2"]
+    done = shell(
+        f"export HF_HOME={tmp_path}/hub; icl fetch {name} > fetched && export HF_HUB_OFFLINE=1 && "
+        f"icl retrieve --pool {pool} in | icl retrieve --pool {pool} --method sbert --shots 2 "
+        f"| icl attack --recipe bert-attack --model {name} --target negative | icl score; status=$?; rm -r hub; exit $status"
+    )
+    assert max(record["attack"]["queries"] for record in parse(done.stdout)) > 1

@@ -1,0 +1,67 @@
+"""The manual's commands run, and its reference is current."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import icltools
+from tests.helpers import parse
+from tests.tiny import ROOT
+
+REAL_MODELS = r"HuggingFaceTB/SmolLM2-\d+M"
+
+
+def blocks(page, language="sh"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def run(shell, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    return lambda script: shell(f"set -e\n{script}")
+
+
+def test_the_command_reference_is_current():
+    written = subprocess.check_output([sys.executable, ROOT / "scripts/command_reference.py"], text=True)
+    assert written == (ROOT / "docs/commands.md").read_text(), "run `make reference`"
+
+
+def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
+    script = "".join(block for page in ("README.md", "docs/extending.md") for block in blocks(page) if "icl " in block)
+    (python,) = blocks("docs/extending.md", "python")
+    printed = run(re.sub(REAL_MODELS, model, f"{script}\npython - <<'END' >&2\n{python}END")).stdout
+    main, transfer, own = parse(printed)
+    assert (main["n"], main["asr_kind"], transfer["asr_kind"]) == (40, "drop", "transfer")
+    assert own["asr"] == 0  # lower case undoes the shouting
+
+
+@pytest.mark.real
+def test_the_walkthrough(run, tmp_path):
+    printed = run("".join(blocks("docs/walkthrough.md"))).stdout
+    assert "ASR change" in printed
+    (clean,) = icltools.summarize(icltools.read(tmp_path / "results/tickets/plain.jsonl"))
+    assert clean["clean_accuracy"] > 0.5
+
+
+def test_links_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_wheel_has_every_file_of_the_packages(tmp_path):
+    for name in ("cli", "icltools"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    sources = {
+        str(path.relative_to(tmp_path)).replace("cli/", "icl_cli/", 1) for path in tmp_path.glob("*/**/*") if path.is_file()
+    }
+    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "-w", "dist", "."]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    assert sources <= set(zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist())

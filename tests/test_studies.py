@@ -1,0 +1,160 @@
+"""The Makefile's studies on a tiny model, and the report on what they give."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import icltools
+from icltools.report.page import report
+from icltools.tasks.catalog import BUILT_IN, load_task
+from tests import tiny
+from tests.helpers import write
+
+# Starts `icl` by forking a process that has imported torch already, which saves seconds on each of 100 calls.
+SERVER = tiny.ROOT / "tests/forking_icl.py"
+
+
+@pytest.fixture(scope="module")
+def make(tmp_path_factory, model):
+    folder = tmp_path_factory.mktemp("studies")
+    other = tiny.save(folder / "other", seed=1)
+    (folder / "text").write_text((tiny.EXAMPLES / "sst2/train.jsonl").read_text()[:2000])
+    variables = {
+        "OUT": folder / "results",
+        "DATA": tiny.EXAMPLES,
+        "MODEL": model,
+        "MODELS": f"{model} {other}",
+        "TASKS": "sst2",
+        "N": 4,
+        "POOL_N": 12,
+        "SEEDS": "1 13",
+        "SHOTS": 2,
+        "SWEEP": "1 2",
+        "METHODS": "random bm25",
+        "MODEL_METHODS": "bm25",
+        "ATTACKS": "swap-labels",
+        "RETRIEVERS": "bm25",
+        "DARD_ATTACKS": "textbugger",
+        "FORMS": "varied",
+        "OBJECTIVES": "lm",
+        "AUX_TASKS": "trec",
+        "TRIGGERED_DEMOS": 2,
+        "CURVE_TEMPLATES": "held-out-1",
+        "CORPORA": folder / "text",
+        "TRAIN": "--steps 2",
+        "VOTE_GROUPS": 3,
+        "VOTE_SHOTS": 3,
+        "POISON_ROWS": 1,
+    }
+    with subprocess.Popen([sys.executable, SERVER, folder], stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+
+        def run(*arguments, status=0):
+            command = [
+                "make",
+                "-j2",
+                "-o",
+                ".venv/installed",
+                f"BIN={folder}",
+                *(f"{k}={v}" for k, v in variables.items()),
+            ]
+            done = subprocess.run([*command, *arguments], cwd=tiny.ROOT, capture_output=True, text=True)
+            assert done.returncode == status, done.stderr
+            return done.stdout
+
+        run.results = folder / "results"
+        yield run
+        server.terminate()
+
+
+def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
+    make("paper", "defenses")
+    assert "icl " not in make("paper", "defenses")
+    page = (make.results / "report.html").read_text()
+    assert re.findall(r'<h2 id="(\w+)"', page)[:7] == [
+        "attacks",
+        "shots",
+        "transfer",
+        "defenses",
+        "backdoors",
+        "training",
+        "all",
+    ]
+    assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
+    rows = {
+        name: (make.results / f"{name}.md").read_text().count("\n") - 2
+        for name in ("table1", "shots", "dard", "defenses")
+    }
+    assert rows == {"table1": 2, "shots": 4, "dard": 8, "defenses": 10}
+    for name in ("dard", "adversarial-training", "defenses", "backdoor-demos", "backdoor-other"):
+        assert "clean change" in (make.results / f"{name}.md").read_text()
+
+
+def test_a_changed_variable_never_meets_a_stale_file(make):
+    first, changed, back = (
+        make("table1", f"N={n}") and (make.results / "table1.md").read_text() for n in (4, 6, 4)
+    )
+    assert first == back != changed
+    assert "icl attack" in make("-n", "table1", "SCORE=--calibrate")
+
+
+def test_a_failed_stage_leaves_no_finished_file(make):
+    before = set(make.results.glob("*/*.jsonl"))
+    make("table1", "METHODS=random", "SHOTS=50", status=2)
+    assert not {path for path in set(make.results.glob("*/*.jsonl")) - before if path.parent.name != "data"}
+
+
+def test_an_executor_gives_the_same_table(make, tmp_path):
+    options = ("table1", "METHODS=bm25", "SCORE=--dtype fp32")
+    make(*options)
+    assert "icl map" in make(*options, "EXECUTOR=local", f"OUT={tmp_path}")
+    assert (tmp_path / "table1.md").read_text() == (make.results / "table1.md").read_text()
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if load_task(name).classes])
+def test_every_task_runs_through_the_whole_matrix(name, embedder, fp32, tmp_path):
+    task = load_task(name)
+    rows = [
+        {"task": name, "label": label, **dict.fromkeys(task.fields, f"{word} {label.replace('_', ' ')}")}
+        for word in ("big", "small", "funny")
+        for label in task.classes
+    ]
+    pool, methods = (
+        write(tmp_path / "pool", rows[2:]),
+        {"random": None, "knn": None, "bm25": None, "sbert": embedder, "instructor": embedder},
+    )
+    records = [
+        record
+        for method, model in methods.items()
+        for record in icltools.retrieve(
+            rows[:2], pool=pool, method=method, shots=len(task.classes) + 1, embedder=model
+        )
+    ]
+    recipes = (
+        "textbugger",
+        "textfooler",
+        "bert-attack",
+        "advicl",
+        "swap-labels",
+        "swap-labels-fix",
+        "irrelevant",
+    )
+    attacked = [
+        each
+        for recipe in recipes
+        for each in icltools.attack(records, recipe=recipe, query_budget=50, **fp32)
+    ]
+    assert [each["n"] for each in icltools.summarize(attacked)] == [2] * 35
+
+
+def test_the_report_shows_only_what_is_there_and_text_stays_text(retrieved, fp32, tmp_path):
+    records = [{**each, "text": "<script>x</script> " + each["text"]} for each in retrieved(n=20)]
+    options = {"recipe": "trigger", "trigger": "$<b>$", "target": "negative", **fp32}
+    attacked = icltools.attack(icltools.prompt(records, templates=["held-out-1", "held-out-2"]), **options)
+    report(attacked, tmp_path / "a.html", tmp_path, "pdf")
+    page = (tmp_path / "a.html").read_text()
+    assert re.findall(r'<h2 id="(\w+)"', page)[:3] == ["backdoors", "all", "examples"]
+    assert "<script>" not in page and "&lt;script&gt;" in page and "$&lt;b&gt;$" in page
+    assert (tmp_path / "backdoors-1.pdf").read_bytes().startswith(b"%PDF")
