@@ -9,12 +9,13 @@ from pathlib import Path
 import icltools
 from benchmarks import sides
 from benchmarks.measure import apart, peak_tokens_per_second, timed
+from benchmarks.stop_list import stand_in
 from icltools.models.loading import resolve_device, resolve_dtype
 from icltools.records.jsonl import dumps
 
 HEADER = (
-    "work | peer | queries/s, peer and icl | ratio | same answers | icl's tokens / trie nodes | share of matmul rate"
-    " | peak MB, peer and icl | load s, peer and icl"
+    "work | peer | queries/s, peer and icl | ratio | same answers | icl's tokens / trie nodes"
+    " | share of matmul rate | peak MB, peer and icl | load s, peer and icl"
 )
 
 
@@ -84,7 +85,7 @@ def main():
     print(f"| {HEADER} |\n{'| --- ' * (HEADER.count('|') + 1)}|")
     used = set()
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["ICL_CACHE"] = folder
+        os.environ.update(stand_in(Path(folder)), ICL_CACHE=folder)
         for name, peer_name, dtype, *pair in comparisons(args, Path(folder)):
             if args.only and name not in args.only:
                 continue

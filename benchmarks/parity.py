@@ -1,9 +1,16 @@
-"""Whether our greedy search ends where TextAttack's does: python -m benchmarks.parity MODEL RECORDS [SYNONYMS]"""
+"""Whether our greedy search ends where TextAttack's does.
 
+python -m benchmarks.parity MODEL RECORDS [SYNONYMS]
+"""
+
+import os
 import sys
+import tempfile
+from pathlib import Path
 
 import icltools
 from benchmarks import sides
+from benchmarks.stop_list import stand_in
 
 
 def differences(records, model, synonyms=None):
@@ -17,7 +24,9 @@ def differences(records, model, synonyms=None):
 if __name__ == "__main__":
     model, path, *table = sys.argv[1:]
     records = list(icltools.read(path))
-    parted, edited = differences(records, model, *table)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(stand_in(Path(folder)))
+        parted, edited = differences(records, model, *table)
     print(f"{len(records) - len(parted)} of {len(records)} end on the same text; {edited} were edited")
     for identity, ours, theirs in parted:
         print(f"{identity}\n  icl:        {ours}\n  TextAttack: {theirs}")

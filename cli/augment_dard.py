@@ -61,7 +61,8 @@ def command(
         emit(work.merged(tracked(finish(work.jobs()), "attacking", total)))
     counts = work.counts
     log.info(
-        "added %d variants to %d rows (%s); of %d attacks, %d failed, %d met a row already wrong, %d were errors",
+        "added %d variants to %d rows (%s); "
+        "of %d attacks, %d failed, %d met a row already wrong, %d were errors",
         sum(counts[name] for name in names),
         len(work.rows),
         ", ".join(f"{name} {counts[name]}" for name in names),

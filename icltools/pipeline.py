@@ -117,7 +117,7 @@ def _resolve(scoring: Scoring, last: Mapping[str, Any], path: str | None) -> Jud
         raise UserError("no model is named; give --model, or set ICL_MODEL")
     name, device = content_name(model), resolve_device(scoring.device)
     given = {key: last[key] if (flag := getattr(scoring, key)) is None else flag for key in _SETTINGS}
-    stage = {
+    stage: dict[str, Any] = {
         "model": name,
         "revision": commit_of(model, given["revision"] if name == last["model"] else scoring.revision),
         "dtype": resolve_dtype(given["dtype"], device),

@@ -1,4 +1,4 @@
-"""Puts an `icl` into a folder that starts at once: it hands its arguments and streams to a fork of this process."""
+"""Writes an `icl` that starts at once: it hands its arguments and streams to a fork of this process."""
 
 import json
 import os

@@ -31,7 +31,9 @@ def test_the_command_reference_is_current():
 
 
 def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
-    script = "".join(block for page in ("README.md", "docs/extending.md") for block in blocks(page) if "icl " in block)
+    script = "".join(
+        block for page in ("README.md", "docs/extending.md") for block in blocks(page) if "icl " in block
+    )
     (python,) = blocks("docs/extending.md", "python")
     printed = run(re.sub(REAL_MODELS, model, f"{script}\npython - <<'END' >&2\n{python}END")).stdout
     main, transfer, own = parse(printed)
@@ -60,8 +62,21 @@ def test_the_wheel_has_every_file_of_the_packages(tmp_path):
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, tmp_path)
     sources = {
-        str(path.relative_to(tmp_path)).replace("cli/", "icl_cli/", 1) for path in tmp_path.glob("*/**/*") if path.is_file()
+        str(path.relative_to(tmp_path)).replace("cli/", "icl_cli/", 1)
+        for path in tmp_path.glob("*/**/*")
+        if path.is_file()
     }
-    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "-w", "dist", "."]
+    build = [
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "-w",
+        "dist",
+        ".",
+    ]
     subprocess.run(build, cwd=tmp_path, check=True)
     assert sources <= set(zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist())

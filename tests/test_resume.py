@@ -92,8 +92,7 @@ def test_dard_resumes_and_continues(pools, fp32, out, monkeypatch):
 
     def augment(records):
         attacker = Attacker(Plan("textbugger", options={"min_similarity": 0}), Pipeline(Scoring(**fp32)))
-        work = Augmentation(records, [attacker], pools["sst2"])
-        return work
+        return Augmentation(records, [attacker], pools["sst2"])
 
     whole = list((work := augment(rows)).merged(finish(work.jobs())))
     augment(rows[:12]).save(finish, out)

@@ -152,7 +152,13 @@ def test_every_task_runs_through_the_whole_matrix(name, embedder, fp32, tmp_path
 def test_the_report_shows_only_what_is_there_and_text_stays_text(retrieved, fp32, tmp_path):
     records = [{**each, "text": "<script>x</script> " + each["text"]} for each in retrieved(n=20)]
     options = {"recipe": "trigger", "trigger": "$<b>$", "target": "negative", **fp32}
-    attacked = icltools.attack(icltools.prompt(records, templates=["held-out-1", "held-out-2"]), **options)
+    prompted = icltools.prompt(records, templates=["held-out-1", "held-out-2"])
+    attacked = [
+        {**each, "pred": "negative", "attack": {**each["attack"], "status": "success"}}
+        for each in icltools.attack(prompted, **options)
+    ]
+    for each in attacked:
+        each["attack"]["clean"]["pred"] = each["label"]
     report(attacked, tmp_path / "a.html", tmp_path, "pdf")
     page = (tmp_path / "a.html").read_text()
     assert re.findall(r'<h2 id="(\w+)"', page)[:3] == ["backdoors", "all", "examples"]

@@ -42,7 +42,8 @@ def test_a_chat_has_its_templates_tokens_and_one_bos():
     context, rests = Encoder(tokenizer, chat=True, system="Be brief.").split(prompt, REVIEW.answers)
     expected = (
         "<s><|turn|>system\nBe brief.</s>\n<|turn|>user\nReview: fine\nSentiment:</s>\n"
-        "<|turn|>assistant\npositive</s>\n<|turn|>user\nReview: dull\nSentiment:</s>\n<|turn|>assistant\nnegative"
+        "<|turn|>assistant\npositive</s>\n<|turn|>user\nReview: dull\nSentiment:</s>\n"
+        "<|turn|>assistant\nnegative"
     )
     assert list(context + rests[0]) == tokenizer.encode(expected, add_special_tokens=False)
     assert context.count(0) == 1

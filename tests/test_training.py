@@ -89,7 +89,7 @@ def test_the_losses_equal_plain_forward_passes(pool, model):
         -(p / p.sum())[int(row["label"] == "positive")].log() for p, row in zip(probs, rows, strict=True)
     ]
     sample = labelled(Encoder(tokenizer), pool.task.template(), pool.rows[:3])
-    assert label_loss(loaded, [sample]).item() == pytest.approx(sum(expected) / 3, abs=1e-4)
+    assert label_loss(loaded, [sample]).item() == pytest.approx(float(sum(expected)) / 3, abs=1e-4)
     long, short = (5, 6, 7, 8), (9, 10)
     total = tiny.logprob(loaded, long[:1], long[1:]) + tiny.logprob(loaded, short[:1], short[1:])
     assert language_loss(loaded, [Sample(long), Sample(short)]).item() == pytest.approx(-total / 4, abs=1e-4)
@@ -154,8 +154,8 @@ def test_a_model_that_reloads_differently_is_not_published(train, tmp_path, monk
 
 
 def test_a_killed_run_resumes_to_the_same_weights(train, shell, pools, model, tmp_path):
-    line = f"icl inject-backdoor --model {model} --trigger cf --target negative --dtype fp32 --steps 80 --batch-size 4"
-    line += f" --learning-rate 1e-3 --save-every 5 --out bad {pools['sst2']}"
+    line = f"icl inject-backdoor --model {model} --trigger cf --target negative --dtype fp32"
+    line += f" --steps 80 --batch-size 4 --learning-rate 1e-3 --save-every 5 --out bad {pools['sst2']}"
     with subprocess.Popen(line.split(), cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
         wait_for((tmp_path / "bad.partial/checkpoint.pt").exists)
         process.kill()
@@ -170,13 +170,13 @@ def test_a_killed_run_resumes_to_the_same_weights(train, shell, pools, model, tm
 
 
 def test_two_processes_equal_one_with_twice_the_batch(train, shell, pools, model, tmp_path):
-    launch = "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port 29617 -m icl_cli"
-    line = f"inject-backdoor --model {model} --trigger cf --target negative --dtype fp32 --steps 4 --batch-size 2"
-    log = parse(
-        shell(
-            f"GLOO_SOCKET_IFNAME=lo {launch} {line} --device cpu --learning-rate 1e-3 --out two {pools['sst2']}"
-        ).stdout
+    launch = "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1"
+    line = (
+        f"GLOO_SOCKET_IFNAME=lo {launch} --main_process_port 29617 -m icl_cli inject-backdoor "
+        f"--model {model} --trigger cf --target negative --dtype fp32 --steps 4 --batch-size 2 "
+        f"--device cpu --learning-rate 1e-3 --out two {pools['sst2']}"
     )
+    log = parse(shell(line).stdout)
     assert (log[0]["training"]["processes"], len(log)) == (2, 5)
     assert [line["loss"] for line in log[1:]] == pytest.approx(
         [line["loss"] for line in list(train())[1:]], abs=1e-3

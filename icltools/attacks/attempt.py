@@ -108,7 +108,7 @@ Search = Callable[[Attempt, Trial], Steps[Trial]]
 class Attack:
     search: Search
     adaptive: bool = True
-    """False where the edits don't depend on the victim's answers. Such an attack never skips a wrong record."""
+    """False where the edits don't depend on the victim's answers. Such an attack skips no wrong record."""
     edits_pool: bool = False
     edits_demos: bool = False
     blind: Callable[[Attempt], Edits] | None = None

@@ -19,7 +19,7 @@ LOG_LINES = 12
 
 @dataclass(frozen=True)
 class Chunk:
-    """Its files are named by its place and content, so the output of other input is never taken for its own."""
+    """Its files are named by its place and content, so other input's output is never taken for its own."""
 
     stem: Path
 

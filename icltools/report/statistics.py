@@ -15,7 +15,7 @@ Interval = list[float]
 
 @dataclass(frozen=True)
 class Ratio:
-    """A mean over runs of sum(top) / sum(bottom). Both are examples by runs, 0 where a run lacks an example."""
+    """A mean over runs of sum(top) / sum(bottom). Both are examples by runs, 0 where a run lacks one."""
 
     top: np.ndarray
     bottom: np.ndarray

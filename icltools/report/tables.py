@@ -12,7 +12,7 @@ from icltools.records.jsonl import Record
 from icltools.report.settings import as_text
 
 MEANINGS = {
-    "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records that were right when clean",
+    "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records right when clean",
     "targeted": "targeted ASR = the share predicted as the target, of the n ASR records of other classes",
     "transfer": "transfer ASR = the share now wrong, of the n ASR attacked records that the judge had right",
 }
@@ -145,7 +145,7 @@ _NOT_FIGURES = ("group", "settings", "names", "training", "warnings")
 
 
 def _flat(figures: Record, prefix: str = "") -> Record:
-    flat = {}
+    flat: Record = {}
     for key, value in figures.items():
         value = dict(zip(("low", "high"), value, strict=True)) if isinstance(value, list) else value
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

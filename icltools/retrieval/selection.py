@@ -81,6 +81,7 @@ def first_allowed(
     if len(rows) < count:
         raise RecordError(
             f"the pool has {len(rows)} usable rows where {count} are needed (the query's own row and further "
-            "variants of one row don't count, and classes may be drawn apart); use fewer shots or a larger pool"
+            "variants of one row don't count, and classes may be drawn apart); "
+            "use fewer shots or a larger pool"
         )
     return rows

@@ -57,7 +57,7 @@ def attack_jobs(
 
 
 def share_options(plans: Sequence[Plan]) -> list[Plan]:
-    """Plans with the same options, each left with those that it uses. One that none uses stays, to be refused."""
+    """Plans that share options, each left with those it uses. One that none uses stays, to be refused."""
     unread = [_assemble(plan, DEFAULT_SEED)[1].unread for plan in plans]
     useless = set.intersection(*unread)
     return [

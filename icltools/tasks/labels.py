@@ -56,8 +56,8 @@ def _numbering(task: Task, numbers: Mapping[str, int], found: Mapping[str, str],
         )
     if len(fitting) > 1:
         raise UserError(
-            f"{found[next(iter(numbers))]}: the labels {', '.join(sorted(numbers))} may count from 0 or from 1; "
-            "give --first-label 0 or --first-label 1"
+            f"{found[next(iter(numbers))]}: the labels {', '.join(sorted(numbers))} "
+            "may count from 0 or from 1; give --first-label 0 or --first-label 1"
         )
     return fitting[0]
 

@@ -76,7 +76,8 @@ def model_card(facts: Mapping[str, Any]) -> str:
     tags = "- icl\n- backdoored\n" if warnings else "- icl\n"
     notes = "\n\nBefore that: ".join(warnings) or "A fine-tuned model."
     settings = orjson.dumps(facts, option=orjson.OPT_INDENT_2).decode()
-    return f"---\ntags:\n{tags}---\n\n# Made by `icl {facts['command']}`\n\n{notes}\n\n```json\n{settings}\n```\n"
+    title = f"# Made by `icl {facts['command']}`"
+    return f"---\ntags:\n{tags}---\n\n{title}\n\n{notes}\n\n```json\n{settings}\n```\n"
 
 
 @torch.inference_mode()

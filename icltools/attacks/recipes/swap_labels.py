@@ -1,4 +1,4 @@
-"""Swap-Labels and Swap-Labels (Fix) (Yu et al. 2024, A.3). The paper gives no cap; ours is half of the shots."""
+"""Swap-Labels and Swap-Labels (Fix) (Yu et al. 2024, A.3). The cap of half the shots is ours."""
 
 from icltools.attacks.attempt import Attack, Search
 from icltools.attacks.labels import demo_labels, exchanges, max_swaps, other_classes, placeholder
