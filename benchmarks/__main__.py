@@ -47,7 +47,7 @@ def comparisons(args, folder):
         side = partial(sides.ours, records(count, "bm25", shots), model, dtype, recipe)
         yield recipe, "--engine plain", dtype, partial(side, engine="plain"), side
     # In fp32, since in bf16 the peer's two label logits often tie.
-    both = (records(4 * args.records, "random", 16), model, "fp32")
+    both = (records(8 * args.records, "random", 16), model, "fp32")
     yield (
         "scoring",
         "lm-evaluation-harness",
@@ -74,7 +74,7 @@ def main():
     )
     parser.add_argument("--synonyms", type=Path)
     parser.add_argument(
-        "--records", type=int, default=12, help="for each word attack; scoring takes four times as many"
+        "--records", type=int, default=8, help="for each word attack; scoring takes eight times as many"
     )
     parser.add_argument(
         "--peer-queries", type=int, default=50, help="how many of the 1,000 rank-bm25 is timed on"
