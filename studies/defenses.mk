@@ -1,12 +1,13 @@
 # Attacks on the context against the vote. The attacker queries the defended system.
 
-VOTE_GROUPS ?= 3 7
-VOTE_SHOTS ?= 14
+VOTE_N ?= 40
+VOTE_GROUPS ?= 3 5
+VOTE_SHOTS ?= 10
 MAX_SWAPS ?= 2
 POISON_ROWS ?= 1 4
 PHRASE ?= I watched this 3D movie.
 
-VOTE_RECORDS := $(call retrieved,defenses,$(call records,$(TASK),test,$(N)),$(call records,$(TASK),train), \
+VOTE_RECORDS := $(call retrieved,defenses,$(call records,$(TASK),test,$(VOTE_N)),$(call records,$(TASK),train), \
   bm25,--shots $(VOTE_SHOTS))
 voting = $(call quick,retrieved/defenses vote $1,$(VOTE_RECORDS), \
   icl defend --method vote --groups $1 < $(VOTE_RECORDS))

@@ -44,6 +44,7 @@ def make(tmp_path_factory, model):
         "CURVE_TEMPLATES": "held-out-1",
         "CORPORA": folder / "text",
         "TRAIN": "--steps 2",
+        "VOTE_N": 4,
         "VOTE_GROUPS": 3,
         "VOTE_SHOTS": 3,
         "POISON_ROWS": 1,
