@@ -54,8 +54,9 @@ class Editable(textattack.constraints.PreTransformationConstraint):
         ]
 
 
-class Synonyms(textattack.transformations.Transformation):
+class Synonyms(textattack.transformations.WordSwap):
     def __init__(self, synonyms):
+        super().__init__()
         self.replacements, self.original = (
             textfooler.replacements(Options("peer", {"synonyms": synonyms})),
             None,
