@@ -13,7 +13,7 @@ from icltools.errors import UserError, choose
 from icltools.hashing import digest
 from icltools.models.settings import LOCAL, ModelSettings, content_name, training_facts
 from icltools.options import Options
-from icltools.records.setup import Stage, last_stage, run_of, stages_of, without
+from icltools.records.setup import MODEL_SETTINGS, Stage, last_stage, run_of, stages_of, without
 from icltools.retrieval import METHODS
 from icltools.retrieval.knn import ALPHA
 from icltools.retrieval.selection import Retriever, Shots
@@ -64,7 +64,7 @@ class Pipeline:
 
     def judge(self, record: Mapping[str, Any]) -> Judge:
         last = last_stage(record, "score", "attack")
-        last, path = {key: last.get(key) for key in _SETTINGS}, run_of(record).get("model")
+        last, path = {key: last.get(key) for key in MODEL_SETTINGS}, run_of(record).get("model")
         if (key := digest(last, path)) not in self._judges:
             self._judges[key] = _resolve(self.scoring, last, path)
         return self._judges[key]
@@ -95,14 +95,8 @@ class Pipeline:
             victim: Victim = NearestAnchors(icl, *knn) if knn else icl
             if not example.task.classes:
                 victim = Generation(icl.model)
-            for stage in reversed(defenses):
-                _check_code(stage)
-                victim = build_defense(stage["method"], without(stage, "stage", "method", "code"))[0](victim)
-            self._victims[key] = victim
+            self._victims[key] = defended(record, victim)
         return self._victims[key]
-
-
-_SETTINGS = ("model", "revision", "dtype", "calibrate", "chat", "system", "int8", "drop_demos")
 
 
 def _resolve(scoring: Scoring, last: Mapping[str, Any], path: str | None) -> Judge:
@@ -116,7 +110,7 @@ def _resolve(scoring: Scoring, last: Mapping[str, Any], path: str | None) -> Jud
     if not model:
         raise UserError("no model is named; give --model, or set ICL_MODEL")
     name, device = content_name(model), resolve_device(scoring.device)
-    given = {key: last[key] if (flag := getattr(scoring, key)) is None else flag for key in _SETTINGS}
+    given = {key: last[key] if (flag := getattr(scoring, key)) is None else flag for key in MODEL_SETTINGS}
     stage: dict[str, Any] = {
         "model": name,
         "revision": commit_of(model, given["revision"] if name == last["model"] else scoring.revision),
@@ -144,6 +138,13 @@ def _recorded_model(name: str | None, path: str | None) -> str | None:
     if not path or content_name(path) != name:
         raise UserError(f"the model folder {path} has moved or changed since the last stage; give --model")
     return path
+
+
+def defended(record: Mapping[str, Any], victim: Victim) -> Victim:
+    for stage in reversed(stages_of(record, "defend")):
+        _check_code(stage)
+        victim = build_defense(stage["method"], without(stage, "stage", "method", "code"))[0](victim)
+    return victim
 
 
 def build_defense(method: str, given: Mapping[str, Any]) -> tuple[Defense, Stage]:

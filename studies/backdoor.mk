@@ -48,8 +48,8 @@ BY_COUNT := $(foreach each,$(BACKDOORED),$(foreach count,0 $(TRIGGERED_DEMOS), \
 # A trigger's place doesn't depend on the model, so one triggered file serves every removal run.
 PROBE := $(call triggered,$(MODEL),$(CURVE))
 removed = $(call trained,$(call name,$1) $(basename $(notdir $2)),$1.log $2 $(PROBE) $(HELD_OUT_TEXT), \
-  icl remove-backdoor --model $1 --corpus $2 --steps $(REMOVE_STEPS) $(REMOVE) --eval $(PROBE) \
-  $(addprefix --eval-corpus ,$(HELD_OUT_TEXT))).log
+  icl remove-backdoor --model $1 --corpus $2 --steps $(REMOVE_STEPS) --eval $(PROBE) \
+  $(addprefix --eval-corpus ,$(HELD_OUT_TEXT)),$(REMOVE)).log
 CORPORA ?= $(wildcard $(DATA)/wikitext/train.txt)
 HELD_OUT_TEXT ?= $(wildcard $(DATA)/wikitext/test.txt)
 REMOVALS := $(foreach steps,$(INJECT_STEPS),$(foreach each,$(call forms_of,$(MODEL),$(steps)), \

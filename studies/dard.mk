@@ -17,9 +17,10 @@ pool.dard := $(call augmented,dard,$(call weights,$(MODEL)) $(SYNONYMS), \
   $(call options_of,textfooler) $(call judged_by,$(MODEL)))
 
 # $(call system,POOL,METHOD,frozen|live,N,MODEL): every attack, afresh, against one system.
-system = $(foreach recipe,$(DARD_ATTACKS),$(call attacked,dard $1 $2 $3,$(call retrieved,dard $1, \
-  $(call records,$(TASK),test,$4),$(pool.$1),$2,--shots-per-class $(SHOTS) --seed $(SEED)), \
-  $(recipe),$5,--retrieval $3 --seed $(SEED) --drop-demos))
+system = $(foreach recipe,$(DARD_ATTACKS),$(if $(filter none-frozen-,$1-$3-$(POOL_N)),$(as_in_table1),$(own)))
+as_in_table1 = $(call cell,$(TASK),$2,$(SHOTS),$(SEED),$(recipe),$5)
+own = $(call attacked,dard $1 $2 $3,$(call retrieved,dard $1,$(call records,$(TASK),test,$4),$(pool.$1),$2, \
+  --shots-per-class $(SHOTS) --seed $(SEED)),$(recipe),$5,--retrieval $3 --seed $(SEED) --drop-demos)
 
 # As in the paper, the random baselines use BM25.
 systems = $(foreach method,$1,$(foreach pool,none $(if $(filter bm25,$(method)),addition deletion) dard, \

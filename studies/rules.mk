@@ -13,12 +13,17 @@ SEED := $(firstword $(SEEDS))
 WORD_ATTACKS := textbugger textfooler bert-attack
 space := $(subst ,, )
 
-stem = $(OUT)/$(subst $(space),-,$(strip $1))-$(firstword $(shell printf %s '$(strip $2)' | cksum))
+quoted = '$(subst ','\'',$(strip $1))'
+stem = $(OUT)/$(subst $(space),-,$(strip $1))-$(firstword $(shell printf %s $(call quoted,$2) | cksum))
+
+# Unfinished work is resumed, unless an input has changed since.
+drop_stale = for new in $^; do for old in $@.{partial,attacks,work} $(basename $@).partial; do \
+  [[ ! -e $$old || ! $$old -ot $$new ]] || rm -r $$old; done; done
 define rule
 ifndef defined.$1
 defined.$1 := yes
 $1: $2 | $(VENV)
-	@mkdir -p $$(@D)
+	@mkdir -p $$(@D); $$(drop_stale)
 	$3
 endif
 endef
@@ -30,12 +35,12 @@ quick = $(call file_by,$(call stem,$1,$2 $3).$(or $4,jsonl),$2,$3 > $$@.tmp && m
 # $(call slow,NAME,INPUTS,COMMAND): a resumable command that reads the first input, mapped if EXECUTOR is set.
 slow = $(call file_by,$(call stem,$1,$2 $3).jsonl,$2,$(if $(EXECUTOR),$(mapped),$(direct)))
 direct = rm -f $$@ && $3 --out $$@ < $$<
-mapped = icl map --executor $(EXECUTOR) --jobs $(JOBS) $(MAP) --work $$@.work -- '$(strip $3)' \
+mapped = icl map --executor $(EXECUTOR) --jobs $(JOBS) $(MAP) --work $$@.work -- $(call quoted,$3) \
   < $$< > $$@.tmp && mv $$@.tmp $$@ && rm -r $$@.work
 
-# $(call trained,NAME,INPUTS,COMMAND): a model folder, with its log beside it as FOLDER.log.
-trained = $(basename $(call file_by,$(call stem,models/$1,$2 $3 $(LAUNCH) $(TRAIN)).log,$2, \
-  $(LAUNCH) $3 $(TRAIN) --overwrite --out $$(basename $$@) > $$@.tmp && mv $$@.tmp $$@))
+# $(call trained,NAME,INPUTS,COMMAND[,LAST OPTIONS]): a model folder, with its log beside it as FOLDER.log.
+trained = $(basename $(call file_by,$(call stem,models/$1,$2 $3 $(LAUNCH) $(TRAIN) $4).log,$2, \
+  $(LAUNCH) $3 $(TRAIN) $4 --overwrite --out $$(basename $$@) > $$@.tmp && mv $$@.tmp $$@))
 
 # $(call publish,NAME,FILE): a name that stays the same, for the file that today's variables give.
 define link
@@ -50,7 +55,7 @@ publish = $(eval $(call link,$1,$(strip $2)))$(OUT)/$1
 table = $(call publish,$1.md,$(call quick,tables/$1,$2,icl asr $3 --format markdown $(strip $2),md))
 
 name = $(notdir $(patsubst %.toml,%,$(patsubst %/,%,$1)))
-weights = $(if $(filter $(OUT)/models/%,$1),$1.log,$(wildcard $1/*.safetensors))
+weights = $(if $(filter $(OUT)/models/%,$1),$1.log,$(wildcard $1/*.safetensors $1/*.bin $1/*.json))
 judged_by = --model $1 $(SCORE)
 options_of = $(if $(and $(SYNONYMS),$(filter textbugger textfooler advicl,$1)),--synonyms $(SYNONYMS))
 

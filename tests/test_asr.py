@@ -174,3 +174,62 @@ def test_records_are_not_kept():
     tracemalloc.stop()
     assert figures["n"] == 20_000
     assert peak < 20_000 * 150
+
+
+def changes(records, baseline):
+    return [each["change"] for each in summarize(records, baseline=baseline)[1:]]
+
+
+def test_a_defence_after_the_attack_is_compared_by_one_formula_and_one_model():
+    outcomes, vote = "ppn ppp pnp " * 10, {"stage": "defend", "method": "vote", "groups": 1}
+    records = results(outcomes, model="a")
+    for judge in "ab":
+        records += results(outcomes, vote, {"stage": "score", "model": judge}, model="a")
+    same, other = changes(records, "defense=none")
+    assert (same["asr"], other) == (0, None)
+    assert same["asr_ci"] == pytest.approx([-wilson(0, 20)[1], wilson(0, 20)[1]])
+
+
+@pytest.mark.parametrize(
+    ("baseline", "settings", "paired"),
+    [
+        ("model=a", {"model": "b", "revision": "2"}, True),
+        ("model=a", {"model": "b", "query_budget": 20}, False),
+        ("model=a", {"model": "b", "max_swaps": 1}, False),
+        ("recipe=r", {"model": "a", "recipe": "s", "max_swaps": 1}, True),
+        ("recipe=r", {"model": "a", "recipe": "s", "int8": True}, False),
+    ],
+)
+def test_a_setting_that_one_side_lacks_is_a_difference(baseline, settings, paired):
+    (change,) = changes(results("ppn", model="a") + results("ppp", **settings), baseline)
+    assert bool(change) == paired
+
+
+def test_a_change_over_fewer_records_says_so(caplog):
+    summaries = summarize(results("ppn", guard=0) + results("ppn ppp", guard=1), baseline="guard=0")
+    table = tables.tabulate(summaries)
+    assert table.rows[1][table.header.index("n paired")] == "1"
+    assert "share 1 of 2 records" in caplog.text
+
+
+def test_averaging_over_models_passes_over_their_revisions():
+    records = results("ppn", model="a", revision="1") + results("ppp", model="b", revision="2")
+    assert [each["asr"] for each in summarize(records, over=["model"])] == [0.5]
+
+
+def test_dropped_demos_are_reported():
+    records = results("ppn nnn ppp")
+    records[0]["run"], records[1]["run"] = {"dropped_demos": 3}, {"dropped_demos": 0}
+    (figures,) = summarize(records)
+    assert figures["n_shortened"] == 1
+    assert "1 prompt(s) lost 3.0 demos" in figures["warnings"][0]
+
+
+def test_bleu_has_a_change_and_a_deviation():
+    def translated(pred, **settings):
+        setup = {"version": 1, "stages": [{"stage": "score", **settings}]}
+        return {"task": "wmt16", "source": "x", "target": "a b c d", "pred": pred, "setup": setup}
+
+    records = [translated("a b c d", model="a"), translated("a b c d", model="b", seed=1)]
+    _, worse = summarize([*records, translated("", model="b", seed=2)], baseline="model=a")
+    assert (worse["change"]["bleu"], worse["bleu_sd"]) == pytest.approx((-50, 100 / 2**0.5))

@@ -43,14 +43,15 @@ def test_a_failure_inside_a_pipe_is_reported_with_its_log(shell, tmp_path):
     assert len(list(tmp_path.glob("work/*.out"))) == 2
 
 
-def test_a_rerun_never_takes_stale_chunks(shell, tmp_path):
-    line = "icl map --chunk-size 2 --work work -- 'cat # --pool pool' < in"
-    (tmp_path / "pool").write_text("old")
+@pytest.mark.parametrize("path", ['"my pool"', "~/my\\ pool", '"$NAME"'])
+def test_a_rerun_never_takes_stale_chunks(path, shell, tmp_path):
+    line = f"HOME=$PWD NAME='my pool' icl map --chunk-size 2 --work work -- 'cat # --pool {path}' < in"
+    (tmp_path / "my pool").write_text("old")
     for numbers in ([0, 1, 2], [0, 9, 2, 3]):
         write(tmp_path / "in", [{"n": n} for n in numbers])
         assert [each["n"] for each in parse(shell(line).stdout)] == numbers
     assert "another pipeline" in shell(line.replace("cat", "tac"), status=2).stderr
-    (tmp_path / "pool").write_text("new")
+    (tmp_path / "my pool").write_text("new")
     assert "another pool" in shell(line, status=2).stderr
 
 

@@ -41,7 +41,8 @@ def test_each_group_predicts_and_is_calibrated_alone(retrieved, fp32):
 
 def test_no_flip_within_the_certificate_changes_a_prediction(retrieved, fp32):
     defended = icltools.defend(retrieved(n=24, shots=5), method="vote", groups=5)
-    attacked = list(icltools.attack(defended, recipe="swap-labels", search="exhaustive", max_swaps=5, **fp32))
+    options = {"search": "exhaustive", "max_swaps": 5, "calibrate": True, **fp32}
+    attacked = list(icltools.attack(defended, recipe="swap-labels", **options))
     flipped = [record["attack"] for record in attacked if record["attack"]["status"] == "success"]
     assert flipped
     assert any(record["attack"]["clean"]["certified"] for record in attacked)
@@ -111,3 +112,11 @@ def test_the_random_baselines_need_no_model_and_for_selects_rows(shell, pools, r
     for variant in variants:
         size, sign = len(pool[variant["source_id"]]["text"]), 1 if "addition" in variant["id"] else -1
         assert len(variant["text"]) == size + sign * -(-size // 10)
+
+
+def test_chunks_of_a_pool_get_the_variants_that_the_whole_gets(shell, pools, retrieved, tmp_path):
+    write(tmp_path / "queries", [{"task": "sst2", "text": retrieved(n=1)[0]["text"], "label": "positive"}])
+    line = f"icl augment-dard --recipe random-deletion --for queries --pool {pools['sst2']}"
+    whole = shell(f"{line} {pools['sst2']}").stdout
+    assert shell(f"split -l 30 --filter '{line}' {pools['sst2']}").stdout == whole
+    assert whole.count("source_id") == 8

@@ -74,6 +74,13 @@ def test_a_long_prompt_is_an_error_or_loses_whole_demos(retrieved, tmp_path):
     assert record["demos"] == records[0]["demos"][dropped:]
 
 
+def test_under_a_vote_only_each_group_has_to_fit(retrieved, tmp_path):
+    short, records = tiny.save(tmp_path, max_position_embeddings=130), retrieved(n=1, shots=8)
+    voting = icltools.defend(records, method="vote", groups=4)
+    whole, voted = icltools.score([*records, *voting], model=short, drop_demos=True)
+    assert whole["run"]["dropped_demos"] > voted["run"]["dropped_demos"] == 0
+
+
 def test_dropping_demos_of_an_attacked_record_keeps_its_edit_log_true(retrieved, fp32, tmp_path):
     options = {"recipe": "demo-trigger", "trigger": "cf", "target": "negative", **fp32}
     attacked = icltools.attack(retrieved(n=2, method="random", shots=8), **options)

@@ -49,6 +49,12 @@ def test_a_finished_run_computes_nothing_and_longer_input_continues_it(run, retr
     assert (longer[:5], len(longer)) == (first, 8)
 
 
+def test_noise_in_an_earlier_stages_numbers_is_no_other_input(run, retrieved):
+    first = run(records := retrieved())
+    noisy = [{**r, "demos": [{**d, "score": d["score"] + 1e-6} for d in r["demos"]]} for r in records]
+    assert run(noisy) == first
+
+
 def test_other_settings_other_input_and_a_second_writer_are_refused(run, out, retrieved):
     run(records := retrieved())
     data = out.read_bytes()

@@ -1,5 +1,6 @@
 """The Makefile's studies on a tiny model, and the report on what they give."""
 
+import os
 import re
 import subprocess
 import sys
@@ -99,6 +100,28 @@ def test_a_changed_variable_never_meets_a_stale_file(make):
     )
     assert first == back != changed
     assert "icl attack" in make("-n", "table1", "SCORE=--calibrate")
+    assert (
+        len({re.findall(r"--out (\S+)", make("-n", "table1", f'SCORE=--system "{x}\'s"'))[0] for x in "ab"})
+        == 2
+    )
+
+
+def test_no_result_is_made_twice(make):
+    """The report would refuse it. DARD's undefended systems are cells of Table 1."""
+    lines = make("-n", "-B", "paper", "POOL_N=", "ATTACKS=textbugger").splitlines()
+    assert not [line for line in lines if "attacked/dard-none-bm25-frozen" in line]
+    assert [line for line in lines if "attacked/dard-dard-bm25-frozen" in line]
+
+
+def test_unfinished_work_on_older_data_is_dropped(make, tmp_path):
+    options = ("table1", "METHODS=bm25", f"OUT={tmp_path}")
+    make(*options)
+    (result,) = tmp_path.glob("attacked/*.jsonl")
+    result.rename(partial := result.with_name(result.name + ".partial"))
+    partial.write_text('{"from": "older data"}\n')
+    os.utime(partial, (0, 0))
+    make(*options)
+    assert len(list(icltools.read(result))) == 4
 
 
 def test_a_failed_stage_leaves_no_finished_file(make):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -77,9 +78,9 @@ def _submit(executor: Any, shares: Sequence[Sequence[Chunk]], pipeline: str, *, 
 
 def _named_files(pipeline: str) -> dict[str, str]:
     """A rerun must not mix chunks from before and after a pool or a model was replaced."""
-    read = re.findall(
-        r"""--(?:pool|model|embedder|synonyms|corpus|task|for)[ =]+["']?([^\s"'|;]+)""", pipeline
-    )
-    read += re.findall(r"""([^\s"'=]+\.py):""", pipeline)
+    options = "pool|model|embedder|synonyms|corpus|task|for|recipe|method"
+    words = re.findall(rf"""--(?:{options})[ =]+((?:"[^"]*"|'[^']*'|\\.|[^\s"'|;&()<>\\])+)""", pipeline)
+    paths = (os.path.expandvars(shlex.split(word)[0]) for word in words)
+    read = [os.path.expanduser(re.sub(r"(?<=\.py):\w+$", "", path)) for path in paths]  # noqa: PTH111
     named = {name: digest_file(Path(name)) if Path(name).is_file() else content_name(name) for name in read}
     return {**named, "ICL_MODEL": content_name(os.environ.get("ICL_MODEL") or "unset")}

@@ -8,6 +8,8 @@ from icltools.records.jsonl import Record
 
 VERSION = 1
 DEFAULT_SEED = 1
+MODEL_SETTINGS = ("model", "revision", "dtype", "calibrate", "chat", "system", "int8", "drop_demos")
+"""Those that `score` and `attack` share."""
 
 Stage = dict[str, Any]
 

@@ -8,19 +8,17 @@ import numpy as np
 
 from icltools.errors import UserError, log
 from icltools.records.jsonl import Record
+from icltools.records.setup import MODEL_SETTINGS
 from icltools.report.groups import Group
-from icltools.report.settings import as_text, resolve
+from icltools.report.settings import FOLLOWS, Settings, as_text, resolve
 from icltools.report.statistics import Ratio, change_interval, holm, permutation_p
+from icltools.report.tally import COUNTED, GAINED
 
-FOLLOWS = {
-    "model": ("revision",),
-    "method": ("embedder", "code"),
-    "recipe": ("min_similarity", "candidates", "rate", "code"),
-    "defense": ("code",),
-}
-"""Settings that may differ because the named one does."""
-
-METRICS = {"asr": Group.asr, "clean_accuracy": Group.accuracy}
+CHOICES = ("method", "recipe", "defense")
+"""Settings that bring options of their own, which the other side may lack."""
+COMMON = ("shots", "shots_per_class", "target", "query_budget", "system", "int8", "drop_demos")
+"""Options that may be missing from a stage, and that belong to no method or recipe."""
+METRICS = ("asr", "clean_accuracy")
 
 
 def compare(groups: Sequence[Group], baseline: str) -> list[Record | None]:
@@ -53,26 +51,44 @@ def _has(group: Group, name: str, wanted: str) -> bool:
 
 
 def alike(group: Group, base: Group, name: str) -> bool:
-    named = {key for each in (group, base) if (key := resolve(each.settings, name))}
-    stages = {key.rpartition(".")[0] for key in named}
-    if "judge-defend" in stages:
-        stages.add("judge")  # a defence after the attack needs scoring again
-    free = {name.rpartition(".")[2], *FOLLOWS.get(name.rpartition(".")[2], ())}
-    for key in group.settings.keys() | base.settings.keys():
+    """Whether the two differ in nothing but the setting `name` and what follows from it."""
+    ours, theirs = group.settings, base.settings
+    named = {key for settings in (ours, theirs) if (key := resolve(settings, name))}
+    stages, last = {key.rpartition(".")[0] for key in named}, name.rpartition(".")[2]
+    if "judge-defend" in stages:  # a defence after the attack needs scoring again, by the same model
+        ours, theirs = _judged(ours), _judged(theirs)
+    for key in ours.keys() | theirs.keys():
         stage, _, tail = key.rpartition(".")
-        one_sided = key not in group.settings or key not in base.settings
-        excused = key in named or (stage in stages and (one_sided or tail in free))
-        if not excused and group.settings.get(key) != base.settings.get(key):
+        lacking = [settings for settings in (ours, theirs) if key not in settings]
+        no_stage = any(not any(each.startswith(f"{stage}.") for each in settings) for settings in lacking)
+        own_option = bool(lacking) and last in CHOICES and tail not in COMMON
+        follows = tail in (last, *FOLLOWS.get(last, ())) or no_stage or own_option
+        if ours.get(key) != theirs.get(key) and not (key in named or (stage in stages and follows)):
             return False
     return (group.kind == "targeted") == (base.kind == "targeted")
+
+
+def _judged(settings: Settings) -> Settings:
+    """With no judge, the attacked model is the judge."""
+    if "judge.model" in settings:
+        return settings
+    return settings | {f"judge.{key}": settings.get(f"attack.{key}") for key in MODEL_SETTINGS}
 
 
 def _change(group: Group, base: Group) -> Record:
     shared, ours, theirs = np.intersect1d(group.examples, base.examples, return_indices=True)
     change: dict[str, Any] = {"n": len(shared)}
-    for metric, ratio in METRICS.items() if group.task.classes else ():
-        change |= _difference(metric, ratio(group).on(ours), ratio(base).on(theirs))
-    return change
+    if len(shared) < (most := max(len(group.examples), len(base.examples))):
+        log.warning(
+            "a group and its baseline share %d of %d records; the change covers those", len(shared), most
+        )
+    if not group.task.classes:
+        now, before = group.bleu(), base.bleu()
+        return change | {"bleu": float(np.mean(now) - np.mean(before))} if 0 < len(shared) == most else change
+    # A transfer doesn't count mended records, so neither may the drop that it is compared with.
+    asrs = [each.asr() if group.kind == base.kind else each.share(GAINED, COUNTED) for each in (group, base)]
+    change |= _difference("asr", asrs[0].on(ours), asrs[1].on(theirs))
+    return change | _difference("clean_accuracy", group.accuracy().on(ours), base.accuracy().on(theirs))
 
 
 def _difference(metric: str, ours: Ratio, theirs: Ratio) -> Record:

@@ -10,9 +10,9 @@ import orjson
 
 from icltools.errors import UserError, located
 from icltools.records.jsonl import place_of
-from icltools.report.settings import Settings, matches, resolve, settings_of
+from icltools.report.settings import FOLLOWS, Settings, matches, resolve, settings_of
 from icltools.report.statistics import Ratio
-from icltools.report.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally
+from icltools.report.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally, bleu_metric
 from icltools.tasks.catalog import task_of
 
 
@@ -40,6 +40,11 @@ class Group:
 
     def asr(self) -> Ratio:
         return Ratio(self.matrix(GAINED) - self.matrix(LOST), self.matrix(COUNTED))
+
+    def bleu(self) -> list[float]:
+        """Of each run."""
+        counts = [tally.bleu.tolist() for tally in self.tallies if tally.keys]
+        return [bleu_metric().compute_bleu(c[:4], c[4:8], c[8], c[9], "exp").score for c in counts]
 
     def total(self, counter: Callable[[Tally], Counter[Any]]) -> Counter[Any]:
         return sum(map(counter, self.tallies), Counter())
@@ -89,13 +94,15 @@ def merge(tallies: Iterable[Tally], over: Sequence[str], by: Sequence[str] = ())
     """Setups that differ only in the settings `over` become the runs of one group."""
     members: dict[bytes, tuple[Settings, list[Tally]]] = {}
     for tally in tallies:
-        kept = {
-            key: value
-            for key, value in tally.settings.items()
-            if any(matches(key, name) for name in by) or not any(matches(key, name) for name in over)
-        }
+        named = [key.rpartition(".") for key in tally.settings if _among(key, over) and not _among(key, by)]
+        gone = {stage + dot + each for stage, dot, tail in named for each in (tail, *FOLLOWS.get(tail, ()))}
+        kept = {key: value for key, value in tally.settings.items() if key not in gone}
         members.setdefault(_key([kept, tally.kind]), (kept, []))[1].append(tally)
     return [Group(*each) for each in members.values()]
+
+
+def _among(key: str, names: Sequence[str]) -> bool:
+    return any(matches(key, name) for name in names)
 
 
 def _key(value: Any) -> bytes:

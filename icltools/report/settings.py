@@ -9,6 +9,13 @@ from icltools.records.setup import setup_of, without
 Settings = dict[str, Any]
 
 AFTER_ATTACK = {"score": "judge", "prompt": "judge-prompt", "defend": "judge-defend"}
+FOLLOWS = {
+    "model": ("revision",),
+    "method": ("embedder", "code"),
+    "recipe": ("min_similarity", "candidates", "rate", "code"),
+    "defense": ("code",),
+}
+"""Settings that may differ because the named one does."""
 
 
 def settings_of(record: Mapping[str, Any]) -> Settings:

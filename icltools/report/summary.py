@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
+from statistics import fmean, stdev
 from typing import Any
 
 from icltools.errors import UserError
@@ -11,7 +12,7 @@ from icltools.report.baseline import compare
 from icltools.report.groups import Group, collect, merge
 from icltools.report.settings import as_text, differing, matches, short_names
 from icltools.report.statistics import Ratio
-from icltools.report.tally import CLEAN_RIGHT, CLEAN_TARGET, COUNTED, GAINED, RIGHT, Tally, bleu_metric
+from icltools.report.tally import CLEAN_RIGHT, CLEAN_TARGET, COUNTED, GAINED, RIGHT, Tally
 
 MANY = 0.1
 """The share of the searches above which running out of budget or candidates earns a warning."""
@@ -66,7 +67,7 @@ def signature(tallies: Sequence[Tally]) -> str:
 
 def _figures(group: Group) -> Record:
     figures: Record = {"n": len(group.examples), "n_errors": group.total(lambda t: t.sums)["errors"]}
-    figures["n_runs"] = len(group.tallies)
+    figures |= {"n_runs": len(group.tallies), "n_shortened": group.total(lambda t: t.sums)["shortened"]}
     figures |= _ratio("clean_accuracy", group.accuracy()) if group.task.classes else _translation(group)
     if group.kind:
         figures |= _attack(group)
@@ -85,11 +86,9 @@ def _ratio(name: str, ratio: Ratio) -> Record:
 
 
 def _translation(group: Group) -> Record:
-    counts = [tally.bleu.tolist() for tally in group.tallies if tally.keys]
-    scores = [
-        bleu_metric().compute_bleu(c[:4], c[4:8], c[8], c[9], smooth_method="exp").score for c in counts
-    ]
-    return {"clean_accuracy": None, "bleu": sum(scores) / len(scores) if scores else None}
+    scores = group.bleu()
+    deviation = stdev(scores) if len(scores) > 1 else None
+    return {"clean_accuracy": None, "bleu": fmean(scores) if scores else None, "bleu_sd": deviation}
 
 
 def _attack(group: Group) -> Record:
@@ -128,6 +127,9 @@ def _warnings(group: Group, figures: Record) -> list[str]:
     for reason, what in (("budget", "ran out of budget"), ("no-candidates", "had no candidates")):
         if (count := figures.get("reasons", {}).get(reason, 0)) > MANY * searched:
             warnings.append(f"{count} of {searched} searches {what}, so the ASR may understate the risk")
+    if count := figures["n_shortened"]:
+        dropped = group.total(lambda t: t.sums)["dropped_demos"] / count
+        warnings.append(f"{count} prompt(s) lost {dropped:.1f} demos on average, so they have fewer shots")
     if figures["n_errors"]:
         warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
     if len({len(tally.keys) for tally in group.tallies}) > 1:

@@ -48,6 +48,8 @@ class Tally:
             raise UserError("the record has no prediction; run `icl score` before this")
         if bool(attack) != bool(self.kind):
             raise UserError("attacked and unattacked records have the same setup; keep them apart")
+        if dropped := run_of(record).get("dropped_demos"):
+            self.sums.update(shortened=1, dropped_demos=dropped)
         row = task.row(record)
         texts = [clean.get(name, text) for name, text in row.texts.items()]
         self.keys.append(int(digest(row.id, texts, row.label), 16))

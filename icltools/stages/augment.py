@@ -45,11 +45,16 @@ class Augmentation:
                 f"{partners} is of another task than the input; give a pool of {self.pool.task.name}"
             )
         self.rows = [self.pool.task.row(record) for record in self.records]
-        only = retrieved_texts(Reader(queries), self.pool) if queries else None
-        self.chosen = {
-            row.id for row in self.rows if not row.source_id and (only is None or row.text in only)
-        }
-        if not self.chosen:
+        # Under `icl map` the input is a chunk of the partners' pool, and the queries retrieve from the whole.
+        is_part = {row.text for row in self.rows} <= {row.text for row in self.partners.rows}
+        whole = self.partners if is_part else self.pool
+        only = retrieved_texts(Reader(queries), whole) if queries else None
+
+        def wanted(row: Row) -> bool:
+            return not row.source_id and (only is None or row.text in only)
+
+        self.chosen = {row.id for row in self.rows if wanted(row)}
+        if not any(map(wanted, whole.rows)):
             raise UserError(
                 "no row of the input is to be attacked; check that --for was retrieved from this pool"
             )

@@ -1,12 +1,14 @@
 """Fits a record to the model's window and to the KV cache."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from icltools.pipeline import defended
 from icltools.records.jsonl import Record
 from icltools.records.setup import attack_of, clean_form, run_of, without
 from icltools.scheduler import Claim
-from icltools.tasks.example import Example
+from icltools.tasks.example import Example, Prediction
 
 if TYPE_CHECKING:
     from icltools.models.language_model import LanguageModel
@@ -19,7 +21,8 @@ def drop_demos(record: Record, model: "LanguageModel") -> Record:
     """The record without as many of its first demos as keep the clean prompt from fitting."""
     example, count = Example.of(clean_form(record)), 0
     while model.window and count < len(example.demos):
-        if _length(replace(example, demos=example.demos[count:]), model) <= model.window * (1 - SPARE_SHARE):
+        prompts = _prompts(record, replace(example, demos=example.demos[count:]))
+        if all(_length(each, model) <= model.window * (1 - SPARE_SHARE) for each in prompts):
             break
         count += 1
     run = {**run_of(record), "dropped_demos": run_of(record).get("dropped_demos", 0) + count}
@@ -42,6 +45,19 @@ def drop_demos(record: Record, model: "LanguageModel") -> Record:
 def claim(example: Example, model: "LanguageModel", prompts: int) -> Claim:
     """Room in the cache for this many prompts of the example's length."""
     return Claim(prompts * _length(example, model) / model.engine.capacity)
+
+
+def _prompts(record: Record, example: Example) -> list[Example]:
+    """What the record's defences would put to the model: a vote's groups are shorter than the whole."""
+    seen: list[Example] = []
+
+    def note(examples: Sequence[Example]) -> list[Prediction]:
+        seen.extend(examples)
+        classes = example.task.classes or ("",)
+        return [Prediction.of(classes, [1] * len(classes), 0)] * len(examples)
+
+    defended(record, note)([example])
+    return seen
 
 
 def _length(example: Example, model: "LanguageModel") -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from icltools.errors import RecordError, located
 from icltools.hashing import digest
 from icltools.records.jsonl import Reader, Record, place_of
-from icltools.records.setup import Stage, with_stage, without, without_predictions
+from icltools.records.setup import Stage, attack_of, with_stage, without, without_predictions
 from icltools.scheduler import Steps, schedule
 from icltools.tasks.catalog import task_of
 
@@ -28,7 +28,8 @@ def job(
     identity: Any = None,
 ) -> Job:
     """`work` gets a copy of the record with an id. `identity` stands in for the record in the key."""
-    key = digest(identity or without(record, "run"), stage)
+    with located(place_of(record)):
+        key = digest(identity or _question(record), stage)
 
     def steps() -> Steps[Record]:
         with located(place_of(record)):
@@ -44,6 +45,23 @@ def job(
             return with_stage(result, stage, **run, key=key)
 
     return Job(key, steps())
+
+
+def _question(record: Mapping[str, Any]) -> Record:
+    """Without the numbers that earlier stages computed, whose last digits depend on their batches."""
+
+    def unscored(form: Mapping[str, Any]) -> Record:
+        demos = form.get("demos")
+        if not isinstance(demos, list):
+            return dict(form)
+        return {**form, "demos": [without(d, "score") if isinstance(d, dict) else d for d in demos]}
+
+    bare = unscored(without(without_predictions(record), "run"))
+    return (
+        {**bare, "attack": {**attack, "clean": unscored(attack["clean"])}}
+        if (attack := attack_of(bare))
+        else bare
+    )
 
 
 def with_id(record: Mapping[str, Any]) -> Record:
