@@ -52,7 +52,7 @@ def test_a_rerun_never_takes_stale_chunks(path, shell, tmp_path):
         assert [each["n"] for each in parse(shell(line).stdout)] == numbers
     assert "another pipeline" in shell(line.replace("cat", "tac"), status=2).stderr
     (tmp_path / "my pool").write_text("new")
-    assert "another pool" in shell(line, status=2).stderr
+    assert "my pool; give another --work" in shell(line, status=2).stderr
 
 
 def test_workers_share_a_cold_cache(shell, pools, retrieved, embedder, tmp_path):
