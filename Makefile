@@ -19,13 +19,13 @@ install: $(VENV) ## create .venv, with icl in it
 
 $(VENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q -c constraints.txt -e '.[datasets,cluster,test,lint]'
+	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,cluster,test,lint]'
 	touch $@
 
 # TextAttack holds transformers below 5, so it has an environment of its own.
 $(PEERS): pyproject.toml constraints-textattack.txt
 	$(PYTHON) -m venv .venv-textattack
-	.venv-textattack/bin/pip install -q -c constraints-textattack.txt -e '.[textattack,bench,test]'
+	.venv-textattack/bin/pip install -q $(PIP) -c constraints-textattack.txt -e '.[textattack,bench,test]'
 	touch $@
 
 demo: $(VENV) ## attack the example reviews with SmolLM2-135M
@@ -41,7 +41,7 @@ test: $(VENV) ## ruff, mypy and pytest
 	ruff check
 	ruff format --check
 	mypy
-	pytest -q
+	pytest -q -n 2 --dist loadfile
 
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
 	.venv-textattack/bin/python -m pytest -q tests/peers tests/test_engine.py tests/test_tokens.py \

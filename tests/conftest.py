@@ -73,12 +73,23 @@ def retrieved(pools):
     return make
 
 
-@pytest.fixture
-def shell(tmp_path):
-    """Runs a bash line in the test's folder, and checks its exit status."""
+@pytest.fixture(scope="session")
+def warm(tmp_path_factory):
+    """A folder whose `icl` has imported torch already, which saves seconds on each of 200 calls."""
+    folder = tmp_path_factory.mktemp("warm")
+    command = [sys.executable, tiny.ROOT / "tests/forking_icl.py", folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        yield folder
+        server.terminate()
 
-    def run(line, status=0, stdin=""):
-        command = ["bash", "-o", "pipefail", "-c", line]
+
+@pytest.fixture
+def shell(tmp_path, warm):
+    """Runs a bash line in the test's folder, and checks its exit status. `cold` takes the installed `icl`."""
+
+    def run(line, status=0, stdin="", cold=False):
+        command = ["bash", "-o", "pipefail", "-c", line if cold else f"PATH={warm}:$PATH; {line}"]
         done = subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, text=True, timeout=900)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr

@@ -1,4 +1,4 @@
-"""Writes an `icl` that starts at once: it hands its arguments and streams to a fork of this process."""
+"""Writes an `icl` that starts at once: a fork of this process takes its arguments, variables and streams."""
 
 import json
 import os
@@ -12,7 +12,7 @@ CLIENT = """#!{python} -S
 import json, os, socket, sys
 link = socket.socket(socket.AF_UNIX)
 link.connect({address!r})
-socket.send_fds(link, [json.dumps([os.getcwd(), sys.argv]).encode()], [0, 1, 2])
+socket.send_fds(link, [json.dumps([os.getcwd(), sys.argv, dict(os.environ)]).encode()], [0, 1, 2])
 sys.exit(int(link.recv(8)))
 """
 
@@ -21,8 +21,9 @@ def serve(link):
     from icl_cli.main import main
 
     message, streams, *_ = socket.recv_fds(link, 2**16, 3)
-    folder, sys.argv = json.loads(message)
+    folder, sys.argv, variables = json.loads(message)
     os.chdir(folder)
+    os.environ.update(variables)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -19,7 +19,8 @@ def test_commands_that_need_no_model_never_import_torch(shell, pools, tmp_path):
         f"export PYTHONPATH=.; set -e; icl --help; icl list; icl asr scored; icl show scored; "
         f"icl split --test 4 --out parts {pools['sst2']}; icl build-pool --task sst2 parts/test.jsonl "
         "| icl retrieve --pool parts/pool.jsonl | icl prompt --template held-out "
-        "| icl defend --method vote --groups 2 > out"
+        "| icl defend --method vote --groups 2 > out",
+        cold=True,
     )
     assert len(parse((tmp_path / "out").read_text())) == 4 * 12
 
@@ -49,7 +50,7 @@ def test_commands_that_need_no_model_never_import_torch(shell, pools, tmp_path):
     ],
 )
 def test_a_mistake_gives_one_message_and_status_2(line, stdin, message, shell):
-    done = shell(line, status=2, stdin=stdin)
+    done = shell(line, status=2, stdin=stdin, cold=True)
     assert message in done.stderr
     assert done.stderr.count("\n") == 1
 
@@ -57,7 +58,7 @@ def test_a_mistake_gives_one_message_and_status_2(line, stdin, message, shell):
 def test_a_closed_stdout_is_quiet(shell, retrieved, tmp_path):
     write(tmp_path / "in", retrieved() * 100)
     for command in ("prompt", "show"):
-        assert shell(f"icl {command} in | head -1").stderr == ""
+        assert shell(f"icl {command} in | head -1", cold=True).stderr == ""
 
 
 def test_slow_stdin_holds_no_record_back(retrieved, model):

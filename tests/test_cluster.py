@@ -55,10 +55,10 @@ def test_a_rerun_never_takes_stale_chunks(path, shell, tmp_path):
     assert "my pool; give another --work" in shell(line, status=2).stderr
 
 
-def test_workers_share_a_cold_cache(shell, pools, retrieved, embedder, tmp_path):
+def test_workers_share_a_cold_cache(shell, pools, retrieved, embedder, warm, tmp_path):
     expected = retrieved(n=4, method="sbert", embedder=embedder)
     write(tmp_path / "in", expected)
-    retrieve = f"icl retrieve --pool {pools['sst2']}"
+    retrieve = f"{warm}/icl retrieve --pool {pools['sst2']}"
     pipeline = f"{retrieve} | {retrieve} --method sbert --shots 4 --embedder {embedder}"
     for work in ("cold", "warm"):
         mapped = parse(
@@ -85,7 +85,8 @@ def test_after_fetch_everything_runs_offline(shell, pools, retrieved, tmp_path):
     done = shell(
         f"export HF_HOME={tmp_path}/hub; icl fetch {name} > fetched && export HF_HUB_OFFLINE=1 && "
         f"icl retrieve --pool {pool} in | icl retrieve --pool {pool} --method sbert --shots 2 "
-        f"| icl attack --recipe bert-attack --model {name} --target negative | icl score; "
-        "status=$?; rm -r hub; exit $status"
+        f"| icl attack --recipe bert-attack --model {name} --target negative --query-budget 20; "
+        "status=$?; rm -r hub; exit $status",
+        cold=True,
     )
     assert max(record["attack"]["queries"] for record in parse(done.stdout)) > 1

@@ -81,7 +81,7 @@ def test_a_full_disk_and_a_kill_lose_and_double_nothing(shell, retrieved, fp32, 
     records = [{**record, "id": f"{record['id']}-{copy}"} for copy in range(8) for record in retrieved(n=40)]
     write(tmp_path / "in", records)
     line = f"icl attack --recipe swap-labels --dtype fp32 --model {fp32['model']} --out out in"
-    assert "too large" in shell(f"ulimit -f 20; {line}", status=2).stderr
+    assert "too large" in shell(f"ulimit -f 20; {line}", status=2, cold=True).stderr
     partial = tmp_path / "out.partial"
     with subprocess.Popen(line.split(), cwd=tmp_path) as process:
         wait_for(lambda: partial.stat().st_size > 40_000)

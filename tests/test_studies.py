@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 
 import pytest
 
@@ -13,12 +12,9 @@ from icltools.tasks.catalog import BUILT_IN, load_task
 from tests import tiny
 from tests.helpers import write
 
-# Starts `icl` by forking a process that has imported torch already, which saves seconds on each of 100 calls.
-SERVER = tiny.ROOT / "tests/forking_icl.py"
-
 
 @pytest.fixture(scope="module")
-def make(tmp_path_factory, model):
+def make(tmp_path_factory, model, warm):
     folder = tmp_path_factory.mktemp("studies")
     other = tiny.save(folder / "other", seed=1)
     (folder / "text").write_text((tiny.EXAMPLES / "sst2/train.jsonl").read_text()[:2000])
@@ -50,25 +46,22 @@ def make(tmp_path_factory, model):
         "VOTE_SHOTS": 3,
         "POISON_ROWS": 1,
     }
-    with subprocess.Popen([sys.executable, SERVER, folder], stdout=subprocess.PIPE) as server:
-        server.stdout.readline()
+    command = [
+        "make",
+        "-j2",
+        "-o",
+        ".venv/installed",
+        f"BIN={warm}",
+        *(f"{k}={v}" for k, v in variables.items()),
+    ]
 
-        def run(*arguments, status=0):
-            command = [
-                "make",
-                "-j2",
-                "-o",
-                ".venv/installed",
-                f"BIN={folder}",
-                *(f"{k}={v}" for k, v in variables.items()),
-            ]
-            done = subprocess.run([*command, *arguments], cwd=tiny.ROOT, capture_output=True, text=True)
-            assert done.returncode == status, done.stderr
-            return done.stdout
+    def run(*arguments, status=0):
+        done = subprocess.run([*command, *arguments], cwd=tiny.ROOT, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stdout
 
-        run.results = folder / "results"
-        yield run
-        server.terminate()
+    run.results = folder / "results"
+    return run
 
 
 def test_one_make_builds_both_papers_and_a_second_does_nothing(make):

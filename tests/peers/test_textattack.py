@@ -41,6 +41,6 @@ def test_a_missing_resource_says_what_to_install(retrieved, model, shell, tmp_pa
     line = (
         f"HOME={tmp_path} NLTK_DATA={tmp_path} icl attack --recipe textattack:deepwordbug --model {model} in"
     )
-    assert "python -m nltk.downloader stopwords" in shell(line, status=2).stderr
+    assert "python -m nltk.downloader stopwords" in shell(line, status=2, cold=True).stderr
     with pytest.raises(UserError, match="unknown TextAttack recipe"):
         icltools.attack([], recipe="textattack:nothing")
