@@ -8,6 +8,7 @@ senses    lemma -> its main senses
 links     sense -> the senses one step away (similar, more general, verb group)
 
 A word's main senses are its first, and any other that has a quarter of its uses in WordNet's tagged corpus.
+Only those give synonyms: an attack seeks out the others, as in "glaring" for "dazzling".
 WordNet alone pairs "wonderful" with "howling", so all-MiniLM-L6-v2 must also find two synonyms alike.
 """
 
@@ -26,7 +27,6 @@ PARTS = {"noun": "NOUN", "verb": "VERB", "adj": "ADJ", "adv": "ADV"}
 LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
 KEY_DIGITS = {"1": "noun", "2": "verb", "3": "adj", "5": "adj", "4": "adv"}
 MAIN_SHARE = 0.25
-FIRST_SENSES = 3
 MIN_COSINE = 0.5
 OUT = Path(__file__).parent.parent / "icltools/attacks/data/wordnet.json.gz"
 
@@ -80,14 +80,9 @@ class WordNet:
 
     def candidates(self, part: str, lemma: str) -> list[str]:
         main = self.main_senses(part, lemma)
-        own = list(dict.fromkeys(main + self.senses[part, lemma][:FIRST_SENSES]))
         # An adjective's near-synonyms are mostly filed as "similar to" it.
-        near = [other for synset in own for other in self.linked(synset, "&", "$")]
-        cluster = [
-            other for synset in main for head in self.linked(synset, "&") for other in self.linked(head, "&")
-        ]
-        found = [word for synset in own + near for word in self.words[synset]]
-        found += [word for synset in cluster for word in self.common(synset)]
+        near = [other for synset in main for other in self.linked(synset, "&", "$")]
+        found = [word for synset in main + near for word in self.words[synset]]
         return [word for word in dict.fromkeys(found) if word != lemma]
 
     def sides(self) -> dict[str, list[int]]:
