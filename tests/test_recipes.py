@@ -67,6 +67,13 @@ def test_default_synonyms_keep_inflection_and_case():
     assert "bought" in replacements(word("purchased", "they purchased it"))
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("dazzling", "glaring"), ("sugar", "carbohydrate"), ("profound", "severe")]
+)
+def test_default_synonyms_leave_out_rare_senses_and_distant_adjectives(old, new):
+    assert new not in textfooler.replacements(Options("test", {}))(word(old))
+
+
 def test_a_synonym_table_loses_antonyms_and_other_parts_of_speech(tmp_path):
     (path := tmp_path / "table.json").write_text('{"good": ["bad", "awful", "decent", "nicely", "not"]}')
     assert textfooler.replacements(Options("test", {"synonyms": path}))(word("good")) == ["decent"]
