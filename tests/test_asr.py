@@ -45,6 +45,16 @@ def test_an_attack_that_mends_records_has_a_negative_asr():
     assert -0.6 < figures["asr_ci"][0] < -0.25 < figures["asr_ci"][1] < 0
 
 
+def test_a_table_shows_settings_that_vary_together_but_not_what_comes_with_a_model_or_recipe():
+    records = results("ppn", model="a", revision="1", retrieval="live", query_budget=5)
+    records += results("ppp", model="b", revision="2", retrieval="frozen")
+    assert set(tables.group_columns(summarize(records))) == {"model", "retrieval", "query_budget"}
+    records = results("ppn", recipe="swap-labels", max_swaps=2) + results(
+        "ppp", recipe="irrelevant", rate=0.5
+    )
+    assert set(tables.group_columns(summarize(records))) == {"recipe"}
+
+
 def test_an_empty_denominator_is_null():
     (figures,) = summarize(results("pnn npp"))
     assert (figures["asr"], figures["asr_ci"], figures["n_asr"]) == (None, None, 0)
