@@ -10,12 +10,10 @@ from icltools.errors import UserError, log
 from icltools.records.jsonl import Record
 from icltools.records.setup import MODEL_SETTINGS
 from icltools.report.groups import Group
-from icltools.report.settings import FOLLOWS, Settings, as_text, resolve
+from icltools.report.settings import CHOICES, FOLLOWS, Settings, as_text, resolve, unstaged
 from icltools.report.statistics import Ratio, change_interval, holm, permutation_p
 from icltools.report.tally import COUNTED, GAINED
 
-CHOICES = ("method", "recipe", "defense")
-"""Settings that bring options of their own, which the other side may lack."""
 COMMON = ("shots", "shots_per_class", "target", "query_budget", "system", "int8", "drop_demos")
 """Options that may be missing from a stage, and that belong to no method or recipe."""
 METRICS = ("asr", "clean_accuracy")
@@ -54,7 +52,7 @@ def alike(group: Group, base: Group, name: str) -> bool:
     """Whether the two differ in nothing but the setting `name` and what follows from it."""
     ours, theirs = group.settings, base.settings
     named = {key for settings in (ours, theirs) if (key := resolve(settings, name))}
-    stages, last = {key.rpartition(".")[0] for key in named}, name.rpartition(".")[2]
+    stages, last = {key.rpartition(".")[0] for key in named}, unstaged(name)
     if "judge-defend" in stages:  # a defence after the attack needs scoring again, by the same model
         ours, theirs = _judged(ours), _judged(theirs)
     for key in ours.keys() | theirs.keys():

@@ -16,6 +16,8 @@ FOLLOWS = {
     "defense": ("code",),
 }
 """Settings that may differ because the named one does."""
+CHOICES = ("method", "recipe", "defense")
+"""Settings that bring options of their own."""
 
 
 def settings_of(record: Mapping[str, Any]) -> Settings:
@@ -42,6 +44,10 @@ def settings_of(record: Mapping[str, Any]) -> Settings:
     }
 
 
+def unstaged(key: str) -> str:
+    return key.rpartition(".")[2]
+
+
 def matches(key: str, name: str) -> bool:
     return key == name or key.endswith("." + name)
 
@@ -64,7 +70,7 @@ def differing(all_settings: Iterable[Mapping[str, Any]]) -> list[str]:
 
 def short_names(keys: Iterable[str]) -> dict[str, str]:
     """Each key without its stage, unless two would then read alike."""
-    tails = {key: key if key.startswith(("meta.", "judge")) else key.rpartition(".")[2] for key in keys}
+    tails = {key: key if key.startswith(("meta.", "judge")) else unstaged(key) for key in keys}
     return {key: tail if list(tails.values()).count(tail) == 1 else key for key, tail in tails.items()}
 
 

@@ -58,9 +58,8 @@ def change_interval(ours: Ratio, theirs: Ratio) -> Interval | None:
     """A paired bootstrap of the difference. Both cover the same examples, in the same order."""
     first, second = _resample([ours, theirs])
     interval = _percentiles(first - second)
-    if interval and math.isclose(
-        *interval, abs_tol=1e-12
-    ):  # no spread, but rare examples may have been missed
+    if interval and math.isclose(*interval, abs_tol=1e-12):
+        # No spread, but rare examples may have been missed.
         unseen = wilson(0, min(ours.count(), theirs.count()))[1]
         return [max(interval[0] - unseen, -1.0), min(interval[1] + unseen, 1.0)]
     return interval

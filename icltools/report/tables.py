@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from icltools.records.jsonl import Record
-from icltools.report.settings import FOLLOWS, as_text
+from icltools.report.settings import CHOICES, FOLLOWS, as_text, unstaged
 
 MEANINGS = {
     "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records right when clean",
@@ -19,8 +19,7 @@ MEANINGS = {
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
-KINDS = ("task", "method", "defense", "recipe")
-"""The settings that have options of their own."""
+KINDS = ("task", *CHOICES)
 MAIN = (*KINDS, "variants", "model")
 DERIVED = {"pool", "data", "definition", *(name for names in FOLLOWS.values() for name in names)}
 
@@ -88,21 +87,17 @@ def readable(summary: Record, value: Any) -> str:
 def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
     """The settings that differ. Only one that comes with another, as a recipe's options do, is left out."""
     shown: dict[str, list[str]] = {}
-    for key in sorted(summaries[0]["group"], key=lambda key: _name(key) not in MAIN):
+    for key in sorted(summaries[0]["group"], key=lambda key: unstaged(key) not in MAIN):
         values = [readable(summary, summary["group"][key]) for summary in summaries]
-        if _name(key) in DERIVED:
+        if unstaged(key) in DERIVED:
             causes = list(shown.values())
-        elif any(summary["group"][key] is None for summary in summaries) and _name(key) not in MAIN:
-            causes = [column for other, column in shown.items() if _name(other) in KINDS]
+        elif any(summary["group"][key] is None for summary in summaries) and unstaged(key) not in MAIN:
+            causes = [column for other, column in shown.items() if unstaged(other) in KINDS]
         else:
             causes = []
         if not causes or len(set(zip(*causes, values, strict=True))) > len(set(zip(*causes, strict=True))):
             shown[key] = values
     return shown
-
-
-def _name(key: str) -> str:
-    return key.rpartition(".")[2]
 
 
 def tabulate(summaries: Sequence[Record]) -> Table:
