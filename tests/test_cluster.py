@@ -85,7 +85,7 @@ def test_after_fetch_everything_runs_offline(shell, pools, retrieved, tmp_path):
     done = shell(
         f"export HF_HOME={tmp_path}/hub; icl fetch {name} > fetched && export HF_HUB_OFFLINE=1 && "
         f"icl retrieve --pool {pool} in | icl retrieve --pool {pool} --method sbert --shots 2 "
-        f"| icl attack --recipe bert-attack --model {name} --target negative --query-budget 20; "
+        f"| icl attack --recipe bert-attack --model {name} --target negative --query-budget 20 | icl score; "
         "status=$?; rm -r hub; exit $status",
         cold=True,
     )
