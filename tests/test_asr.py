@@ -53,6 +53,16 @@ def test_a_table_shows_settings_that_vary_together_but_not_what_comes_with_a_mod
         "ppp", recipe="irrelevant", rate=0.5
     )
     assert set(tables.group_columns(summarize(records))) == {"recipe"}
+    records = results("ppn", recipe="a", query_budget=5) + results("ppp", recipe="b")
+    assert set(tables.group_columns(summarize(records))) == {"recipe", "query_budget"}
+
+
+@pytest.mark.parametrize(("dtype", "more"), [("fp32", set()), ("bf16", {"judge.dtype"})])
+def test_a_table_shows_a_judges_option_only_where_it_is_not_the_attacks(dtype, more):
+    source = {"model": "a", "revision": "1", "dtype": "fp32"}
+    judge = {"stage": "score", "model": "b", "revision": "2", "dtype": dtype}
+    records = results("ppn", **source) + results("ppp", judge, **source)
+    assert set(tables.group_columns(summarize(records))) == {"judge.model"} | more
 
 
 def test_an_empty_denominator_is_null():

@@ -8,14 +8,11 @@ import numpy as np
 
 from icltools.errors import UserError, log
 from icltools.records.jsonl import Record
-from icltools.records.setup import MODEL_SETTINGS
 from icltools.report.groups import Group
-from icltools.report.settings import CHOICES, FOLLOWS, Settings, as_text, resolve, unstaged
+from icltools.report.settings import as_text, comes_with, judged, resolve
 from icltools.report.statistics import Ratio, change_interval, holm, permutation_p
 from icltools.report.tally import COUNTED, GAINED
 
-COMMON = ("shots", "shots_per_class", "target", "query_budget", "system", "int8", "drop_demos")
-"""Options that may be missing from a stage, and that belong to no method or recipe."""
 METRICS = ("asr", "clean_accuracy")
 
 
@@ -52,25 +49,18 @@ def alike(group: Group, base: Group, name: str) -> bool:
     """Whether the two differ in nothing but the setting `name` and what follows from it."""
     ours, theirs = group.settings, base.settings
     named = {key for settings in (ours, theirs) if (key := resolve(settings, name))}
-    stages, last = {key.rpartition(".")[0] for key in named}, unstaged(name)
+    stages = {key.rpartition(".")[0] for key in named}
     if "judge-defend" in stages:  # a defence after the attack needs scoring again, by the same model
-        ours, theirs = _judged(ours), _judged(theirs)
+        ours, theirs = judged(ours), judged(theirs)
     for key in ours.keys() | theirs.keys():
-        stage, _, tail = key.rpartition(".")
-        lacking = [settings for settings in (ours, theirs) if key not in settings]
-        no_stage = any(not any(each.startswith(f"{stage}.") for each in settings) for settings in lacking)
-        own_option = bool(lacking) and last in CHOICES and tail not in COMMON
-        follows = tail in (last, *FOLLOWS.get(last, ())) or no_stage or own_option
-        if ours.get(key) != theirs.get(key) and not (key in named or (stage in stages and follows)):
+        stage = key.rpartition(".")[0]
+        in_both = all(any(each.startswith(f"{stage}.") for each in settings) for settings in (ours, theirs))
+        follows = any(comes_with(key, cause, (ours, theirs)) for cause in named)
+        if ours.get(key) != theirs.get(key) and not (
+            key in named or follows or (stage in stages and not in_both)
+        ):
             return False
     return (group.kind == "targeted") == (base.kind == "targeted")
-
-
-def _judged(settings: Settings) -> Settings:
-    """With no judge, the attacked model is the judge."""
-    if "judge.model" in settings:
-        return settings
-    return settings | {f"judge.{key}": settings.get(f"attack.{key}") for key in MODEL_SETTINGS}
 
 
 def _change(group: Group, base: Group) -> Record:

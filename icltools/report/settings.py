@@ -1,23 +1,29 @@
 """A record's setup as flat settings, `stage.key`, by which records are grouped."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from icltools.hashing import digest
-from icltools.records.setup import setup_of, without
+from icltools.records.setup import MODEL_SETTINGS, setup_of, without
 
 Settings = dict[str, Any]
 
 AFTER_ATTACK = {"score": "judge", "prompt": "judge-prompt", "defend": "judge-defend"}
 FOLLOWS = {
+    "task": ("definition", "data", "pool"),
     "model": ("revision",),
     "method": ("embedder", "code"),
     "recipe": ("min_similarity", "candidates", "rate", "code"),
     "defense": ("code",),
 }
 """Settings that may differ because the named one does."""
-CHOICES = ("method", "recipe", "defense")
+CHOICES = ("task", "method", "recipe", "defense")
 """Settings that bring options of their own."""
+COMMON = (
+    *("sample", "sample_seed", "shots", "shots_per_class", "target", "query_budget"),
+    *MODEL_SETTINGS,
+)
+"""Options that may be missing from a stage, and that belong to none of the choices."""
 
 
 def settings_of(record: Mapping[str, Any]) -> Settings:
@@ -66,6 +72,21 @@ def differing(all_settings: Iterable[Mapping[str, Any]]) -> list[str]:
     every = list(all_settings)
     keys = dict.fromkeys(key for settings in every for key in settings)
     return [key for key in keys if any(settings.get(key) != every[0].get(key) for settings in every)]
+
+
+def comes_with(key: str, cause: str, all_settings: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether these setups may differ in `key` just because they differ in `cause`."""
+    (stage, _, tail), (cause_stage, _, name) = key.rpartition("."), cause.rpartition(".")
+    lacking = any(key not in settings for settings in all_settings)
+    own_option = lacking and name in CHOICES and tail not in COMMON
+    return (cause == "task" or stage == cause_stage) and (tail in FOLLOWS.get(name, ()) or own_option)
+
+
+def judged(settings: Settings) -> Settings:
+    """With no judge, the attacked model is the judge."""
+    if "judge.model" in settings:
+        return settings
+    return settings | {f"judge.{key}": settings.get(f"attack.{key}") for key in MODEL_SETTINGS}
 
 
 def short_names(keys: Iterable[str]) -> dict[str, str]:

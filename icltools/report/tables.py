@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from icltools.records.jsonl import Record
-from icltools.report.settings import CHOICES, FOLLOWS, as_text, unstaged
+from icltools.report.settings import CHOICES, Settings, as_text, comes_with, judged, matches, unstaged
 
 MEANINGS = {
     "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records right when clean",
@@ -19,9 +19,7 @@ MEANINGS = {
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
-KINDS = ("task", *CHOICES)
-MAIN = (*KINDS, "variants", "model")
-DERIVED = {"pool", "data", "definition", *(name for names in FOLLOWS.values() for name in names)}
+MAIN = (*CHOICES, "variants", "model")
 
 
 @dataclass(frozen=True)
@@ -86,18 +84,34 @@ def readable(summary: Record, value: Any) -> str:
 
 def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
     """The settings that differ. Only one that comes with another, as a recipe's options do, is left out."""
+    every = [summary["settings"] for summary in summaries]
     shown: dict[str, list[str]] = {}
-    for key in sorted(summaries[0]["group"], key=lambda key: unstaged(key) not in MAIN):
-        values = [readable(summary, summary["group"][key]) for summary in summaries]
-        if unstaged(key) in DERIVED:
-            causes = list(shown.values())
-        elif any(summary["group"][key] is None for summary in summaries) and unstaged(key) not in MAIN:
-            causes = [column for other, column in shown.items() if unstaged(other) in KINDS]
-        else:
-            causes = []
-        if not causes or len(set(zip(*causes, values, strict=True))) > len(set(zip(*causes, strict=True))):
-            shown[key] = values
+    keys = {name: _key_of(name, summaries) for name in summaries[0]["group"]}
+    for name in sorted(keys, key=lambda name: unstaged(name) not in MAIN):
+        values = [readable(summary, summary["group"][name]) for summary in summaries]
+        causes = [column for other, column in shown.items() if comes_with(keys[name], keys[other], every)]
+        implied = causes and len(set(zip(*causes, values, strict=True))) == len(
+            set(zip(*causes, strict=True))
+        )
+        if not implied and not _as_attacked(keys[name], every):
+            shown[name] = values
     return shown
+
+
+def _key_of(name: str, summaries: Sequence[Record]) -> str:
+    """The setting behind a column's short name."""
+    keys = dict.fromkeys(key for summary in summaries for key in summary["settings"] if matches(key, name))
+    return next(
+        (key for key in keys if all(each["settings"].get(key) == each["group"][name] for each in summaries)),
+        name,
+    )
+
+
+def _as_attacked(key: str, every: Sequence[Settings]) -> bool:
+    """Whether this is an option that every judge took over from the attack."""
+    stage, _, tail = key.rpartition(".")
+    same = all(judged(settings).get(key) == settings.get(f"attack.{tail}") for settings in every)
+    return stage == "judge" and tail != "model" and same
 
 
 def tabulate(summaries: Sequence[Record]) -> Table:

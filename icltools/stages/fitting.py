@@ -1,6 +1,6 @@
 """Fits a record to the model's window and to the KV cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from icltools.pipeline import defended
 from icltools.records.jsonl import Record
 from icltools.records.setup import attack_of, clean_form, run_of, without
 from icltools.scheduler import Claim
+from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Example, Prediction
 
 if TYPE_CHECKING:
@@ -19,9 +20,9 @@ SPARE_SHARE = 1 / 16
 
 def drop_demos(record: Record, model: "LanguageModel") -> Record:
     """The record without as many of its first demos as keep the clean prompt from fitting."""
-    example, count = Example.of(clean_form(record)), 0
+    example, prompts_for, count = Example.of(clean_form(record)), _prompts(record), 0
     while model.window and count < len(example.demos):
-        prompts = _prompts(record, replace(example, demos=example.demos[count:]))
+        prompts = prompts_for(replace(example, demos=example.demos[count:]))
         if all(_length(each, model) <= model.window * (1 - SPARE_SHARE) for each in prompts):
             break
         count += 1
@@ -47,17 +48,21 @@ def claim(example: Example, model: "LanguageModel", prompts: int) -> Claim:
     return Claim(prompts * _length(example, model) / model.engine.capacity)
 
 
-def _prompts(record: Record, example: Example) -> list[Example]:
+def _prompts(record: Record) -> Callable[[Example], list[Example]]:
     """What the record's defences would put to the model: a vote's groups are shorter than the whole."""
     seen: list[Example] = []
 
     def note(examples: Sequence[Example]) -> list[Prediction]:
         seen.extend(examples)
-        classes = example.task.classes or ("",)
         return [Prediction.of(classes, [1] * len(classes), 0)] * len(examples)
 
-    defended(record, note)([example])
-    return seen
+    def prompts(example: Example) -> list[Example]:
+        seen.clear()
+        victim([example])
+        return list(seen)
+
+    classes, victim = task_of(record).classes or ("",), defended(record, note)
+    return prompts
 
 
 def _length(example: Example, model: "LanguageModel") -> int:
