@@ -187,8 +187,9 @@ def test_a_split_is_stratified_and_loses_nothing():
 OWN = 'fields = ["body"]\nclasses = ["a", "b"]\n[templates.default]\nformat = "{{{body}}} is {label}"\n'
 
 
-def test_a_users_task_travels_in_its_records(build, tmp_path):
-    (task := tmp_path / "mine.toml").write_text(OWN)
+@pytest.mark.parametrize("name", ["mine.toml", "MINE.TOML"])
+def test_a_users_task_travels_in_its_records(name, build, tmp_path):
+    (task := tmp_path / name).write_text(OWN)
     records = build("a.csv", "body,label\n{label},b\n", task)
     task.unlink()
     demos = [{"body": "x", "label": "a"}]

@@ -85,6 +85,18 @@ def test_vectors_give_neighbours_above_the_cosine_nearest_first(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", '{"Film ": [" Movie", "FILM", ""], "film": ["picture", "movie"]}'),
+        ("a.txt", "Film 1 0\nMOVIE 1 0.1\nmovie 1 0.2\npicture 1 0.3\n"),
+    ],
+)
+def test_letter_case_and_spaces_in_a_synonym_file_change_nothing(name, content, tmp_path):
+    (path := tmp_path / name).write_text(content)
+    assert textfooler.replacements(Options("test", {"synonyms": path}))(word("film")) == ["movie", "picture"]
+
+
+@pytest.mark.parametrize(
     ("name", "content"), [("a.json", "{}"), ("a.json", "[1"), ("a.txt", ""), ("a.txt", "a b")]
 )
 def test_an_unusable_synonym_file_is_an_error_and_not_robustness(name, content, tmp_path):

@@ -1,5 +1,6 @@
 """Synonyms: from the built-in WordNet table, a `{word: [neighbours]}` table, or word vectors as text."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -46,7 +47,14 @@ def _table(path: Path, text: str) -> Neighbours:
     lists = list(table.values()) if isinstance(table, dict) else []
     if not any(lists) or not all(isinstance(x, list) and all(isinstance(w, str) for w in x) for x in lists):
         raise UserError(f'{path}: no synonyms here; expected {{"word": ["neighbour", ...]}}')
-    return lambda word: table.get(word, [])
+    merged = defaultdict(list)
+    for word, others in table.items():
+        merged[_plain(word)] += filter(None, map(_plain, others))
+    return lambda word: list(dict.fromkeys(merged.get(word, [])))
+
+
+def _plain(word: str) -> str:
+    return word.strip().lower()
 
 
 def _vectors(path: Path, text: str) -> Neighbours:
@@ -57,7 +65,9 @@ def _vectors(path: Path, text: str) -> Neighbours:
     except ValueError:
         raise UserError(f"{path}: expected a word and its vector on each line, or a .json table") from None
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-    rows = {word: i for i, word in enumerate(words)}
+    plain = list(map(_plain, words))
+    # Where a file has a word in several letter cases, its lower-case vector stands for it.
+    rows = {word: i for spellings in (plain, words) for i, word in enumerate(spellings)}
 
     @lru_cache(maxsize=2**16)
     def neighbours(word: str) -> list[str]:
@@ -65,6 +75,6 @@ def _vectors(path: Path, text: str) -> Neighbours:
             return []
         cosines = vectors @ vectors[rows[word]]
         near = np.flatnonzero(cosines >= MIN_COSINE)
-        return [words[i] for i in near[np.argsort(-cosines[near], kind="stable")]]
+        return list(dict.fromkeys(plain[i] for i in near[np.argsort(-cosines[near], kind="stable")]))
 
     return neighbours

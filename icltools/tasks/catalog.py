@@ -38,7 +38,7 @@ TEMPLATE_KEYS = {"format": str, "words": dict, "instruction": str, "separator": 
 def load_task(name: str | Path) -> Task:
     """A built-in task by its name, or a user's from a TOML file."""
     path = Path(name)
-    if path.suffix != ".toml":
+    if path.suffix.lower() != ".toml":
         return _built_in(str(name))
     with located(str(path)):
         try:
