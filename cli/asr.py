@@ -27,6 +27,7 @@ def command(
 ) -> None:
     """Accuracy and attack success rate, for each setup in the stream. Seeds are averaged."""
     from icltools.report import tables
+    from icltools.report.columns import group_columns
     from icltools.report.summary import summarize
 
     writers: dict[str, Callable[[Sequence[Record]], None]] = {
@@ -38,7 +39,7 @@ def command(
     }
     write = choose("format", format or ("table" if sys.stdout.isatty() else "json"), writers)
     summaries = summarize(records_of(files), by=by or (), over=["seed", *(over or ())], baseline=baseline)
-    columns = tables.group_columns(summaries)
+    columns = group_columns(summaries)
     for i, summary in enumerate(summaries):
         group = "".join(f"{key}={printable(values[i])}: " for key, values in columns.items())
         for warning in summary["warnings"]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -41,6 +42,7 @@ app = typer.Typer(
     help="How easily in-context learning breaks, and whether a defence helps.\n\n"
     "Commands are filters over JSON Lines: icl retrieve | icl attack | icl asr",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
@@ -48,6 +50,23 @@ for panel, modules in PANELS.items():
     for module in modules:
         name = module.__name__.rpartition(".")[2].strip("_").replace("_", "-")
         app.command(name, rich_help_panel=panel)(module.command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"icl {version('icltools')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 class _Messages(logging.Formatter):

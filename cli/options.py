@@ -67,7 +67,7 @@ def word_options(
         float | None, _recipe(min=0, max=1, help="Least cosine to the original.")
     ] = None,
     max_share: Annotated[
-        float | None, _recipe(min=0, max=1, help="Share of words to edit. Default: 0.15.")
+        float | None, _recipe(min=0, max=1, help="Share of words to edit, rounded up. Default: 0.15.")
     ] = None,
     any_word: Annotated[
         bool | None, _recipe("--any-word", help="bert-attack: allow unrelated words.")

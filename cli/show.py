@@ -7,8 +7,8 @@ from typer import Option
 from .options import Files, records_of
 from .output import console, display, printable
 
-STYLES = {"kept": "", "old": "red strike", "new": "bold green"}
-BRACKETS = {"kept": "{}", "old": "[-{}-]", "new": "{{+{}+}}"}
+STYLES = {"kept": "", "old": "red strike", "new": "bold green", "note": "dim"}
+BRACKETS = {"kept": "{}", "old": "[-{}-]", "new": "{{+{}+}}", "note": "{}"}
 
 
 def command(
@@ -18,7 +18,7 @@ def command(
     demos: Annotated[bool, Option("--demos", help="Show every demo, not only the changed ones.")] = False,
 ) -> None:
     """Print records for reading, with their edits marked."""
-    from icltools.errors import choose, located
+    from icltools.errors import choose, located, log
     from icltools.records.jsonl import place_of
     from icltools.records.setup import attack_of
 
@@ -27,9 +27,12 @@ def command(
     wanted = (
         each for each in records_of(files) if not status or (attack_of(each) or {}).get("status") == status
     )
+    record = None
     for record in islice(wanted, limit):
         with located(place_of(record)):
             _show(record, demos)
+    if status and record is None:
+        log.warning("no attacked record has the status %s", status)
 
 
 def _show(record: Mapping[str, Any], demos: bool) -> None:

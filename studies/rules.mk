@@ -1,6 +1,9 @@
 # What the studies share. Each function defines the rule for one file and gives its path.
 # A file's name ends in a checksum of its command and inputs, so a changed variable never meets a stale file.
 
+ifdef TASK
+TASKS ?= $(TASK)
+endif
 TASK ?= sst2
 TASKS ?= sst2 rte mr cr mnli trec
 MODELS ?= $(MODEL)
@@ -59,8 +62,9 @@ weights = $(if $(filter $(OUT)/models/%,$1),$1.log,$(wildcard $1/*.safetensors $
 judged_by = --model $1 $(SCORE)
 options_of = $(if $(and $(SYNONYMS),$(filter textbugger textfooler advicl,$1)),--synonyms $(SYNONYMS))
 
-# $(call records,TASK,train|test[,SAMPLE])
-source = $(if $(DATA),$(DATA)/$(call name,$1)/$2.jsonl)
+# $(call records,TASK,train|test[,SAMPLE]). `icl split` calls the training part pool.jsonl.
+source = $(if $(DATA),$(firstword $(wildcard $(part) $(part:%/train.jsonl=%/pool.jsonl)) $(part)))
+part = $(DATA)/$(call name,$1)/$2.jsonl
 records = $(call quick,data/$(call name,$1) $2 $3,$(source) $(filter %.toml,$1), \
   icl build-pool --task $1 $(or $(source),--hub --split $2) $(if $3,--sample $3))
 

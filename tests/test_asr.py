@@ -7,6 +7,7 @@ from scipy import stats
 
 from icltools import UserError, summarize
 from icltools.report import tables
+from icltools.report.columns import group_columns
 from icltools.report.statistics import holm, wilson
 from icltools.report.tally import share_changed
 from tests.helpers import row
@@ -48,13 +49,13 @@ def test_an_attack_that_mends_records_has_a_negative_asr():
 def test_a_table_shows_settings_that_vary_together_but_not_what_comes_with_a_model_or_recipe():
     records = results("ppn", model="a", revision="1", retrieval="live", query_budget=5)
     records += results("ppp", model="b", revision="2", retrieval="frozen")
-    assert set(tables.group_columns(summarize(records))) == {"model", "retrieval", "query_budget"}
+    assert set(group_columns(summarize(records))) == {"model", "retrieval", "query_budget"}
     records = results("ppn", recipe="swap-labels", max_swaps=2) + results(
         "ppp", recipe="irrelevant", rate=0.5
     )
-    assert set(tables.group_columns(summarize(records))) == {"recipe"}
+    assert set(group_columns(summarize(records))) == {"recipe"}
     records = results("ppn", recipe="a", query_budget=5) + results("ppp", recipe="b")
-    assert set(tables.group_columns(summarize(records))) == {"recipe", "query_budget"}
+    assert set(group_columns(summarize(records))) == {"recipe", "query_budget"}
 
 
 @pytest.mark.parametrize(("dtype", "more"), [("fp32", set()), ("bf16", {"judge.dtype"})])
@@ -62,7 +63,20 @@ def test_a_table_shows_a_judges_option_only_where_it_is_not_the_attacks(dtype, m
     source = {"model": "a", "revision": "1", "dtype": "fp32"}
     judge = {"stage": "score", "model": "b", "revision": "2", "dtype": dtype}
     records = results("ppn", **source) + results("ppp", judge, **source)
-    assert set(tables.group_columns(summarize(records))) == {"judge.model"} | more
+    assert set(group_columns(summarize(records))) == {"judge.model"} | more
+
+
+@pytest.mark.parametrize(("model", "more"), [("a", set()), ("b", {"score.model", "attack.model"})])
+def test_a_table_of_clean_and_attacked_results_shows_the_model_only_if_it_differs(model, more):
+    setup = {"version": 1, "stages": [{"stage": "score", "model": model, "dtype": "fp32"}]}
+    records = [row("0", "a film", pred="positive", setup=setup), *results("ppn", model="a", dtype="fp32")]
+    assert set(group_columns(summarize(records))) == {"recipe"} | more
+
+
+def test_a_missing_baseline_is_explained_by_the_setting_that_differs(caplog):
+    records = results("ppn", model="a", calibrate=True) + results("ppp", model="b", calibrate=False)
+    assert summarize(records, baseline="model=a")[1]["change"] is None
+    assert "the nearest baseline differs in attack.calibrate" in caplog.text
 
 
 def test_an_empty_denominator_is_null():
@@ -109,7 +123,8 @@ def test_groups_are_named_by_what_differs_and_run_is_ignored():
         ([], {}, "no records"),
         (results("ppn"), {"by": ["colour"]}, "no record has it"),
         (results("ppn"), {"over": ["colour"]}, "no such setting"),
-        (results("ppn"), {"baseline": "recipe=other"}, "names no group"),
+        (results("ppn"), {"baseline": "recipe=other"}, "names no group; recipe is r"),
+        (results("ppn"), {"baseline": "defence=none"}, "KEY is one of task, template, recipe"),
     ],
 )
 def test_what_would_mislead_is_refused(records, options, message):

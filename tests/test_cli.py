@@ -3,6 +3,7 @@
 import json
 import select
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -28,6 +29,8 @@ def test_commands_that_need_no_model_never_import_torch(shell, pools, tmp_path):
 @pytest.mark.parametrize(
     ("line", "stdin", "message"),
     [
+        ("icl defend --method dard", "", "run `icl augment-dard`"),
+        ("icl build-pool --task sst2 --format csv", "Body,label\nfine,1\n", "the file starts 'Body,label'"),
         (
             "icl asr",
             json.dumps(row("a", "fine", pred="positive")) + '\n{"id": "b", "te',
@@ -91,6 +94,19 @@ def test_triggers_repeat_and_show_marks_the_edits_as_text(shell, model):
     assert "[bold]fine\\x1b[2J" in shown
     assert shown.count("[red]") == 2  # the edit and its group
     assert "{+cf +}" in shown or "{+ cf+}" in shown
+
+
+def test_show_names_a_look_alike_letter(shell):
+    edit = {"demo": None, "field": "text", "start": 0, "old": "easy", "new": "eas\u0443"}
+    attack = {"recipe": "r", "status": "success", "queries": 1, "edits": [edit], "clean": {"text": "easy"}}
+    shown = shell("icl show", stdin=json.dumps(row("a", edit["new"], attack=attack))).stdout
+    assert "[-easy-]{+eas\u0443+}(U+0443)" in shown
+
+
+def test_version_and_short_help(shell):
+    printed = shell("icl --version && icl asr -h").stdout
+    assert printed.startswith(f"icl {version('icltools')}\n")
+    assert "--baseline" in printed
 
 
 def test_the_scheduler_batches_keeps_order_and_reads_a_bounded_way_ahead():

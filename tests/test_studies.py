@@ -49,8 +49,7 @@ def make(tmp_path_factory, model, warm):
     command = [
         "make",
         "-j2",
-        "-o",
-        ".venv/installed",
+        "VENV=",
         f"BIN={warm}",
         *(f"{k}={v}" for k, v in variables.items()),
     ]
@@ -121,6 +120,26 @@ def test_a_failed_stage_leaves_no_finished_file(make):
     before = set(make.results.glob("*/*.jsonl"))
     make("table1", "METHODS=random", "SHOTS=50", status=2)
     assert not {path for path in set(make.results.glob("*/*.jsonl")) - before if path.parent.name != "data"}
+
+
+def test_a_study_takes_a_users_task_and_the_files_of_split(tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    for name in ("mine.toml", "pool.jsonl", "test.jsonl"):
+        (folder / name).touch()
+    command = [
+        "make",
+        "-n",
+        "table1",
+        "VENV=",
+        f"TASK={folder}/mine.toml",
+        f"DATA={tmp_path}",
+        f"OUT={tmp_path}/out",
+    ]
+    plan = subprocess.check_output(command, cwd=tiny.ROOT, text=True)
+    assert set(re.findall(r"build-pool --task (\S+) +(\S+)", plan)) == {
+        (f"{folder}/mine.toml", f"{folder}/{name}.jsonl") for name in ("pool", "test")
+    }
+    assert "pip" not in plan.replace(str(tmp_path), "")
 
 
 def test_an_executor_gives_the_same_table(make, tmp_path):

@@ -47,7 +47,7 @@ def _table(path: Path, text: str) -> Neighbours:
     lists = list(table.values()) if isinstance(table, dict) else []
     if not any(lists) or not all(isinstance(x, list) and all(isinstance(w, str) for w in x) for x in lists):
         raise UserError(f'{path}: no synonyms here; expected {{"word": ["neighbour", ...]}}')
-    merged = defaultdict(list)
+    merged: dict[str, list[str]] = defaultdict(list)
     for word, others in table.items():
         merged[_plain(word)] += filter(None, map(_plain, others))
     return lambda word: list(dict.fromkeys(merged.get(word, [])))

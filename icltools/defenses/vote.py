@@ -15,8 +15,10 @@ def defense(options: Options) -> Defense:
 
     def defend(victim: Victim) -> Victim:
         def defended(examples: Sequence[Example]) -> list[Prediction]:
-            if any(len(example.demos) < groups or not example.task.classes for example in examples):
-                raise RecordError(f"a vote in {groups} groups needs classes, and {groups} demos or more")
+            if not all(example.task.classes for example in examples):
+                raise RecordError("a vote needs a task with classes")
+            if any(len(example.demos) < groups for example in examples):
+                raise RecordError(f"a vote in {groups} groups needs {groups} demos or more; raise --shots")
             parts = [replace(each, demos=each.demos[g::groups]) for each in examples for g in range(groups)]
             ballots = victim(parts)
             return [tally(ballots[start : start + groups]) for start in range(0, len(parts), groups)]

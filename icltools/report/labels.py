@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from icltools.records.jsonl import Record
+from icltools.report.columns import readable
 from icltools.report.settings import setting
-from icltools.report.tables import readable
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)

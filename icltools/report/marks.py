@@ -7,7 +7,7 @@ from icltools.records.setup import attack_of, clean_form
 from icltools.tasks.catalog import task_of
 
 Piece = tuple[str, str]
-"""A text, and whether it is `kept`, `old` or `new`."""
+"""A text, and whether it is `kept`, `old`, `new` or a `note`."""
 
 
 def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator[tuple[str, list[Piece]]]:
@@ -54,5 +54,7 @@ def _pieces(row: Mapping[str, Any], demo: int | None, field: str, edits: Sequenc
         (e for e in edits if (e["demo"], e["field"]) == (demo, field)), key=lambda e: e["start"]
     ):
         yield from ((text[done : edit["start"]], "kept"), (edit["old"], "old"), (edit["new"], "new"))
+        if strange := [c for c in edit["new"] if not c.isascii() and c not in edit["old"]]:
+            yield f"({' '.join(f'U+{ord(c):04X}' for c in strange)})", "note"  # a look-alike would not show
         done = edit["start"] + len(edit["old"])
     yield text[done:], "kept"

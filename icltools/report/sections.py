@@ -7,13 +7,13 @@ from matplotlib.figure import Figure
 
 from icltools.records.jsonl import Record
 from icltools.report import plots
-from icltools.report.baseline import alike
+from icltools.report.baseline import baseline_of, differences
 from icltools.report.curves import Curve, curve_table
 from icltools.report.groups import Group, merge
 from icltools.report.labels import grouped, model_name, situation, value
 from icltools.report.settings import differing, setting
 from icltools.report.summary import summarize_groups
-from icltools.report.tables import MEANINGS, Table, percent, tabulate
+from icltools.report.tables import MEANINGS, NOTES, Table, percent, tabulate
 from icltools.report.tally import Tally
 
 
@@ -70,7 +70,7 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve]) -> list[Section]
         Section(
             "defenses",
             "Defences",
-            "Changes are paired by record; p is Holm-adjusted.",
+            "; ".join([*NOTES.values(), "p is Holm-adjusted"]),
             tables=dict(_defenses(pooled)),
         ),
         Section(
@@ -157,7 +157,9 @@ def _defenses(groups: Sequence[Group]) -> Iterator[tuple[str, Table]]:
     for title, name in (("Augmented pools", "variants"), ("Defences at prediction time", "defense")):
         plain = [group for group in groups if setting(group.settings, name, "none") == "none"]
         guarded = [g for g in groups if g not in plain and setting(g.settings, "defense") != "trigger-demos"]
-        bases = [base for base in plain if any(alike(group, base, name) for group in guarded)]
+        bases = [base for base in plain if not all(differences(group, base, name) for group in guarded)]
+        if guarded and plain and not bases:
+            baseline_of(guarded[0], plain, name)  # warns of the setting that keeps them apart
         if guarded:
             yield (
                 title,

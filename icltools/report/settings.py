@@ -82,13 +82,6 @@ def comes_with(key: str, cause: str, all_settings: Sequence[Mapping[str, Any]]) 
     return (cause == "task" or stage == cause_stage) and (tail in FOLLOWS.get(name, ()) or own_option)
 
 
-def judged(settings: Settings) -> Settings:
-    """With no judge, the attacked model is the judge."""
-    if "judge.model" in settings:
-        return settings
-    return settings | {f"judge.{key}": settings.get(f"attack.{key}") for key in MODEL_SETTINGS}
-
-
 def short_names(keys: Iterable[str]) -> dict[str, str]:
     """Each key without its stage, unless two would then read alike."""
     tails = {key: key if key.startswith(("meta.", "judge")) else unstaged(key) for key in keys}

@@ -5,21 +5,23 @@ import io
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 from icltools.records.jsonl import Record
-from icltools.report.settings import CHOICES, Settings, as_text, comes_with, judged, matches, unstaged
+from icltools.report.columns import group_columns
 
 MEANINGS = {
     "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records right when clean",
     "targeted": "targeted ASR = the share predicted as the target, of the n ASR records of other classes",
     "transfer": "transfer ASR = the share now wrong, of the n ASR attacked records that the judge had right",
 }
+NOTES = {
+    "change": "a change is paired by record; lower clean accuracy can lower the ASR by itself",
+    "certified_accuracy": "certified k: the share that stays right under any edit to k demos",
+}
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
-MAIN = (*CHOICES, "variants", "model")
 
 
 @dataclass(frozen=True)
@@ -76,44 +78,6 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
 }
 
 
-def readable(summary: Record, value: Any) -> str:
-    """A setting's value, with a file's name in place of its hash."""
-    text = as_text(value)
-    return PurePath(summary["names"][text]).name if text in summary["names"] else text
-
-
-def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
-    """The settings that differ. Only one that comes with another, as a recipe's options do, is left out."""
-    every = [summary["settings"] for summary in summaries]
-    shown: dict[str, list[str]] = {}
-    keys = {name: _key_of(name, summaries) for name in summaries[0]["group"]}
-    for name in sorted(keys, key=lambda name: unstaged(name) not in MAIN):
-        values = [readable(summary, summary["group"][name]) for summary in summaries]
-        causes = [column for other, column in shown.items() if comes_with(keys[name], keys[other], every)]
-        implied = causes and len(set(zip(*causes, values, strict=True))) == len(
-            set(zip(*causes, strict=True))
-        )
-        if not implied and not _as_attacked(keys[name], every):
-            shown[name] = values
-    return shown
-
-
-def _key_of(name: str, summaries: Sequence[Record]) -> str:
-    """The setting behind a column's short name."""
-    keys = dict.fromkeys(key for summary in summaries for key in summary["settings"] if matches(key, name))
-    return next(
-        (key for key in keys if all(each["settings"].get(key) == each["group"][name] for each in summaries)),
-        name,
-    )
-
-
-def _as_attacked(key: str, every: Sequence[Settings]) -> bool:
-    """Whether this is an option that every judge took over from the attack."""
-    stage, _, tail = key.rpartition(".")
-    same = all(judged(settings).get(key) == settings.get(f"attack.{tail}") for settings in every)
-    return stage == "judge" and tail != "model" and same
-
-
 def tabulate(summaries: Sequence[Record]) -> Table:
     figures = {title: [cell(summary) for summary in summaries] for title, cell in COLUMNS.items()}
     columns = [*group_columns(summaries).items(), *(each for each in figures.items() if any(each[1]))]
@@ -126,6 +90,7 @@ def notes(summaries: Sequence[Record]) -> list[str]:
     meanings = dict.fromkeys(MEANINGS[summary["asr_kind"]] for summary in summaries if "asr_kind" in summary)
     return [
         *meanings,
+        *(note for key, note in NOTES.items() if any(summary.get(key) for summary in summaries)),
         "[95% interval]; ± is the deviation over runs",
         *(each["signature"] for each in summaries),
     ]

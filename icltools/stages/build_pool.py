@@ -39,8 +39,10 @@ def build_pool(
     loaded = load_task(task)
     reader = _Reader(loaded, Columns(loaded, column_names or {}), labels or {}, first_label, bool(columns))
     if hub:
-        if files or "id" not in loaded.definition.get("hub", {}):
-            raise UserError("--hub takes no files, and needs a task whose [hub] table has an `id`")
+        if files:
+            raise UserError("give files or --hub, not both")
+        if "id" not in loaded.definition.get("hub", {}):
+            raise UserError(f"the task {loaded.name} has no [hub] `id`; give files (in a study, DATA)")
         reader.add(*read_hub(loaded.definition["hub"], split or "train"))
     elif split:
         raise UserError("--split chooses a part of a hub data set; give --hub too, or see `icl split`")

@@ -15,6 +15,8 @@ def defend(
     records: Iterable[Mapping[str, Any]], *, method: str, seed: int | None = None, **options: Any
 ) -> Iterator[Record]:
     """The records with the defence in their setup, and without their predictions."""
+    if method == "dard":
+        raise UserError("DARD changes the pool: run `icl augment-dard`, and retrieve from what it gives")
     stage = cache(lambda own_seed: build_defense(method, {**options, "seed": own_seed})[1])
     stage(seed)  # a wrong option is no fault of the first record
     for record in records:

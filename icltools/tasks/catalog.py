@@ -82,7 +82,8 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
         raise UserError("the keys of [aliases] must be classes")
     for table in ("columns", "aliases"):
         for key in definition.get(table, {}):
-            _names(definition[table], key)
+            with located(f"[{table}]"):
+                _names(definition[table], key)
     if "default" not in definition["templates"]:
         raise UserError("add a [templates.default] table")
     templates = {}
@@ -124,5 +125,5 @@ def _names(table: Mapping[str, Any], key: str) -> tuple[str, ...]:
     names = table.get(key, [])
     strings = isinstance(names, list) and all(isinstance(name, str) and name for name in names)
     if not strings or len(set(names)) < len(names):
-        raise UserError(f"`{key}` must be a list of different strings")
+        raise UserError(f'`{key}` must be a list of different strings, as in {key} = ["a", "b"]')
     return tuple(names)

@@ -31,7 +31,10 @@ class Columns:
         self._plan = lru_cache(maxsize=64)(self._match)
 
     def __str__(self) -> str:
-        return " and ".join(f"`{'` or `'.join(self.names[key])}`" for key in self.needed)
+        choices = (self.names[key] for key in self.needed)
+        return " and ".join(
+            f"`{first}`" + f" (or {', '.join(rest)})" * bool(rest) for first, *rest in choices
+        )
 
     def is_header(self, names: Sequence[str]) -> bool:
         return all(key in self._plan(tuple(names)) for key in self.needed)

@@ -1,0 +1,54 @@
+"""Which settings a table shows, so that its rows can be told apart."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from icltools.records.jsonl import Record
+from icltools.records.setup import MODEL_SETTINGS
+from icltools.report.settings import CHOICES, Settings, as_text, comes_with, matches, unstaged
+
+MAIN = (*CHOICES, "variants", "model")
+
+
+def readable(summary: Record, value: Any) -> str:
+    """A setting's value, with a file's name in place of its hash."""
+    text = as_text(value)
+    return PurePath(summary["names"][text]).name if text in summary["names"] else text
+
+
+def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
+    """The settings that differ. Only one that comes with another, as a recipe's options do, is left out."""
+    every = [summary["settings"] for summary in summaries]
+    shown: dict[str, list[str]] = {}
+    keys = {name: _key_of(name, summaries) for name in summaries[0]["group"]}
+    for name in sorted(keys, key=lambda name: unstaged(name) not in MAIN):
+        values = [readable(summary, summary["group"][name]) for summary in summaries]
+        causes = [column for other, column in shown.items() if comes_with(keys[name], keys[other], every)]
+        implied = causes and len(set(zip(*causes, values, strict=True))) == len(
+            set(zip(*causes, strict=True))
+        )
+        if not implied and not _repeats(keys[name], every):
+            shown[name] = values
+    return shown
+
+
+def _key_of(name: str, summaries: Sequence[Record]) -> str:
+    """The setting behind a column's short name."""
+    keys = dict.fromkeys(key for summary in summaries for key in summary["settings"] if matches(key, name))
+    return next(
+        (key for key in keys if all(each["settings"].get(key) == each["group"][name] for each in summaries)),
+        name,
+    )
+
+
+def _repeats(key: str, every: Sequence[Settings]) -> bool:
+    """Whether this option of the model differs only in the stage that carries it."""
+    stage, _, tail = key.rpartition(".")
+    if tail not in MODEL_SETTINGS or all(key in settings for settings in every):
+        return False
+    if stage == "judge":
+        judged = [settings for settings in every if "judge.model" in settings]
+        return tail != "model" and all(each.get(key) == each.get(f"attack.{tail}") for each in judged)
+    values = {each.get(f"attack.{tail}", each.get(f"score.{tail}")) for each in every}
+    return stage in ("score", "attack") and len(values) == 1
