@@ -28,7 +28,7 @@ def comparisons(args, folder):
         queries = icltools.build_pool(args.data / "sst2/test.jsonl", task="sst2", sample=count)
         return list(icltools.retrieve(queries, pool=pool, method=method, shots=shots))
 
-    model, dtype = args.model, apart(automatic_dtype)
+    model, dtype = args.model, apart(dtype_here, args.dtype)
     for name, method in (("fixed", "random"), ("retrieved", "bm25")):
         both = {
             "records": records(args.records, method, 16),
@@ -47,7 +47,7 @@ def comparisons(args, folder):
         side = partial(sides.ours, records(count, "bm25", shots), model, dtype, recipe)
         yield recipe, "--engine plain", dtype, partial(side, engine="plain"), side
     # In fp32, since in bf16 the peer's two label logits often tie.
-    both = (records(8 * args.records, "random", 16), model, "fp32")
+    both = (records(5 * args.records, "random", 16), model, "fp32")
     yield (
         "scoring",
         "lm-evaluation-harness",
@@ -62,8 +62,8 @@ def comparisons(args, folder):
     yield "bm25", "bm25s", None, partial(sides.bm25s, rows, queries), ours
 
 
-def automatic_dtype():
-    return resolve_dtype(None, resolve_device(None))
+def dtype_here(name):
+    return resolve_dtype(name, resolve_device(None))
 
 
 def main():
@@ -73,8 +73,9 @@ def main():
         "--data", type=Path, required=True, help="a folder with sst2/train.jsonl and test.jsonl"
     )
     parser.add_argument("--synonyms", type=Path)
+    parser.add_argument("--dtype", default="auto", help="for the attacks")
     parser.add_argument(
-        "--records", type=int, default=8, help="for each word attack; scoring takes eight times as many"
+        "--records", type=int, default=20, help="for each word attack; scoring takes five times as many"
     )
     parser.add_argument(
         "--peer-queries", type=int, default=50, help="how many of the 1,000 rank-bm25 is timed on"

@@ -50,12 +50,25 @@ def test_every_packed_family_is_tested():
 
 
 def test_a_model_that_fails_the_check_at_load_steps_down(monkeypatch, caplog):
-    sound = attention._attention
+    sound = attention._fused
     monkeypatch.setattr(
-        attention, "_attention", lambda q, k, v, mask, *rest: sound(q, k, v, mask.clamp(0), *rest)
+        attention, "_fused", lambda q, k, v, mask, *rest: sound(q, k, v, mask.clamp(0), *rest)
     )
     assert build_engine(tiny.model(), SAMPLE).name == "plain"
     assert "failed its check" in caplog.text
+
+
+def test_attention_by_products_equals_the_fused_kernel():
+    rows = 2 * attention.PRODUCT_ROWS + 7
+    q, k, v = torch.randn(1, 2, rows, 8), torch.randn(1, 2, 40, 8), torch.randn(1, 2, 40, 8)
+    mask = torch.where(torch.rand(rows, 40) < 0.6, 0.0, -torch.inf)
+    arguments = (q, k, v, mask, 0.3, None)
+    torch.testing.assert_close(attention._by_products(*arguments), attention._fused(*arguments))
+
+
+@pytest.mark.parametrize("family", sorted(attention.FAMILIES))
+def test_each_family_passes_the_check_in_bf16(family):
+    assert build_engine(tiny.model(family).to(torch.bfloat16), SAMPLE).name == "tree"
 
 
 def test_rotations_that_depend_on_the_length_step_down():
@@ -126,3 +139,16 @@ def test_real_models_equal_a_plain_pass(name, retrieved):
         expected = tiny.raw_probs(model, tokenizer, record["text"], record["demos"])
         assert record["run"]["engine"] == "tree"
         assert list(record["probs"].values()) == pytest.approx((expected / expected.sum()).tolist(), abs=1e-4)
+
+
+@pytest.mark.real
+def test_bf16_stays_near_fp32(retrieved):
+    records = retrieved(n=6, method="random", shots=16)
+    exact, rounded = (
+        [
+            each["probs"]["positive"]
+            for each in icltools.score(records, model="HuggingFaceTB/SmolLM2-135M", dtype=dtype)
+        ]
+        for dtype in ("fp32", "bf16")
+    )
+    assert rounded == pytest.approx(exact, abs=0.03)

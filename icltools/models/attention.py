@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import AttentionInterface
 
 from icltools.models.packing import Block
@@ -22,6 +23,8 @@ FAMILIES = {
     *("gpt2", "gpt_neo", "gptj", "gpt_neox"),
 }
 """Those that the tests show to be exact."""
+PRODUCT_ROWS = 256
+"""So many rows of scores stay in the processor's cache."""
 
 
 def packable(config: Any) -> bool:
@@ -33,13 +36,13 @@ def packable(config: Any) -> bool:
 class KVCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._layers: dict[Any, torch.Tensor] = {}
+        self._layers: dict[Any, Tensor] = {}
 
     @property
     def bytes_per_token(self) -> int:
         return sum(store[0].nbytes for store in self._layers.values())
 
-    def write(self, layer: Any, slots: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    def write(self, layer: Any, slots: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Store the packed nodes' keys and values. Gives the layer's store: slots, 2, heads, size."""
         if layer not in self._layers:
             self._layers[layer] = value.new_empty(self.capacity, 2, value.shape[1], value.shape[3])
@@ -53,18 +56,18 @@ class Step:
 
     def __init__(self, cache: KVCache, slots: np.ndarray, depth: np.ndarray, blocks: Sequence[Block]) -> None:
         self.cache, self.slots, self.depth, self.blocks = cache, slots, depth, blocks
-        self._layouts: dict[Any, tuple[torch.Tensor, list[tuple[slice, torch.Tensor, torch.Tensor]]]] = {}
+        self._layouts: dict[Any, tuple[Tensor, list[tuple[slice, Tensor, Tensor]]]] = {}
 
     def attend(
         self,
         layer: Any,
-        query: torch.Tensor,
-        key: torch.Tensor,
-        value: torch.Tensor,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
         scale: float | None,
         window: int | None,
         softcap: float | None = None,
-    ) -> torch.Tensor:
+    ) -> Tensor:
         """Takes tensors of shape (1, heads, rows, size), and gives (1, rows, heads, size)."""
         _, heads, length, size = query.shape
         shared = value.shape[1]
@@ -74,16 +77,20 @@ class Step:
         # Query heads that share a key head become rows of it, so that keys are never repeated.
         folded = query[0].to(value.dtype).unflatten(0, (shared, repeats)).transpose(1, 2)
         folded = folded.reshape(1, shared, length * repeats, size)
+        # On a CPU in bf16, two products take half the time of the fused kernel, but round the scores.
+        # That costs Llama models no accuracy. Others, such as GPT-Neo, have far larger scores.
+        rounded = value.is_cpu and value.dtype == torch.bfloat16 and layer.config.model_type == "llama"
+        mix = _by_products if rounded or softcap else _fused
         parts = []
         for rows, keys, mask in blocks:
             k, v = store.index_select(0, keys).permute(1, 2, 0, 3)[:, None]
-            parts.append(_attention(folded[:, :, rows], k, v, mask, scale, softcap))
+            parts.append(mix(folded[:, :, rows], k, v, mask, scale or size**-0.5, softcap))
         mixed = torch.cat(parts, dim=2).view(shared, length, repeats * size)
         return mixed.transpose(0, 1).reshape(1, length, heads, size)
 
     def _layout(
-        self, window: int | None, repeats: int, like: torch.Tensor
-    ) -> tuple[torch.Tensor, list[tuple[slice, torch.Tensor, torch.Tensor]]]:
+        self, window: int | None, repeats: int, like: Tensor
+    ) -> tuple[Tensor, list[tuple[slice, Tensor, Tensor]]]:
         kind = (window, repeats, like.device, like.dtype)
         if kind not in self._layouts:
             blocks = []
@@ -100,13 +107,18 @@ class Step:
         return self._layouts[kind]
 
 
-def _attention(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor, scale: Any, softcap: float | None
-) -> torch.Tensor:
-    if softcap is None:
-        return torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, scale=scale)
-    scores = torch.tanh(q @ k.mT * (scale / softcap)) * softcap + mask
-    return scores.softmax(-1, dtype=torch.float32).to(v.dtype) @ v
+def _fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, _: float | None) -> Tensor:
+    return torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, scale=scale)
+
+
+def _by_products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, cap: float | None) -> Tensor:
+    parts, step = [], PRODUCT_ROWS if q.is_cpu else len(mask)
+    for rows, hidden in zip(q.split(step, dim=2), mask.split(step), strict=True):
+        scores = (rows * scale) @ k.mT
+        if cap:
+            scores = torch.tanh(scores / cap) * cap
+        parts.append(scores.add_(hidden).softmax(-1) @ v)
+    return torch.cat(parts, dim=2)
 
 
 _step: ContextVar[Step] = ContextVar("step")
