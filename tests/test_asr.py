@@ -104,6 +104,12 @@ def test_seeds_give_a_mean_and_a_deviation_and_are_not_pooled():
     assert len(summarize(copies, by=["seed"])) == 9
 
 
+def test_runs_that_are_each_all_or_nothing_claim_no_certainty():
+    (figures,) = summarize(results("ppn " * 20, seed=1) + results("ppp " * 20, seed=2))
+    unseen = wilson(0, 20)[1]
+    assert figures["asr_ci"] == pytest.approx([0.5 - unseen, 0.5 + unseen])
+
+
 def test_groups_are_named_by_what_differs_and_run_is_ignored():
     records = results("ppn ppp", model="a") + results("ppn", model="b")
     records[0] |= {"run": {"device": "cuda"}, "meta": {"genre": "x"}}

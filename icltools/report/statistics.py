@@ -39,10 +39,9 @@ class Ratio:
         if (value := self.value()) is None:
             return None
         proportion = bool(((self.top >= 0) & (self.top <= self.bottom)).all())
-        # With no spread to resample, a bootstrap would claim certainty.
         if proportion and (self.top.shape[1] == 1 or value in (0, 1)):
             return wilson(value, self.count())
-        return _percentiles(_resample([self])[0])
+        return _bounds(_resample([self])[0], self.count(), 0.0 if proportion else -1.0)
 
     def on(self, rows: np.ndarray) -> "Ratio":
         return Ratio(self.top[rows], self.bottom[rows])
@@ -57,12 +56,7 @@ def wilson(share: float, n: int) -> Interval:
 def change_interval(ours: Ratio, theirs: Ratio) -> Interval | None:
     """A paired bootstrap of the difference. Both cover the same examples, in the same order."""
     first, second = _resample([ours, theirs])
-    interval = _percentiles(first - second)
-    if interval and math.isclose(*interval, abs_tol=1e-12):
-        # No spread, but rare examples may have been missed.
-        unseen = wilson(0, min(ours.count(), theirs.count()))[1]
-        return [max(interval[0] - unseen, -1.0), min(interval[1] + unseen, 1.0)]
-    return interval
+    return _bounds(first - second, min(ours.count(), theirs.count()), -1.0)
 
 
 def permutation_p(ours: Ratio, theirs: Ratio) -> float:
@@ -97,6 +91,12 @@ def _resample(ratios: Sequence[Ratio]) -> list[np.ndarray]:
     return [np.ma.divide(top, bottom).mean(1).filled(np.nan) for top, bottom in pairs]
 
 
-def _percentiles(values: np.ndarray) -> Interval | None:
-    defined = values[~np.isnan(values)]
-    return np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) else None
+def _bounds(draws: np.ndarray, n: int, least: float) -> Interval | None:
+    if not len(defined := draws[~np.isnan(draws)]):
+        return None
+    low, high = np.percentile(defined, [2.5, 97.5]).tolist()
+    if not math.isclose(low, high, abs_tol=1e-12):
+        return [low, high]
+    # With no spread a bootstrap would claim certainty, but rare examples may have been missed.
+    unseen = wilson(0, n)[1]
+    return [max(low - unseen, min(low, least)), min(high + unseen, max(high, 1.0))]
