@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import icltools
+from icltools.report.curves import set_logs_aside
 from icltools.report.page import report
 from icltools.tasks.catalog import BUILT_IN, load_task
 from tests import tiny
@@ -200,3 +201,13 @@ def test_the_report_shows_only_what_is_there_and_text_stays_text(retrieved, fp32
     assert re.findall(r'<h2 id="(\w+)"', page)[:3] == ["backdoors", "all", "examples"]
     assert "<script>" not in page and "&lt;script&gt;" in page and "$&lt;b&gt;$" in page
     assert (tmp_path / "backdoors-1.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_curves_that_share_a_name_stay_apart():
+    facts = {"command": "remove-backdoor", "model": "m", "corpus": "abcdef", "learning_rate": 0.001}
+    curves = []
+    list(set_logs_aside([{"step": 0, "training": facts | {"steps": steps}} for steps in (200, 500)], curves))
+    assert [curve.name for curve in curves] == [
+        "m; removal on abcdef at 0.001",
+        "m; removal on abcdef at 0.001 (2)",
+    ]

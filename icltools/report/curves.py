@@ -1,5 +1,6 @@
 """Training logs as curves: the figures of each evaluation."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,13 +19,15 @@ class Curve:
 
 
 def set_logs_aside(lines: Iterable[Mapping[str, Any]], curves: list[Curve]) -> Iterator[Mapping[str, Any]]:
-    """Passes records on, and adds the lines of training logs to `curves`."""
+    """Passes records on, and adds the lines of training logs to `curves`. Namesakes are numbered."""
+    seen = Counter[str]()
     for line in lines:
         if "task" in line or "step" not in line:
             yield line
             continue
         if "training" in line:
-            curves.append(Curve(trained_name(line["training"])))
+            seen[name := trained_name(line["training"])] += 1
+            curves.append(Curve(name if seen[name] == 1 else f"{name} ({seen[name]})"))
         elif not curves:
             raise UserError(f"{place_of(line)}: this training log lacks its first line; give the whole file")
         general = {key: line[key] for key in ("step", "perplexity") if key in line}
