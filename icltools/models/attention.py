@@ -25,6 +25,8 @@ FAMILIES = {
 """Those that the tests show to be exact."""
 PRODUCT_ROWS = 256
 """So many rows of scores stay in the processor's cache."""
+KEY_MULTIPLE = 32
+"""Keys are padded to a multiple of this, since products of such sizes are faster."""
 
 
 def packable(config: Any) -> bool:
@@ -99,9 +101,11 @@ class Step:
                 if window:
                     distance = self.depth[self.slots[block.rows], None] - self.depth[block.keys]
                     visible = visible & (distance < window)
+                padding = (0, -len(block.keys) % KEY_MULTIPLE)
+                visible = np.pad(visible, ((0, 0), padding))
                 mask = torch.where(torch.from_numpy(visible).to(like.device), 0.0, -torch.inf).to(like.dtype)
                 rows = slice(block.rows.start * repeats, block.rows.stop * repeats)
-                keys = torch.from_numpy(block.keys).to(like.device)
+                keys = torch.from_numpy(np.pad(block.keys, padding, "edge")).to(like.device)
                 blocks.append((rows, keys, mask.repeat_interleave(repeats, dim=0)))
             self._layouts[kind] = torch.from_numpy(self.slots).to(like.device), blocks
         return self._layouts[kind]
@@ -112,6 +116,7 @@ def _fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, _: float
 
 
 def _by_products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, cap: float | None) -> Tensor:
+    k, v = k.contiguous(), v.contiguous()  # else each product copies them
     parts, step = [], PRODUCT_ROWS if q.is_cpu else len(mask)
     for rows, hidden in zip(q.split(step, dim=2), mask.split(step), strict=True):
         scores = (rows * scale) @ k.mT
