@@ -30,6 +30,15 @@ class Done:
     requests: list = field(default_factory=list)
 
 
+def warm_up(record):
+    """Records that load the helper models of any attack, and are too short to leave much in the cache."""
+    demos = [{"id": "warm-up", "text": "a dull story", "label": "negative"}]
+    return [
+        {**record, "text": "a funny story", "label": name, "demos": demos}
+        for name in ("negative", "positive")
+    ]
+
+
 def ours(records, model, dtype, recipe=None, engine="auto", **options):
     pipeline = Pipeline(Scoring(model, dtype=dtype, engine=engine))
     loaded, requests = pipeline.model(pipeline.judge(records[0])), []
@@ -40,13 +49,7 @@ def ours(records, model, dtype, recipe=None, engine="auto", **options):
             finish(attack_jobs(some, attackers, False) if recipe else score_jobs(some, pipeline, False))
         )
 
-    # Short records with no demos load the helper models, and leave nothing useful in the cache.
-    run(
-        [
-            {**records[0], "text": "a funny story", "label": name, "demos": []}
-            for name in ("negative", "positive")
-        ]
-    )
+    run(warm_up(records[0]))
     inner = loaded._run
     loaded._run = lambda batch: requests.extend(batch) or inner(batch)
 
@@ -64,8 +67,8 @@ def textattack(records, model, dtype, synonyms=None):
 
     settings = ModelSettings(model, dtype=dtype, device=resolve_device(None))
     peer = Peer(load_causal(settings), load_tokenizer(settings), dtype, synonyms)
-    for name in ("negative", "positive"):
-        peer({**records[0], "text": "a funny story", "label": name, "demos": []})
+    for record in warm_up(records[0]):
+        peer(record)
     peer.victim.tokens = 0
 
     def work():
