@@ -36,6 +36,12 @@ PANELS = {
     "Training": (inject_backdoor, remove_backdoor, finetune),
     "Tools": (map_, fetch, list_),
 }
+ENVIRONMENT = {
+    "HF_HUB_VERBOSITY": "error",
+    # On a CPU in bf16, torch keeps a kernel for each shape it meets. The usual 1,024 take most of a gigabyte.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
+    "LRU_CACHE_CAPACITY": "128",
+}
 
 app = typer.Typer(
     name="icl",
@@ -80,7 +86,8 @@ def main() -> None:
     handler.setFormatter(_Messages())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     try:
         app()
     except UserError as error:
