@@ -103,6 +103,20 @@ def test_show_names_a_look_alike_letter(shell):
     assert "[-easy-]{+eas\u0443+}(U+0443)" in shown
 
 
+@pytest.mark.parametrize("option", ["", "--demos"])
+def test_show_marks_a_new_demo_but_not_one_whose_score_alone_changed(shell, option):
+    def demo(text, score):
+        return {"id": text, "text": text, "label": "positive", "score": score}
+
+    clean = {"demos": [demo("stays", 1), demo("goes", 2)]}
+    attack = {"recipe": "irrelevant", "status": "success", "queries": 2, "edits": [], "clean": clean}
+    line = json.dumps(row("a", "fine", demos=[demo("comes", 1), demo("stays", 3)], attack=attack))
+    shown = shell(f"icl show {option}", stdin=line).stdout
+    assert "{+comes → positive+}" in shown
+    assert "{+stays" not in shown
+    assert ("stays" in shown) == bool(option)
+
+
 def test_version_and_short_help(shell):
     printed = shell("icl --version && icl asr -h").stdout
     assert printed.startswith(f"icl {version('icltools')}\n")

@@ -16,8 +16,11 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
     edits = (attack_of(record) or {}).get("edits", [])
     task.row(record)
     edited = {edit["demo"] for edit in edits} - {None}
+    # A row that is retrieved again has another score, and is still the same demo.
+    before = [{**demo, "score": None} for demo in clean.get("demos", [])]
     for i, demo in enumerate(record.get("demos", [])):
-        if i in edited or all_demos or (not edits and demo not in clean["demos"]):
+        retrieved_anew = i not in edited and {**demo, "score": None} not in before
+        if i in edited or all_demos or (retrieved_anew and not edits):
             source = clean["demos"][i] if i in edited else demo
             pieces = [
                 piece
@@ -28,8 +31,9 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
                     (" ", "kept"),
                 )
             ]
-            retrieved_anew = i not in edited and demo not in clean["demos"]
-            yield f"demo {i}", [(text, "new") for text, _ in pieces] if retrieved_anew else pieces
+            if retrieved_anew:
+                pieces = [("".join(text for text, _ in pieces).rstrip(), "new")]
+            yield f"demo {i}", pieces
     for name in task.fields:
         yield name, list(_pieces(clean, None, name, edits))
 

@@ -87,7 +87,7 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve]) -> list[Section]
             tables={"Evaluations": curve_table(curves)} if curves else {},
             figures=list(plots.over_steps(curves)),
         ),
-        Section("all", "Every group", "As `icl asr` gives them.", tables=_table("", every)),
+        Section("all", "Every group", "As icl asr gives them.", tables=_table("", every)),
     ]
     return [each for each in candidates if each.matrices or each.tables or each.figures]
 
