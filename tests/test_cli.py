@@ -105,12 +105,10 @@ def test_show_names_a_look_alike_letter(shell):
 
 @pytest.mark.parametrize("option", ["", "--demos"])
 def test_show_marks_a_new_demo_but_not_one_whose_score_alone_changed(shell, option):
-    def demo(text, score):
-        return {"id": text, "text": text, "label": "positive", "score": score}
-
-    clean = {"demos": [demo("stays", 1), demo("goes", 2)]}
+    clean = {"demos": [row("1", "stays", score=1), row("2", "goes", score=2)]}
+    demos = [row("3", "comes", score=1), row("1", "stays", score=3)]
     attack = {"recipe": "irrelevant", "status": "success", "queries": 2, "edits": [], "clean": clean}
-    line = json.dumps(row("a", "fine", demos=[demo("comes", 1), demo("stays", 3)], attack=attack))
+    line = json.dumps(row("a", "fine", demos=demos, attack=attack))
     shown = shell(f"icl show {option}", stdin=line).stdout
     assert "{+comes → positive+}" in shown
     assert "{+stays" not in shown
