@@ -19,7 +19,7 @@ install: $(VENV) ## create .venv, with icl in it
 
 $(VENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,cluster,test,lint]'
+	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,xlsx,cluster,test,lint]'
 	touch $@
 
 # TextAttack holds transformers below 5, so it has an environment of its own.

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import settings
 
 import icltools
 from tests import tiny
 from tests.helpers import write
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,10 @@
 import json
 import time
+from pathlib import Path
 
 import pytest
+
+FAULTS = Path(__file__).parent / "faults"
 
 
 def write(path, records):
