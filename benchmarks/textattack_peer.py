@@ -11,7 +11,7 @@ from icltools.attacks.recipes import textfooler
 from icltools.attacks.words import MAX_SHARE, Word, is_stop_word
 from icltools.models.embedder import MINILM, load_embedder
 from icltools.options import Options
-from icltools.records.edit import WORD
+from icltools.records.text import WORD
 from icltools.tasks.example import Example
 
 textattack = import_textattack()
@@ -76,7 +76,7 @@ class Synonyms(textattack.transformations.WordSwap):
 class CapAndSimilarity(textattack.constraints.Constraint):
     def __init__(self, dtype):
         super().__init__(compare_against_original=True)
-        self.embed = load_embedder(MINILM, None, dtype)
+        self.embed = load_embedder(MINILM, None, None, dtype)
 
     def _check_constraint_many(self, texts, original):
         cap = math.ceil(round(MAX_SHARE * len(WORD.findall(original.text)), 9))

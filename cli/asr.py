@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-from icltools.errors import choose, log
+from icltools.errors import choose, log, printable
 from icltools.records.jsonl import Record
 
 from .options import Files, records_of
-from .output import console, display, emit, printable, write_text
+from .output import console, display, emit, write_text
 
 
 def command(
@@ -24,6 +24,9 @@ def command(
         str | None,
         Option(help="table, json, csv, markdown or latex. Default: table on a terminal, else json."),
     ] = None,
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Give figures although an earlier stage stopped.")
+    ] = False,
 ) -> None:
     """Accuracy and attack success rate, for each setup in the stream. Seeds are averaged."""
     from icltools.report import tables
@@ -38,7 +41,11 @@ def command(
         "latex": lambda summaries: write_text(tables.as_latex(summaries)),
     }
     write = choose("format", format or ("table" if sys.stdout.isatty() else "json"), writers)
-    summaries = summarize(records_of(files), by=by or (), over=["seed", *(over or ())], baseline=baseline)
+    summaries = summarize(
+        records_of(files), by=by or (), over=["seed", *(over or ())], baseline=baseline, keep_going=keep_going
+    )
+    for path in (path for path in files or () if path.suffix == ".partial"):
+        log.warning("%s is an unfinished run", path)
     columns = group_columns(summaries)
     for i, summary in enumerate(summaries):
         group = "".join(f"{key}={printable(values[i])}: " for key, values in columns.items())

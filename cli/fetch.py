@@ -17,8 +17,11 @@ def command(
 ) -> None:
     """Download models, so that everything runs with HF_HUB_OFFLINE=1."""
     from icltools.cluster.fetch import HELPERS, fetch
+    from icltools.retrieval.bm25 import tokenizer
     from icltools.retrieval.dense import INSTRUCTOR
 
+    if helpers:
+        tokenizer()
     wanted = dict.fromkeys([*HELPERS * helpers, *[INSTRUCTOR] * instructor]) | dict.fromkeys(
         [*(models or ()), *(model or ())], revision
     )

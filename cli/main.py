@@ -2,12 +2,13 @@
 
 import logging
 import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from icltools.errors import UserError, log
+from icltools.errors import NOT_UTF8, UserError, log, printable
 
 from . import (
     asr,
@@ -28,6 +29,7 @@ from . import (
     show,
     split,
 )
+from .output import Terminated, as_stage
 
 PANELS = {
     "Data": (build_pool, split),
@@ -36,6 +38,7 @@ PANELS = {
     "Training": (inject_backdoor, remove_backdoor, finetune),
     "Tools": (map_, fetch, list_),
 }
+NEWLINE = "\n"
 ENVIRONMENT = {
     "HF_HUB_VERBOSITY": "error",
     # On a CPU in bf16, torch keeps a kernel for each shape it meets. The usual 1,024 take most of a gigabyte.
@@ -55,7 +58,10 @@ app = typer.Typer(
 for panel, modules in PANELS.items():
     for module in modules:
         name = module.__name__.rpartition(".")[2].strip("_").replace("_", "-")
-        app.command(name, rich_help_panel=panel)(module.command)
+        is_stage = panel in ("Data", "Pipeline", "Training") or module is map_
+        app.command(name, rich_help_panel=panel)(
+            as_stage(name, module.command) if is_stage else module.command
+        )
 
 
 def _print_version(asked: bool) -> None:
@@ -78,10 +84,19 @@ def _options(
 class _Messages(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        return f"{' '.join(['icl', *sys.argv[1:2]])}: {level}{record.getMessage()}"
+        return f"{' '.join(['icl', *sys.argv[1:2]])}: {level}{printable(record.getMessage(), NEWLINE)}"
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    raise Terminated("it was terminated")
 
 
 def main() -> None:
+    # A stream that the caller has closed is None. Writing to this stdout fails, with a message.
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+    signal.signal(signal.SIGTERM, _terminate)
     handler = logging.StreamHandler()
     handler.setFormatter(_Messages())
     log.handlers, log.propagate = [handler], False
@@ -92,6 +107,11 @@ def main() -> None:
         app()
     except UserError as error:
         log.error("%s", error)
+        sys.exit(2)
+    except Terminated:
+        signal.raise_signal(signal.SIGTERM)
+    except UnicodeEncodeError as error:
+        log.error("%s", NOT_UTF8 if error.encoding == "utf-8" else f"{error}; set PYTHONUTF8=1")
         sys.exit(2)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""

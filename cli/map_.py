@@ -1,5 +1,4 @@
-import shutil
-import sys
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import Files, Values, records_of, shared
-from .output import quiet_on_closed_stdout, tracked
+from .output import emit_lines, tracked
 
 _slurm = partial(Option, rich_help_panel="Slurm, for each job")
 
@@ -46,8 +45,7 @@ def command(
         executor=executor,
         resources=Resources(**slurm),
     )
-    with quiet_on_closed_stdout():
+    with closing(outputs):  # which ends the workers
         for path in tracked(outputs, "chunks"):
             with path.open("rb") as file:
-                shutil.copyfileobj(file, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+                emit_lines(file)

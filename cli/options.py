@@ -26,6 +26,9 @@ Dtype = Annotated[
 ]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Let a model's own code run.")]
+Plugin = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Let a plug-in that the records name run. Needed once.")
+]
 Extra = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of your own plug-in.")
 ]
@@ -53,6 +56,7 @@ def scoring_options(
     batch_tokens: Annotated[int | None, _model(min=1, help="Tokens in one forward pass.")] = None,
     cache_mb: Annotated[int | None, _model(min=1, help="Size of the KV cache, in MiB.")] = None,
     trust_remote_code: Trust = False,
+    plugin: Plugin = None,
 ) -> None:
     """The fields of `Scoring`."""
 

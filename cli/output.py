@@ -1,13 +1,17 @@
 """Records to stdout or a file, and progress to a terminal."""
 
+import errno
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from icltools.records.jsonl import Record, write
+from icltools.errors import UserError, first_line, printable
+from icltools.records.jsonl import Record, dumps
+from icltools.records.stop import Stopped, stop_line
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -15,6 +19,12 @@ if TYPE_CHECKING:
     from icltools.stages.job import Job
 
 T = TypeVar("T")
+
+_has_written = False
+
+
+class Terminated(BaseException):
+    """SIGTERM, as an exception, so that a command cleans up as it does after Ctrl-C."""
 
 
 @contextmanager
@@ -25,11 +35,42 @@ def quiet_on_closed_stdout() -> Iterator[None]:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
         sys.exit(0)
+    except OSError as error:
+        if error.errno != errno.EBADF or sys.__stdout__:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise UserError("stdout is closed; send it to a file or a pipe") from None
 
 
 def emit(records: Iterable[Record]) -> None:
+    emit_lines(map(dumps, records))
+
+
+def emit_lines(lines: Iterable[bytes]) -> None:
+    global _has_written
     with quiet_on_closed_stdout():
-        write(records, sys.stdout.buffer)
+        for line in lines:
+            _has_written = True
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+
+
+def as_stage(name: str, command: Callable[..., None]) -> Callable[..., None]:
+    """A command whose output goes on down a pipe, and which says there when it fails."""
+
+    @wraps(command)
+    def stage(**options: Any) -> None:
+        try:
+            command(**options)
+        except (Exception, KeyboardInterrupt, Terminated) as error:
+            with suppress(OSError, UserError, SystemExit):
+                if isinstance(error, Stopped) and (_has_written or not options.get("out")):
+                    emit([dict(error.line)])
+                elif _has_written:
+                    emit([stop_line(name, printable(first_line(error)))])
+            raise
+
+    return stage
 
 
 def display(*renderables: Any) -> None:
@@ -49,11 +90,6 @@ def console() -> "Console":
     from rich.console import Console
 
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 240)
-
-
-def printable(text: str) -> str:
-    """Control characters in a user's text would be commands to the terminal."""
-    return "".join(repr(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" else c for c in text)
 
 
 def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from icltools.errors import UserError, choose
+from icltools.records.stop import unbroken
 
 from .options import Files, records_of
 from .output import write_text
@@ -26,7 +27,7 @@ def command(
         from icltools.report.tables import as_markdown
 
         found: list[Curve] = []
-        if list(set_logs_aside(records_of(files), found))[:1] or not found:
+        if list(set_logs_aside(unbroken(records_of(files)), found))[:1] or not found:
             raise UserError("--curves takes training logs, and nothing else")
         write_text(as_markdown(curve_table(found)))
         return

@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from icltools.errors import printable
+
 from .options import Files, records_of
-from .output import console, display, printable
+from .output import console, display
 
 STYLES = {"kept": "", "old": "red strike", "new": "bold green", "note": "dim"}
 BRACKETS = {"kept": "{}", "old": "[-{}-]", "new": "{{+{}+}}", "note": "{}"}
@@ -21,11 +23,14 @@ def command(
     from icltools.errors import choose, located, log
     from icltools.records.jsonl import place_of
     from icltools.records.setup import attack_of
+    from icltools.records.stop import unbroken
 
     if status:
         choose("status", status, dict.fromkeys(("success", "failed", "skipped")))
     wanted = (
-        each for each in records_of(files) if not status or (attack_of(each) or {}).get("status") == status
+        each
+        for each in unbroken(records_of(files))
+        if not status or (attack_of(each) or {}).get("status") == status
     )
     record = None
     for record in islice(wanted, limit):

@@ -13,9 +13,8 @@ def command(
     seed: Annotated[int, Option(help="Seed of the split.")] = 1,
 ) -> None:
     """Split records into a pool and a test set, in the classes' proportions."""
-    from icltools.errors import UserError, log
-    from icltools.files import atomic
-    from icltools.records.jsonl import dumps
+    from icltools.errors import log
+    from icltools.records.jsonl import check_free, dumps, write_new
     from icltools.stages.split import split
 
     parts = dict(
@@ -25,12 +24,9 @@ def command(
             strict=True,
         )
     )
-    contents = {path: b"".join(map(dumps, records)) for path, records in parts.items()}
-    for path, content in contents.items():
-        if path.exists() and path.read_bytes() != content:
-            raise UserError(f"{path} exists with other records; remove it, or give another --out")
+    for path, records in parts.items():
+        check_free(path, b"".join(map(dumps, records)))
     out.mkdir(parents=True, exist_ok=True)
-    for path, content in contents.items():
-        with atomic(path) as file:
-            file.write(content)
-        log.info("%s: %d records", path, len(parts[path]))
+    for path, records in parts.items():
+        write_new(records, path)
+        log.info("%s: %d records", path, len(records))

@@ -11,7 +11,7 @@ from typer import Option
 
 from icltools.errors import UserError, choose
 
-from .options import Device, Dtype, Revision, Threads, Trust, Values, records_of
+from .options import Device, Dtype, Plugin, Revision, Threads, Trust, Values, records_of
 from .output import emit, tracked
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def training_options(
     device: Device = None,
     threads: Threads = None,
     trust_remote_code: Trust = False,
+    plugin: Plugin = None,
 ) -> None:
     """The fields of `Run` and `Schedule`, and the evaluation."""
 
@@ -79,6 +80,6 @@ def train(objective: Callable[["Encoder"], "Objective"], options: Values, **sche
     values = {**options, **schedule, "out": options["out"].resolve()}
     run = Run(**{each.name: values[each.name] for each in fields(Run)})
     plan = Schedule(**{each.name: values[each.name] for each in fields(Schedule)})
-    evaluate = evaluation(options["eval"] or (), options["eval_corpus"])
+    evaluate = evaluation(options["eval"] or (), options["eval_corpus"], options["plugin"])
     lines = loop.train(objective(Encoder(load_tokenizer(loop.source_of(run)))), plan, run, evaluate)
     emit(tracked(lines, "training", plan.steps + 1))

@@ -1,6 +1,7 @@
 """The one exception that a user's mistake raises, and warnings that are given once."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
@@ -8,6 +9,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 log = logging.getLogger("icl")
+
+NOT_UTF8 = "the name of a file or folder, or an option, is not valid UTF-8; rename or retype it"
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class UserError(Exception):
@@ -24,7 +28,13 @@ def located(where: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise type(error)(f"{where}: {error}") from error
+        error.args = (f"{printable(where)}: {error}",)
+        raise
+
+
+def printable(text: str, keep: str = "") -> str:
+    """With control characters spelled out: in a user's text they would be commands to the terminal."""
+    return CONTROLS.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def choose(kind: str, name: str, table: Mapping[str, T]) -> T:

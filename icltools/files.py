@@ -1,13 +1,21 @@
 """Where the cache lives, and writes that appear whole or not at all."""
 
+import atexit
 import os
+import shutil
+import tempfile
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 from icltools.errors import UserError
+
+DAMAGED = (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile)
+"""What loading a missing, cut or overwritten archive raises."""
 
 
 def cache_dir(*parts: str) -> Path:
@@ -27,6 +35,10 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename == str(temporary):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -45,6 +57,20 @@ def sole_writer(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def rereadable(path: Path) -> Path:
+    """The path itself, or a copy of what it gives if it is a pipe, as `<(...)` is."""
+    return _copy(path, path.stat().st_ino) if path.is_fifo() else path
+
+
+@cache
+def _copy(pipe: Path, inode: int) -> Path:
+    copy = Path(tempfile.mkdtemp(prefix="icl-pipe-")) / pipe.name
+    atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
+    with pipe.open("rb") as source, copy.open("wb") as sink:
+        shutil.copyfileobj(source, sink)
+    return copy
 
 
 def read_text(path: Path) -> str:

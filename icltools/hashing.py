@@ -8,6 +8,8 @@ from typing import Any
 
 import orjson
 
+from icltools.records.jsonl import dumps
+
 DIGITS = 16
 
 
@@ -18,7 +20,7 @@ def digest(*parts: Any) -> str:
 def digest_all(parts: Iterable[Any]) -> str:
     state = hashlib.sha256()
     for part in parts:
-        state.update(orjson.dumps(part, option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE))
+        state.update(dumps(part, orjson.OPT_SORT_KEYS))
     return state.hexdigest()[:DIGITS]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from icltools.errors import UserError
+from icltools.files import rereadable
 from icltools.hashing import digest_file
 
 
@@ -39,9 +40,16 @@ class Options:
 
     def file(self, name: str, default: Path) -> Path:
         """A file, which the setup names by its content."""
-        path = Path(self.get(name, default))
+        path = rereadable(Path(self.get(name, default)))
         self.used[name] = digest_file(path)
         return path
+
+    def helper(self, name: str, model: str) -> str | None:
+        """The commit of a hub model that the part loads, which the setup then names."""
+        from icltools.models.loading import commit_of
+
+        self.used[name] = f"{model}@{(commit := commit_of(model))}"
+        return commit
 
     @property
     def unread(self) -> set[str]:

@@ -1,7 +1,7 @@
 """Builds the victim and the retriever that a record's setup describes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,12 +13,16 @@ from icltools.errors import UserError, choose
 from icltools.hashing import digest
 from icltools.models.settings import LOCAL, ModelSettings, content_name, training_facts
 from icltools.options import Options
+from icltools.records.rules import RULES, rules
 from icltools.records.setup import MODEL_SETTINGS, Stage, last_stage, run_of, stages_of, without
+from icltools.records.text import has_marks
 from icltools.retrieval import METHODS
 from icltools.retrieval.knn import ALPHA
 from icltools.retrieval.selection import Retriever, Shots
+from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Example, Victim
 from icltools.tasks.pool import Pool
+from icltools.tasks.template import overlap
 
 if TYPE_CHECKING:
     from icltools.models.language_model import LanguageModel
@@ -42,6 +46,7 @@ class Scoring:
     batch_tokens: int | None = None
     cache_mb: int | None = None
     trust_remote_code: bool = False
+    plugin: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,10 @@ class Judge:
 class Pipeline:
     def __init__(self, scoring: Scoring, loaded: "LanguageModel | None" = None) -> None:
         choose("engine", scoring.engine, dict.fromkeys(("auto", "plain")))
+        for name in [scoring.plugin] if isinstance(scoring.plugin, str) else scoring.plugin or ():
+            if ":" not in name and not Path(name).is_dir():
+                raise UserError(f"--plugin {name}: name it as the record does, as FILE.py:NAME")
+            plugins.allow(name)
         self.scoring, self._loaded = scoring, loaded
         self._judges: dict[str, Judge] = {}
         self._models: dict[ModelSettings, LanguageModel] = {}
@@ -67,7 +76,8 @@ class Pipeline:
         last, path = {key: last.get(key) for key in MODEL_SETTINGS}, run_of(record).get("model")
         if (key := digest(last, path)) not in self._judges:
             self._judges[key] = _resolve(self.scoring, last, path)
-        return self._judges[key]
+        judge = self._judges[key]
+        return replace(judge, stage={**judge.stage, **_answer_rules(record)})
 
     def model(self, judge: Judge) -> "LanguageModel":
         from icltools.models.language_model import LanguageModel
@@ -99,10 +109,16 @@ class Pipeline:
         return self._victims[key]
 
 
+def _answer_rules(record: Mapping[str, Any]) -> dict[str, int]:
+    task = task_of(record)
+    template = task.template(last_stage(record, "prompt").get("template", "default"))
+    return rules(labels_rule=overlap(template.answers), stop_rule=not task.classes)
+
+
 def _resolve(scoring: Scoring, last: Mapping[str, Any], path: str | None) -> Judge:
     import torch
 
-    from icltools.models.loading import commit_of, resolve_device, resolve_dtype
+    from icltools.models.loading import caps_attention, commit_of, resolve_device, resolve_dtype
 
     if scoring.threads:
         torch.set_num_threads(scoring.threads)
@@ -122,6 +138,10 @@ def _resolve(scoring: Scoring, last: Mapping[str, Any], path: str | None) -> Jud
         "drop_demos": given["drop_demos"] or None,
     }
     stage = {key: value for key, value in stage.items() if value is not None}
+    adapted = Path(model, "adapter_config.json").exists() and stage["dtype"] != "fp32"
+    stage |= rules(
+        chat_rule=stage["chat"], logits_rule=adapted or caps_attention(model, stage.get("revision"))
+    )
     settings = ModelSettings(
         model,
         device=device,
@@ -160,6 +180,7 @@ def build_retriever(
     options = Options(f"the retriever {method}", given, device)
     built = plugins.load("retriever", method, METHODS)(options)
     options.refuse_unread()
+    retriever = Retriever(built, pool, shots)
     stage = {
         "stage": "retrieve",
         "method": method,
@@ -168,8 +189,9 @@ def build_retriever(
         **pool.identity,
         "family_rule": shots.family_rule,
         **options.used,
+        **rules(match_rule=any(has_marks(row.text) for row in pool.rows)),
     }
-    return Retriever(built, pool, shots), stage
+    return retriever, stage
 
 
 class Retrievers:
@@ -178,7 +200,7 @@ class Retrievers:
     def __init__(self, pool: Path | None, device: str | None) -> None:
         self._pool, self._device = pool, device
         self._read = cache(Pool.read)
-        self._built: dict[str, Retriever] = {}
+        self._built: dict[str, tuple[Retriever, Stage]] = {}
 
     def of(self, record: Mapping[str, Any]) -> Retriever:
         stage, run = last_stage(record, "retrieve"), run_of(record)
@@ -186,11 +208,14 @@ class Retrievers:
             raise UserError("this attack retrieves again, so it needs records from `icl retrieve`")
         if (key := digest(stage)) not in self._built:
             self._built[key] = self._build(stage, run)
-        return self._built[key]
+        retriever, rebuilt = self._built[key]
+        if any(stage.get(name) != rebuilt.get(name) for name in RULES):
+            _check_same_demos(record, retriever)
+        return retriever
 
-    def _build(self, stage: Stage, run: Mapping[str, Any]) -> Retriever:
+    def _build(self, stage: Stage, run: Mapping[str, Any]) -> tuple[Retriever, Stage]:
         path = self._pool or Path(run.get("pool", "?"))
-        if not path.is_file():
+        if not (path.is_file() or (path.is_fifo() and self._pool)):
             raise UserError(f"the pool {path} is not there; if it has moved since `retrieve`, give --pool")
         pool = self._read(path)
         if not pool.identity.items() <= stage.items():
@@ -200,13 +225,33 @@ class Retrievers:
         if "shots_per_class" in stage:
             shots = replace(shots, count=stage["shots_per_class"], per_class=True)
         given = without(
-            stage, "stage", "method", "code", "shots", "shots_per_class", "family_rule", *pool.identity
+            stage,
+            "stage",
+            "method",
+            "code",
+            "shots",
+            "shots_per_class",
+            "family_rule",
+            *pool.identity,
+            *RULES,
         )
         if "embedder" in given:
             given["embedder"] = _recorded_model(given["embedder"], run.get("embedder"))
-        return build_retriever(pool, stage["method"], shots, given, self._device)[0]
+            plugins.check_allowed(given["embedder"])
+        return build_retriever(pool, stage["method"], shots, given, self._device)
+
+
+def _check_same_demos(record: Mapping[str, Any], retriever: Retriever) -> None:
+    """Else an attack would be credited with what a correction of the retriever changed."""
+    example = Example.of(record)
+    (demos,) = retriever([(example.query, example.query)])
+    now = [demo.id for demo in demos[run_of(record).get("dropped_demos", 0) :]]
+    if now != [demo.id for demo in example.demos]:
+        raise UserError(
+            "retrieval has been corrected since this record got its demos; run `icl retrieve` again"
+        )
 
 
 def _check_code(stage: Stage) -> None:
-    if plugins.identity(stage["method"]).get("code") != stage.get("code"):
-        raise UserError(f"{stage['method']} has changed since `icl {stage['stage']}`; run that stage again")
+    if ":" in stage["method"]:
+        plugins.check_allowed(stage["method"], stage.get("code"))

@@ -13,7 +13,7 @@ from icltools.attacks.recipes import bert_attack, textfooler
 from icltools.attacks.typos import bugs
 from icltools.attacks.words import Word, is_stop_word
 from icltools.options import Options
-from icltools.records.edit import WORD
+from icltools.records.text import WORD
 
 THRESHOLDS, RECORDS = (0.7, 0.75, 0.8, 0.85, 0.88), 40
 
@@ -22,7 +22,7 @@ if __name__ == "__main__":
     words = [
         Word(m[0], text, m.start(), random.Random(m.start())) for text in texts for m in WORD.finditer(text)
     ]
-    options, cosines = Options("thresholds", {}), Cosines(None, "fp32")
+    options, cosines = Options("thresholds", {}), Cosines(None, None, "fp32")
     kinds = {
         "typos": bugs,
         "synonyms": textfooler.replacements(options),

@@ -24,6 +24,7 @@ def serve(link):
     folder, sys.argv, variables = json.loads(message)
     os.chdir(folder)
     os.environ.update(variables)
+    sys.path += filter(None, variables.get("PYTHONPATH", "").split(os.pathsep))
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

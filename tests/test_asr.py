@@ -100,14 +100,13 @@ def test_seeds_give_a_mean_and_a_deviation_and_are_not_pooled():
     assert (figures["n"], figures["n_runs"], figures["asr"]) == (4, 2, 0.5)
     assert figures["asr_sd"] == pytest.approx(0.125**0.5)
     copies = [record for seed in range(9) for record in results("ppn ppp " * 50, seed=seed)]
-    assert summarize(copies)[0]["asr_ci"] == pytest.approx(wilson(0.5, 100), abs=0.02)
+    assert summarize(copies)[0]["asr_ci"] == pytest.approx(wilson(0.5, 100))
     assert len(summarize(copies, by=["seed"])) == 9
 
 
 def test_runs_that_are_each_all_or_nothing_claim_no_certainty():
     (figures,) = summarize(results("ppn " * 20, seed=1) + results("ppp " * 20, seed=2))
-    unseen = wilson(0, 20)[1]
-    assert figures["asr_ci"] == pytest.approx([0.5 - unseen, 0.5 + unseen])
+    assert figures["asr_ci"] == [0, 1]
 
 
 def test_groups_are_named_by_what_differs_and_run_is_ignored():
@@ -228,7 +227,7 @@ def test_a_defence_after_the_attack_is_compared_by_one_formula_and_one_model():
         records += results(outcomes, vote, {"stage": "score", "model": judge}, model="a")
     same, other = changes(records, "defense=none")
     assert (same["asr"], other) == (0, None)
-    assert same["asr_ci"] == pytest.approx([-wilson(0, 20)[1], wilson(0, 20)[1]])
+    assert same["asr_ci"] == pytest.approx([-1.96 * 2**0.5 / 22, 1.96 * 2**0.5 / 22], abs=1e-4)
 
 
 @pytest.mark.parametrize(

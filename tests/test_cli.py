@@ -79,7 +79,7 @@ def test_a_failing_record_stops_the_run_or_is_passed_on(shell, retrieved, tmp_pa
     records[2]["text"] *= 40
     write(tmp_path / "in", records)
     stopped = shell(f"icl score --model {short} in", status=2)
-    assert len(parse(stopped.stdout)) == 2
+    assert ["error" in line for line in parse(stopped.stdout)] == [False, False, True]
     assert f"in:3: record {records[2]['id']}: the prompt has" in stopped.stderr
     going = (
         f"icl attack --recipe swap-labels --model {short} --keep-going in | icl prompt | icl score | icl asr"

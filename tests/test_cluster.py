@@ -39,7 +39,8 @@ def test_a_failure_inside_a_pipe_is_reported_with_its_log(shell, tmp_path):
     done = shell(f"icl map --jobs 2 --chunk-size 2 --work work -- '{pipeline}' < in", status=2)
     assert "1 of 3 chunks failed" in done.stderr
     assert "    no threes" in done.stderr
-    assert parse(done.stdout) == [{"n": 0}, {"n": 1}]
+    *lines, last = parse(done.stdout)
+    assert (lines, last["error"]["stopped"]) == ([{"n": 0}, {"n": 1}], True)
     assert len(list(tmp_path.glob("work/*.out"))) == 2
 
 

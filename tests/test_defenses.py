@@ -120,3 +120,19 @@ def test_chunks_of_a_pool_get_the_variants_that_the_whole_gets(shell, pools, ret
     whole = shell(f"{line} {pools['sst2']}").stdout
     assert shell(f"split -l 30 --filter '{line}' {pools['sst2']}").stdout == whole
     assert whole.count("source_id") == 8
+
+
+def test_asr_warns_where_a_defence_leaves_a_search_nothing_to_climb(retrieved, fp32, tmp_path):
+    (tmp_path / "hard.py").write_text(
+        "from icltools.extend import Prediction\n"
+        "def hard(options):\n"
+        "    return lambda victim: lambda examples: [\n"
+        "        Prediction(p.label, {c: float(c == p.label) for c in p.probs}) for p in victim(examples)]\n"
+    )
+    records = retrieved()
+    for given, warns in (
+        (records, False),
+        (icltools.defend(records, method=f"{tmp_path}/hard.py:hard"), True),
+    ):
+        (figures,) = icltools.summarize(icltools.attack(given, recipe="swap-labels", **fp32))
+        assert any("probabilities of 0 and 1" in each for each in figures["warnings"]) == warns

@@ -152,3 +152,53 @@ def test_bf16_stays_near_fp32(retrieved):
         for dtype in ("fp32", "bf16")
     )
     assert rounded == pytest.approx(exact, abs=0.03)
+
+
+def test_an_adapter_on_the_output_layer_counts_in_bf16():
+    class Adapted(torch.nn.Module):
+        """As PEFT's LoRA layer: `weight` and `bias` are those of the layer that it wraps."""
+
+        def __init__(self, base):
+            super().__init__()
+            self.base, self.weight, self.bias = base, base.weight, None
+            self.update = torch.nn.Linear(base.in_features, base.out_features)
+
+        def forward(self, hidden):
+            return self.base(hidden) + 4 * self.update(hidden)
+
+    model = tiny.model()
+    model.lm_head = Adapted(model.lm_head)
+    model.to(torch.bfloat16)
+    (result,) = PlainEngine(model, 64)([Request(SAMPLE, ((5,), (6,)))])
+    own = model(torch.tensor([SAMPLE])).logits[0, -1].float().log_softmax(-1)
+    assert result.logprobs == pytest.approx(own[5:7].tolist(), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        (
+            "qwen2_moe",
+            {
+                "use_sliding_window": True,
+                "max_window_layers": 2,
+                "num_experts": 4,
+                "moe_intermediate_size": 16,
+                "shared_expert_intermediate_size": 16,
+            },
+        ),
+        ("phimoe", {"num_local_experts": 4}),
+        ("llama4_text", {"attention_chunk_size": 48, "num_local_experts": 2, "intermediate_size_mlp": 48}),
+        ("gpt_oss", {"num_local_experts": 4}),
+    ],
+)
+def test_a_family_that_the_engine_would_get_wrong_past_its_window_is_caught(family, settings, monkeypatch):
+    window = {} if "attention_chunk_size" in settings else {"sliding_window": 48}
+    monkeypatch.setitem(tiny.FAMILIES, family, {**tiny.GROUPED, **window, **settings})
+    monkeypatch.setattr(attention, "FAMILIES", {family})
+    model = tiny.model(family)
+    engine = build_engine(model, SAMPLE)
+    for length in (20, 49, 120):
+        requests = variants(length, 2)
+        check(model, requests, engine(requests))
+    assert engine.name == "plain"

@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import tomllib
 from collections import Counter
 
 import pytest
@@ -11,7 +12,7 @@ import icltools
 from icltools import UserError
 from icltools.stages.split import split
 from icltools.tasks.catalog import BUILT_IN, load_task
-from tests.helpers import row
+from tests.helpers import FAULTS, parse, row
 from tests.tiny import EXAMPLES
 
 ROWS = [
@@ -123,6 +124,11 @@ def test_own_names_for_columns_and_labels(build):
         ("a.csv", "text,label,label\nfine,1,0\n", "two columns"),
         ("a.csv", "id,text,label\n1,fine,1\n1,dull,0\n", "occurs twice"),
         ("a.csv", "text,label\n", "no rows"),
+        ("a.csv", "text,label\nfine,1.5\n", "unknown label '1.5'"),
+        ("a.xls", "", "save it as .xlsx"),
+        ("a.xlsx", "text,label", "not a whole .xlsx file"),
+        ("a.json", '{"train": [{"a": 1}], "test": [{"a": 1}]}', r"several tables \(train, test\)"),
+        ("a.json", '{"text": {"0": "fine"}, "label": {"0": 1}}', "orient='records'"),
         ("a.tsv", 'text\tlabel\n"fine"\t1\ndull\t0\n', "--quotes literal or --quotes csv"),
         ("a.jsonl", '{"body": "fine", "label": 1}', "--column text=NAME"),
         ("a.jsonl", '{"text": "fine", "label": 1, "x": ' + "[" * 80 + "]" * 80 + "}", "limit of 64"),
@@ -225,3 +231,81 @@ def test_the_papers_tasks_and_templates():
     (record,) = icltools.prompt([{"task": "rte", **demo, "demos": [demo]}])
     question = "P.\nThe question is H. True or False?\nThe Answer is:"
     assert record["prompt"] == f"{question} true\n\n{question}"
+
+
+def test_stray_quotes_that_swallow_rows_are_reported(caplog):
+    assert len(icltools.build_pool(FAULTS / "stray_quotes.csv", task="sst2")) == 2
+    assert "stray_quotes.csv:2: a quoted cell runs over several lines" in caplog.text
+    assert len(icltools.build_pool(FAULTS / "stray_quotes.csv", task="sst2", quotes="literal")) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "remedy", "added", "expected"),
+    [
+        (
+            "minus1.csv",
+            "",
+            "--label VALUE=CLASS",
+            "--label -1=negative --label 1=positive",
+            [("good", "positive"), ("bad", "negative")],
+        ),
+        ("wrapped.json", "", "--columns", "--columns text,label", [("play a song", "positive")]),
+        (
+            "extra.csv",
+            "--column text=v2 --column label=v1 --label ham=positive --label spam=negative",
+            "add --columns v1,v2,v2,v2,v2 --skip-rows 1",
+            "--columns v1,v2,v2,v2,v2 --skip-rows 1",
+            [("see you soon", "positive"), ("win now call today", "negative")],
+        ),
+    ],
+)
+def test_the_remedy_that_a_message_names_works(name, given, remedy, added, expected, shell):
+    line = f"icl build-pool --task sst2 {FAULTS / name} {given}"
+    assert remedy in shell(line, status=2).stderr
+    assert pairs(parse(shell(f"{line} {added}").stdout)) == expected
+
+
+def test_what_python_and_spreadsheets_write_for_numbers(build):
+    (record,) = icltools.build_pool(FAULTS / "nan.jsonl", task="sst2")
+    assert (record["text"], record["meta"]) == ("ok", {"score": None})
+    assert pairs(build("a.jsonl", '{"text": "a \\"NaN\\"", "label": 1, "x": -Infinity}')) == [
+        ('a "NaN"', "positive")
+    ]
+    assert pairs(build("a.csv", "text,label\nfine,1E+00\ndull,0.00E+00\n")) == [
+        ("fine", "positive"),
+        ("dull", "negative"),
+    ]
+    assert pairs(build("a.json", json.dumps({"version": 1, "data": OBJECTS}))) == ROWS
+    with pytest.raises(UserError, match=r"nan\.jsonl:1: NaN and Infinity are not JSON"):
+        list(icltools.read(FAULTS / "nan.jsonl"))
+
+
+def test_a_workbook_gives_the_same_records(build, tmp_path):
+    import openpyxl
+
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("May")
+    for cells in (["My reviews"], [], ["Text", "label"], *([t, int(c == "positive")] for t, c in ROWS)):
+        sheet.append(cells)
+    book.save(path)
+    assert icltools.build_pool(path, task="sst2") == build("clean.csv", CLEAN)
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(UserError, match="choose one with --sheet"):
+        icltools.build_pool(path, task="sst2")
+    assert pairs(icltools.build_pool(path, task="sst2", sheet="May")) == ROWS
+
+
+def test_build_pool_writes_a_compressed_file_and_replaces_no_other(shell, tmp_path):
+    line = f"icl build-pool --task sst2 {EXAMPLES / 'sst2/test.jsonl'}"
+    printed = shell(f"{line} --out a.jsonl.gz && {line} --out a.jsonl.gz && {line}").stdout
+    assert "exists with other content" in shell(f"{line} --sample 2 --out a.jsonl.gz", status=2).stderr
+    assert gzip.decompress((tmp_path / "a.jsonl.gz").read_bytes()).decode() == printed
+
+
+def test_a_task_travels_without_what_only_build_pool_needs(build, tmp_path):
+    more = 'words = {a = "a", b = "b"}\n[columns]\nbody = ["x"]\n[aliases]\na = ["y"]\n[hub]\nid = "z"\n'
+    (task := tmp_path / "mine.toml").write_text('description = "long"\n' + OWN + more)
+    (record,) = build("a.csv", "x,label\nfine,y\n", task)
+    assert record["setup"]["task"] == {"name": "mine", **tomllib.loads(OWN)}

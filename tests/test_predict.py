@@ -5,7 +5,7 @@ import icltools
 from icltools import UserError
 from icltools.models import loading
 from tests import tiny
-from tests.helpers import row
+from tests.helpers import FAULTS, row
 
 
 def normalised(weights):
@@ -154,3 +154,49 @@ def test_a_real_chat_model_answers_with_the_label_words(retrieved, caplog):
     )
     assert list(record["probs"].values()) == normalised(expected.exp())
     assert "label words" not in caplog.text
+
+
+@pytest.mark.real
+def test_a_label_can_beat_one_that_begins_it(tmp_path):
+    name = "HuggingFaceTB/SmolLM2-135M"
+    *demos, query = icltools.build_pool(FAULTS / "prefix.csv", task=FAULTS / "prefix.toml")
+    (record,) = icltools.score([{**query, "demos": demos}], model=name, dtype="fp32")
+    model, tokenizer = tiny.load(name)
+    shown = "".join(f"Request: {each['text']}\nIntent: {each['label']}\n\n" for each in demos)
+    context = tokenizer.encode(f"{shown}Request: {query['text']}\nIntent:")
+    ends = [tokenizer.encode(f" {label}\n\nRequest")[:-1] for label in record["probs"]]
+    assert list(record["probs"].values()) == normalised(
+        torch.tensor([tiny.logprob(model, context, e) for e in ends]).exp()
+    )
+    assert (record["pred"], record["setup"]["stages"][-1]["labels_rule"]) == ("order_status", 2)
+
+
+def test_generation_stops_at_the_end_tokens_of_the_generation_config(tmp_path):
+    line = {"task": "wmt16", "source": "Danke", "target": "Thanks", "demos": []}
+    model, tokenizer = tiny.load(tiny.save(tmp_path))
+    ids = tokenizer.encode("German: Danke\nEnglish:")
+    written = model.generate(torch.tensor([ids]), max_new_tokens=4, do_sample=False)[0, len(ids) :].tolist()
+    model.generation_config.eos_token_id = [1, written[3]]
+    model.save_pretrained(tmp_path)
+    (record,) = icltools.score([line], model=str(tmp_path), dtype="fp32")
+    assert record["pred"] == tokenizer.decode(written[:3]).strip() != ""
+    assert record["setup"]["stages"][-1]["stop_rule"] == 2
+
+
+@pytest.mark.parametrize("engine", ["auto", "plain"])
+def test_gemma_2_keeps_its_soft_cap(engine, retrieved, tmp_path):
+    folder = tiny.save(tmp_path, "gemma2")
+    (record,) = icltools.score(retrieved(n=1), model=folder, dtype="fp32", engine=engine)
+    expected = tiny.raw_probs(tiny.model("gemma2"), tiny.load(folder)[1], record["text"], record["demos"])
+    assert list(record["probs"].values()) == normalised(expected)
+    assert record["run"]["engine"] == engine.replace("auto", "tree")
+    assert record["setup"]["stages"][-1]["logits_rule"] == 2
+
+
+def test_only_a_stage_whose_method_changed_names_a_rule(retrieved, fp32):
+    for chat, expected in ((False, []), (True, ["chat_rule"])):
+        (record,) = icltools.score(retrieved(n=1), chat=chat, **fp32)
+        assert [key for stage in record["setup"]["stages"] for key in stage if "_rule" in key] == [
+            "family_rule",
+            *expected,
+        ]

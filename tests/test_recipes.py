@@ -1,5 +1,6 @@
 """What is particular to each recipe, on worked examples."""
 
+import math
 import random
 import shutil
 from itertools import combinations
@@ -10,6 +11,7 @@ import icltools
 from icltools import UserError
 from icltools.attacks import attempt as attempts
 from icltools.attacks import bridge, wordnet
+from icltools.attacks.constraints import sentence_similarity
 from icltools.attacks.goal import Goal
 from icltools.attacks.recipes import bert_attack, irrelevant, textfooler
 from icltools.attacks.typos import bugs
@@ -19,7 +21,7 @@ from icltools.records.edit import edit_text
 from icltools.records.row import Row
 from icltools.scheduler import schedule
 from icltools.tasks.example import Example, Prediction
-from tests.helpers import row, write
+from tests.helpers import FAULTS, row, write
 
 WEIGHTS = {"good": 0.3, "warm": 0.1, "fine": 0.25, "nice": 0.0, "mild": -0.1, "hot": 0.2}
 
@@ -211,3 +213,44 @@ def test_differences_turn_one_text_into_the_other():
     edits = bridge.differences("text", old, new)
     assert edit_text(old, edits) == new
     assert (edits[0].start, edits[0].old, edits[0].new) == (2, "good", "god")
+
+
+@pytest.mark.parametrize("name", ["header.vec", "spaced.txt"])
+def test_vector_files_as_they_are_published(name):
+    replacements = textfooler.replacements(Options("test", {"synonyms": FAULTS / name}))
+    assert [replacements(word(text)) for text in ("good", "film")] == [["fine"], ["movie"]]
+
+
+@pytest.mark.parametrize("last", ["movie 1", "movie 1 0 0.1"])
+def test_a_vector_of_another_length_is_refused(last, tmp_path):
+    (path := tmp_path / "a.txt").write_text(f"film 1 0\ngood 0 1\n{last}\n")
+    with pytest.raises(UserError, match="one length"):
+        textfooler.replacements(Options("test", {"synonyms": path}))(word("film"))
+
+
+@pytest.mark.real
+def test_an_edit_past_the_embedders_window_is_seen():
+    text = "the " * 300 + "good film"
+    for least, status in ((0.9999, "failed"), (0.1, "success")):
+        options = Options("test", {})
+        attack = word_attack(options, lambda each: ["sewage"], [sentence_similarity(options, least)])
+        assert against_a_word_count(attack, text)[0].status == status
+
+
+def test_an_endless_exhaustive_search_is_refused_unless_it_has_a_budget(retrieved, fp32):
+    records, options = retrieved(n=6, shots=32), {"recipe": "swap-labels", "search": "exhaustive", **fp32}
+    sets = sum(math.comb(32, size) for size in range(1, 17))
+    with pytest.raises(UserError, match=f"{sets:,} sets to try here, and the limit is 100,000"):
+        list(icltools.attack(records, **options))
+    assert len(list(icltools.attack(records, query_budget=3, **options))) == 6
+
+
+def test_a_corpus_or_synonyms_may_be_a_pipe(shell, retrieved, model, tmp_path):
+    write(tmp_path / "in", retrieved(n=2))
+    (tmp_path / "corpus").write_text("The ferry is late.\n")
+    for recipe, path in (
+        ("irrelevant --corpus", "corpus"),
+        ("textfooler --min-similarity 0 --synonyms", FAULTS / "header.vec"),
+    ):
+        line = f"icl attack --model {model} in --recipe {recipe}"
+        assert shell(f"{line} <(cat {path})", cold=True).stdout == shell(f"{line} {path}").stdout

@@ -110,6 +110,40 @@ def test_a_map_folder_carries_on(shell):
     assert_same_results(parse(shell(line).stdout), read("swapped.jsonl"))
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"icl attack --recipe textbugger {M} --out bugged-again.jsonl retrieved.jsonl",
+        f"icl map --work map-textbugger -- 'icl attack --recipe textbugger {M}' < retrieved.jsonl",
+    ],
+)
+def test_unfinished_work_of_a_changed_method_is_refused_and_left_intact(line, shell, stored):
+    def contents():
+        return {
+            path: path.read_bytes() for path in stored.rglob("*") if path.is_file() and path.suffix != ".lock"
+        }
+
+    before = contents()
+    done = shell(line, status=2)
+    assert "method differs in similarity_model, words_rule" in done.stderr
+    assert (done.stdout, contents()) == ("", before)
+
+
+def test_a_finished_run_of_a_changed_method_stays_and_is_never_pooled_with_a_new_one(shell):
+    line, before = f"icl attack --recipe textbugger {M} retrieved.jsonl", read("bugged.jsonl")
+    assert "it stays as it is" in shell(f"{line} --out bugged.jsonl").stderr
+    assert read("bugged.jsonl") == before
+    old, new = icltools.summarize(before + parse(shell(line).stdout))
+    assert (old["group"]["words_rule"], new["group"]["words_rule"]) == (None, 2)
+
+
+def test_a_stored_plugin_runs_with_consent(shell):
+    score = "ICL_CACHE=cache icl score plugged.jsonl"
+    shell(score, status=2)
+    scored = parse(shell(f"{score} --plugin examples/plugins.py:lower_case").stdout)
+    assert [each["pred"] for each in scored] == [each["pred"] for each in read("plugged.jsonl")]
+
+
 def test_training_has_the_same_settings_and_losses_and_goes_on_from_a_stored_model(shell, stored):
     options = "--trigger cf --target negative --steps 4 --learning-rate 0.01 --eval triggered.jsonl"
     now, then = (

@@ -11,7 +11,7 @@ from icltools.stages.attack import Attacker, Plan, attack_jobs
 from icltools.stages.augment import Augmentation
 from icltools.stages.job import finish
 from icltools.stages.resume import save
-from tests.helpers import assert_same_results, wait_for, write
+from tests.helpers import assert_same_results, parse, wait_for, write
 
 
 @pytest.fixture
@@ -108,3 +108,12 @@ def test_dard_resumes_and_continues(pools, fp32, out, monkeypatch):
     monkeypatch.setattr(LanguageModel, "load", None)
     augment(rows).save(finish, out)
     assert list(icltools.read(out)) == whole != rows
+
+
+def test_a_compressed_output_is_compressed_and_continues(shell, retrieved, model, tmp_path):
+    write(tmp_path / "in", records := retrieved())
+    score = f"icl score --model {model} --out a.jsonl.gz"
+    # The second line leaves what release 1 wrote: plain text under that name.
+    shell(f"set -e; head -2 in | {score}; zcat a.jsonl.gz > x; mv x a.jsonl.gz; icl asr a.jsonl.gz")
+    printed = shell(f"set -e; head -5 in | {score}; {score} in; {score} in; zcat a.jsonl.gz").stdout
+    assert [each["id"] for each in parse(printed)] == [each["id"] for each in records]

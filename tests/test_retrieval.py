@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from icltools import UserError
 from icltools.models.embedder import Embedder
 from icltools.retrieval import bm25
 from icltools.tasks.pool import Pool
-from tests.helpers import row, write
+from tests.helpers import FAULTS, row, write
 
 METHODS = ["random", "knn", "bm25", "sbert", "instructor", "dense"]
 
@@ -161,3 +162,67 @@ def test_nothing_stale_survives(retrieved, pools, fp32):
     ):
         with pytest.raises(UserError, match="already attacked"):
             list(again)
+
+
+def retrieved_for(name, pool, shots):
+    return next(icltools.retrieve(icltools.read(FAULTS / name), pool=FAULTS / pool, shots=shots))
+
+
+def test_bm25_takes_the_best_match_where_okapis_weights_are_negative():
+    record = retrieved_for("small-pool-query.jsonl", "small-pool.jsonl", 3)
+    assert [demo["text"] for demo in record["demos"]] == [
+        "awful",
+        "the film was not good",
+        "the film was good",
+    ]
+    assert record["setup"]["stages"][-1]["idf_rule"] == 2
+
+
+def test_another_spelling_of_the_query_is_no_demo_and_another_word_is():
+    record = retrieved_for("nfd-query.jsonl", "nfc-pool.jsonl", 2)
+    assert {demo["text"] for demo in record["demos"]} == {"fine cast", "thin plot"}
+    assert record["setup"]["stages"][-1]["match_rule"] == 2
+    assert retrieved_for("hindi-query.jsonl", "hindi-pool.jsonl", 3)["demos"][-1]["text"] == "यह दिल है"
+
+
+def test_demos_from_before_a_correction_are_not_attacked_with_live_retrieval(fp32):
+    record = retrieved_for("small-pool-query.jsonl", "small-pool.jsonl", 1)
+    del record["setup"]["stages"][-1]["idf_rule"]
+    options = {"recipe": "random-deletion", "retrieval": "live", **fp32}
+    assert len(list(icltools.attack([record], **options))) == 1
+    record["demos"][0] |= {"id": "worst", "text": "awful"}
+    with pytest.raises(UserError, match="run `icl retrieve` again"):
+        list(icltools.attack([record], **options))
+
+
+@pytest.mark.parametrize(
+    "options", [{"method": "random"}, {"method": "knn", "shots": 3}, {"shots_per_class": 1}]
+)
+def test_a_class_with_no_row_is_named(options, demos_for):
+    with pytest.raises(UserError, match="no row of the class negative"):
+        demos_for([row(str(i), f"fine {i}") for i in range(9)], row("q", "dull"), **options)
+
+
+@pytest.mark.parametrize("method", ["bm25", "sbert"])
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-40], lambda data: b"text"])
+def test_a_damaged_cache_is_rebuilt(method, damage, demos_for, tmp_path, monkeypatch):
+    monkeypatch.setenv("ICL_CACHE", str(tmp_path / "cache"))
+    arguments = plain_rows(5), row("q", "story 3"), method
+    before = demos_for(*arguments, shots=2)
+    (path,) = tmp_path.glob("cache/**/*.npz")
+    path.write_bytes(damage(whole := path.read_bytes()))
+    assert demos_for(*arguments, shots=2) == before
+    assert path.stat().st_size == len(whole)
+
+
+@pytest.mark.real
+def test_every_helper_model_is_named_with_its_commit(retrieved, fp32):
+    from huggingface_hub import hf_hub_download
+
+    minilm, bert = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
+    commit = {name: Path(hf_hub_download(name, "config.json")).parent.name for name in (minilm, bert)}
+    options = {"recipe": "bert-attack", "retrieval": "live", "query_budget": 1, **fp32}
+    (record,) = icltools.attack(retrieved(n=1, method="sbert"), **options)
+    *_, retrieval, attack = record["setup"]["stages"]
+    assert retrieval["embedder_revision"] == commit[minilm]
+    assert [attack["similarity_model"], attack["masked_model"]] == [f"{n}@{c}" for n, c in commit.items()]

@@ -8,6 +8,7 @@ from icltools.models.tokens import Encoder
 from icltools.records.row import Row
 from icltools.tasks.template import Template
 from tests import tiny
+from tests.helpers import FAULTS
 
 WORDS = {"negative": "negative", "positive": "positive"}
 REVIEW = Template("t", "Review: {text}\nSentiment: {label}", WORDS)
@@ -66,3 +67,56 @@ def test_chat_needs_a_template_and_system_needs_chat():
     tokenizer.chat_template = None
     with pytest.raises(UserError, match="no chat template"):
         Encoder(tokenizer, chat=True)
+
+
+def chat_tokenizer(template, style="bytes"):
+    tokenizer = tiny.tokenizer(style)
+    tokenizer.chat_template = (FAULTS / template).read_text()
+    return tokenizer
+
+
+@pytest.mark.parametrize("style", ["bytes", "pieces"])
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        (
+            "reply-space.jinja",
+            "<s>[INST] Review: fine\nSentiment: [/INST] positive</s>[INST] Review: dull\nSentiment: [/INST] ",
+        ),
+        (
+            "thinking.jinja",
+            "<s><|turn|>user\nReview: fine\nSentiment:</s>\n<|turn|>assistant\npositive</s>\n"
+            "<|turn|>user\nReview: dull\nSentiment:</s>\n<|turn|>assistant\n<think>\n\n</think>\n\n",
+        ),
+        (
+            "dated.jinja",
+            "<s>Today is 26 Jul 2024.\n<|turn|>user\nReview: fine\nSentiment:</s>\n<|turn|>assistant\n"
+            "positive</s>\n<|turn|>user\nReview: dull\nSentiment:</s>\n<|turn|>assistant\n",
+        ),
+    ],
+)
+def test_a_label_has_the_tokens_of_a_finished_reply(style, template, expected):
+    tokenizer = chat_tokenizer(template, style)
+    prompt = REVIEW.render(text_row("dull"), [text_row("fine")])
+    context, rests = Encoder(tokenizer, chat=True).split(prompt, REVIEW.answers)
+    assert [list(context + rest) for rest in rests] == [tokenizer.encode(expected + word) for word in WORDS]
+
+
+@pytest.mark.parametrize(
+    ("form", "separator", "chat", "ending"),
+    [
+        ("Request: {text}\nIntent: {label}", "\n\n", False, "\n\n"),
+        ("Request: {text}\nIntent: {label}.", "\n", False, ".\n"),
+        ("Request: {text}\nIntent: {label}", "", False, "R"),
+        ("Request: {text}\nIntent: {label}", "\n\n", True, "</s>"),
+    ],
+)
+def test_a_label_that_begins_another_has_the_tokens_that_it_has_as_a_demo(form, separator, chat, ending):
+    words = {"order": "order", "order_status": "order_status"}
+    tokenizer, template = tiny.tokenizer(), Template("t", form, words, separator=separator)
+    encoder = Encoder(tokenizer, chat=chat)
+    context, rests = encoder.split(template.render(text_row("tea")), template.answers)
+    for word, rest in zip(words, rests, strict=True):
+        longer, _ = encoder.split(template.render(text_row("x"), [text_row("tea", word)]), template.answers)
+        assert longer[: len(context + rest)] == context + rest
+        assert tokenizer.decode(rest).lstrip(" ") == word + ending

@@ -207,3 +207,35 @@ def test_a_short_run_on_gpt_neo(train, retrieved, tmp_path):
     lines = list(train(start="EleutherAI/gpt-neo-125m", schedule=Schedule(2, 1e-4, 2)))
     assert lines[-1]["anchor"] > 0
     assert next(icltools.score(retrieved(n=1), model=str(tmp_path / "out")))["run"]["engine"] == "tree"
+
+
+def test_overwrite_removes_only_the_models_own_files(train, tmp_path):
+    list(train())
+    out, mine = tmp_path / "out", {"notes.txt": "a", "results/run.json": "b", "README.md": "c"}
+    (out / "results").mkdir()
+    for name, text in {**mine, "pytorch_model.bin": "stale"}.items():
+        (out / name).write_text(text)
+    (tmp_path / "out.partial").mkdir()
+    (tmp_path / "out.partial/mine").touch()
+    list(train(overwrite=True))
+    (card,) = out.glob("README-*.md")
+    assert [path.read_text() for path in (out / "notes.txt", out / "results/run.json", card)] == list("abc")
+    assert (tmp_path / "out.partial/mine").exists() and not (out / "pytorch_model.bin").exists()
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/config.json").write_text('{"port": 80}')
+    with pytest.raises(UserError, match="no model folder"):
+        list(train("app", overwrite=True))
+
+
+@pytest.mark.parametrize("content", [b"", b"text", b"PK\x03\x04cut"])
+def test_a_damaged_checkpoint_gives_one_message(content, train, tmp_path):
+    (tmp_path / "out.partial").mkdir()
+    (tmp_path / "out.partial/checkpoint.pt").write_bytes(content)
+    with pytest.raises(UserError, match=r"checkpoint\.pt is damaged"):
+        list(train())
+
+
+def test_training_text_may_be_a_pipe(shell, model):
+    text = f"<(cat {tiny.EXAMPLES}/sst2/test.jsonl)"
+    line = f"icl remove-backdoor --model {model} --steps 1 --corpus {text} --eval-corpus {text} --out a"
+    assert ["perplexity" in each for each in parse(shell(line, cold=True).stdout)] == [True, True]

@@ -5,22 +5,25 @@ import random
 import re
 import sys
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 
 from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.attacks.search import best_of
 from icltools.attacks.words import editable_fields
 from icltools.errors import UserError, choose, first_line, missing_extra
 from icltools.options import Options
 from icltools.records.edit import Edit
+from icltools.records.rules import rules
 from icltools.scheduler import Steps, schedule
 
 PREFIX = "textattack:"
@@ -63,21 +66,31 @@ def import_textattack() -> Any:
 
 def recipe(name: str, options: Options) -> Attack:
     class_name = choose("TextAttack recipe", name.removeprefix(PREFIX), RECIPES)
+    if class_name == RECIPES["kuleshov"]:
+        raise UserError(
+            f"{name} stops once the right class falls below 0.7, where a success here is a changed "
+            "prediction, so its ASR would be too low; choose another recipe"
+        )
     textattack, fields = import_textattack(), editable_fields(options)
     options.used["textattack"] = version("textattack")
+    options.used |= rules(bridge_rule=True)
     wrapper = type("Wrapper", (_Victim, textattack.models.wrappers.ModelWrapper), {})()
 
     @cache
     def build(target: int | None) -> Any:
         attack = getattr(textattack.attack_recipes, class_name).build(wrapper)
-        if target is None:
-            return attack
-        goal = textattack.goal_functions.TargetedClassification(wrapper, target_class=target)
-        constraints = attack.constraints + attack.pre_transformation_constraints
-        return textattack.Attack(goal, constraints, attack.transformation, attack.search_method)
+        if target is not None:
+            goal = textattack.goal_functions.TargetedClassification(wrapper, target_class=target)
+            constraints = attack.constraints + attack.pre_transformation_constraints
+            attack = textattack.Attack(goal, constraints, attack.transformation, attack.search_method)
+        attack.search_method.get_transformations = partial(wrapper.allow, attack.get_transformations)
+        return attack
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         yield from ()  # TextAttack calls its model itself, so it takes one record at a time
+        if attempt.queries == attempt.budget:  # its beam search fails on an empty step
+            attempt.out_of_budget = True
+            return clean
         example, goal = attempt.clean, attempt.goal
         texts = OrderedDict((field, example.query.texts[field]) for field in fields(example))
         wrapper.start(attempt, clean, texts)
@@ -90,10 +103,11 @@ def recipe(name: str, options: Options) -> Attack:
             try:
                 result = attack.attack(texts, example.task.classes.index(goal.gold))
             except _OutOfBudget:
-                return clean
+                return wrapper.best()
         attempt.queries = result.num_queries
         attempt.out_of_budget = attempt.queries >= (attempt.budget or float("inf"))
-        return wrapper.trials[_values(result.perturbed_result.attacked_text.tokenizer_input)]
+        last = wrapper.trials[_values(result.perturbed_result.attacked_text.tokenizer_input)]
+        return best_of(last, wrapper.best()) if attempt.out_of_budget and not last.met else last
 
     return Attack(search)
 
@@ -110,14 +124,24 @@ class _Victim:
     def start(self, attempt: Attempt, clean: Trial, texts: dict[str, str]) -> None:
         self.attempt, self.texts = attempt, texts
         self.trials = {tuple(texts.values()): clean}
+        self.allowed = set(self.trials)
+
+    def allow(self, transform: Callable[..., list[Any]], *arguments: Any, **options: Any) -> list[Any]:
+        """Notes the texts that pass the recipe's constraints. Its probes are scored too, and need not."""
+        found = transform(*arguments, **options)
+        self.allowed.update(_values(each.tokenizer_input) for each in found)
+        return found
+
+    def best(self) -> Trial:
+        return best_of(*(trial for texts, trial in self.trials.items() if texts in self.allowed))
 
     def __call__(self, inputs: Sequence[Any]) -> np.ndarray:
         new = [each for each in dict.fromkeys(map(_values, inputs)) if each not in self.trials]
         candidates = [sum(map(differences, self.texts, self.texts.values(), each), ()) for each in new]
         (trials,) = schedule([self.attempt.judge(candidates)])
+        self.trials.update(zip(new, trials, strict=False))
         if len(trials) < len(new):
             raise _OutOfBudget
-        self.trials.update(zip(new, trials, strict=True))
         return np.array([_scores(self.trials[_values(each)]) for each in inputs])
 
 
@@ -135,7 +159,7 @@ def _values(texts: str | tuple[str, ...]) -> tuple[str, ...]:
 
 def differences(field: str, old: str, new: str) -> Edits:
     """Edits of whole words that turn `old` into `new`."""
-    before, after = (re.findall(r"\w+|\W", text) for text in (old, new))
+    before, after = (regex.findall(r"(?:(?=\w)\X)+|\X", text) for text in (old, new))
     return tuple(
         Edit(None, field, len("".join(before[:i])), "".join(before[i:j]), "".join(after[k:m]))
         for kind, i, j, k, m in SequenceMatcher(None, before, after, autojunk=False).get_opcodes()

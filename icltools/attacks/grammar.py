@@ -6,7 +6,7 @@ from functools import lru_cache
 import lemminflect
 
 from icltools.attacks.words import Word
-from icltools.records.edit import WORD
+from icltools.records.text import WORD
 
 BEFORE_NO_VERB = {"a", "an", "the", "his", "its", "their", "my", "our", "your", "of", "very", "too", "most"}
 BEFORE_VERB = {

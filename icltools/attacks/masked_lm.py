@@ -16,10 +16,12 @@ CONTEXT_CHARACTERS = 480
 
 
 class MaskedModel:
-    def __init__(self, device: str | None, dtype: str, count: int) -> None:
+    def __init__(self, commit: str | None, device: str | None, dtype: str, count: int) -> None:
         with explained(BERT):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(BERT)
-            model = transformers.AutoModelForMaskedLM.from_pretrained(BERT, dtype=DTYPES[dtype])
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(BERT, revision=commit)
+            model = transformers.AutoModelForMaskedLM.from_pretrained(
+                BERT, revision=commit, dtype=DTYPES[dtype]
+            )
         self.model, self.count = model.to(resolve_device(device)).eval(), count
         self._read = lru_cache(maxsize=256)(self._top_pieces)
 

@@ -1,9 +1,11 @@
 """Synonyms: from the built-in WordNet table, a `{word: [neighbours]}` table, or word vectors as text."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import orjson
@@ -13,6 +15,7 @@ from icltools.attacks.words import Replacements, Word, is_stop_word, like
 from icltools.errors import UserError
 from icltools.files import read_text
 from icltools.options import Options
+from icltools.records.text import WORD, canonical
 
 MIN_COSINE = 0.6
 
@@ -24,7 +27,7 @@ def synonyms(options: Options, count: int) -> Replacements:
     neighbours = cache(lambda: _load(path))
 
     def replacements(word: Word) -> list[str]:
-        text = word.text.lower()
+        text = _plain(word.text)
         found = wordnet.synonyms(word) if path == wordnet.TABLE else neighbours()(text)
         usable = [
             new for new in found if new != text and not is_stop_word(new) and not wordnet.opposed(text, new)
@@ -54,16 +57,11 @@ def _table(path: Path, text: str) -> Neighbours:
 
 
 def _plain(word: str) -> str:
-    return word.strip().lower()
+    return canonical(word.strip().lower())
 
 
 def _vectors(path: Path, text: str) -> Neighbours:
-    lines = [parts for line in text.split("\n") if (parts := line.split(maxsplit=1))]
-    try:
-        words, numbers = zip(*lines, strict=True)
-        vectors = np.loadtxt(numbers, np.float32, ndmin=2)
-    except ValueError:
-        raise UserError(f"{path}: expected a word and its vector on each line, or a .json table") from None
+    words, vectors = _rows(path, text)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
     plain = list(map(_plain, words))
     # Where a file has a word in several letter cases, its lower-case vector stands for it.
@@ -75,6 +73,28 @@ def _vectors(path: Path, text: str) -> Neighbours:
             return []
         cosines = vectors @ vectors[rows[word]]
         near = np.flatnonzero(cosines >= MIN_COSINE)
-        return list(dict.fromkeys(plain[i] for i in near[np.argsort(-cosines[near], kind="stable")]))
+        ranked = (plain[i] for i in near[np.argsort(-cosines[near], kind="stable")])
+        return list(dict.fromkeys(filter(WORD.search, ranked)))
 
     return neighbours
+
+
+def _rows(path: Path, text: str) -> tuple[list[str], np.ndarray]:
+    """fastText and word2vec put two counts on the first line, and some of GloVe's words have spaces."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    if lines and re.fullmatch(r"\d+ \d+", lines[0].strip()):
+        del lines[0]
+    try:
+        size = mode(len(line.split()) - 1 for line in lines[:1000])
+        vectors = np.loadtxt(lines, np.float32, comments=None, usecols=range(-size, 0), ndmin=2)
+        words = [" ".join(line.split()[:-size]) for line in lines]
+        # A line with a number too few or too many would pass for one with no word, or a spaced one.
+        if not size or any(re.search(r" -?\d+(\.\d+)?$", word) for word in words):
+            raise ValueError
+        if any(not word and not line[0].isspace() for word, line in zip(words, lines, strict=True)):
+            raise ValueError
+    except ValueError:
+        raise UserError(
+            f"{path}: expected a word and a vector of one length on each line, or a .json table"
+        ) from None
+    return words, vectors

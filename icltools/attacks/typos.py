@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from icltools.attacks.words import Word
+from icltools.records.text import CHARACTER
 
 # Mostly Cyrillic and Greek letters that print like the Latin ones.
 LOOK_ALIKES = dict(
@@ -12,18 +13,22 @@ LOOK_ALIKES = dict(
 
 def bugs(word: Word) -> Iterator[str]:
     """One of each kind, at a random place. Deletions and swaps keep the first and last letter."""
-    text, rng = word.text, word.rng
-    if any(character.isdigit() for character in text):
+    letters, rng = CHARACTER.findall(word.text), word.rng
+
+    def spliced(start: int, end: int, *new: str) -> str:
+        return "".join([*letters[:start], *new, *letters[end:]])
+
+    if any(character.isdigit() for character in word.text):
         return  # a mistyped number is another number
-    if len(text) > 1:
-        i = rng.randrange(1, len(text))
-        yield f"{text[:i]} {text[i:]}"
-    if len(text) > 2:
-        i = rng.randrange(1, len(text) - 1)
-        yield text[:i] + text[i + 1 :]
-    if len(text) > 3:
-        i = rng.randrange(1, len(text) - 2)
-        yield text[:i] + text[i + 1] + text[i] + text[i + 2 :]
-    if places := [i for i, character in enumerate(text) if character in LOOK_ALIKES]:
+    if len(letters) > 1:
+        i = rng.randrange(1, len(letters))
+        yield spliced(i, i, " ")
+    if len(letters) > 2:
+        i = rng.randrange(1, len(letters) - 1)
+        yield spliced(i, i + 1)
+    if len(letters) > 3:
+        i = rng.randrange(1, len(letters) - 2)
+        yield spliced(i, i + 2, letters[i + 1], letters[i])
+    if places := [i for i, letter in enumerate(letters) if letter in LOOK_ALIKES]:
         i = rng.choice(places)
-        yield text[:i] + LOOK_ALIKES[text[i]] + text[i + 1 :]
+        yield spliced(i, i + 1, LOOK_ALIKES[letters[i]])

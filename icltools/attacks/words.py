@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
@@ -11,7 +12,9 @@ from icltools.attacks.search import Constraint, Greedy, Site
 from icltools.errors import UserError
 from icltools.files import read_text
 from icltools.options import Options
-from icltools.records.edit import WORD, Edit
+from icltools.records.edit import Edit
+from icltools.records.rules import rules
+from icltools.records.text import WORD, canonical
 from icltools.tasks.example import Example
 
 DATA = Path(__file__).parent / "data"
@@ -47,8 +50,13 @@ def editable_fields(options: Options) -> Fields:
 
 def words_of(example: Example, demo: int | None, fields: Sequence[str]) -> Iterator[Site]:
     for name in fields:
-        for found in WORD.finditer(example.row(demo).texts[name]):
-            yield Edit(demo, name, found.start(), found[0], found[0])
+        for start, word in _spans(example.row(demo).texts[name]):
+            yield Edit(demo, name, start, word, word)
+
+
+@lru_cache(maxsize=1024)
+def _spans(text: str) -> list[tuple[int, str]]:
+    return [(found.start(), found[0]) for found in WORD.finditer(text)]
 
 
 def is_stop_word(word: str) -> bool:
@@ -86,6 +94,7 @@ def word_attack(
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap."""
     fields, share = editable_fields(options), options.get("max_share", MAX_SHARE)
+    options.used |= rules(words_rule=True)
 
     def sites(example: Example) -> list[Site]:
         rows = range(len(example.demos)) if in_demos else [None]
@@ -95,11 +104,15 @@ def word_attack(
         sentence = attempt.clean.row(site.demo).texts[site.field]
         # Seeded by the site, so that a near-tie in the ranking can't change another word's candidates.
         word = Word(site.old, sentence, site.start, attempt.rng(site.demo, site.field, site.start))
-        return [(site.to(new),) for new in dict.fromkeys(replacements(word)) if new != site.old]
+        return [
+            (site.to(new),)
+            for new in dict.fromkeys(replacements(word))
+            if canonical(new) != canonical(site.old)
+        ]
 
     def cap(example: Example, edits: Edits) -> bool:
         demo = edits[-1].demo
-        total = sum(len(WORD.findall(example.row(demo).texts[name])) for name in fields(example))
+        total = sum(len(_spans(example.row(demo).texts[name])) for name in fields(example))
         return sum(edit.demo == demo for edit in edits) <= math.ceil(round(share * total, 9))
 
     return Attack(Greedy(sites, probe, moves, cap, constraints), edits_demos=in_demos)

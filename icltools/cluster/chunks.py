@@ -7,14 +7,19 @@ from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 
+from icltools.cluster.inputs import named_files, named_variables
 from icltools.errors import UserError
 from icltools.files import atomic
 from icltools.hashing import digest
 from icltools.records.jsonl import Record, dumps, parse
+from icltools.records.rules import RULES
 from icltools.records.setup import VERSION, without
+from icltools.records.stop import unbroken
 
 DEFAULT_SIZE = 64
 LOG_LINES = 12
+TIED = '{ read -r _ <&"$1"; kill -TERM 0; } >/dev/null 2>&1 & exec bash -e -o pipefail -c "$2"'
+"""Runs a pipeline, and ends all of its processes when a pipe from the worker closes, however that dies."""
 
 
 @dataclass(frozen=True)
@@ -42,22 +47,31 @@ class Chunk:
         return "\n".join([f"{self.log}:", *(f"    {line}" for line in tail)])
 
 
-def prepare(
-    records: Iterable[Record], work: Path, pipeline: str, size: int | None, named: Mapping[str, str]
-) -> list[Chunk]:
-    """`named` has the content hashes of the files and models that the pipeline names."""
+def open_folder(work: Path, pipeline: str, size: int | None) -> tuple[int, bool]:
+    """The chunks' size, and whether a release with other rules began the work."""
     manifest = work / "map.json"
     stored = parse(manifest.read_bytes(), str(manifest)) if manifest.exists() else {}
-    size = size or stored.get("chunk_size", DEFAULT_SIZE)
+    size, named = size or stored.get("chunk_size", DEFAULT_SIZE), named_files(pipeline)
     settings = {"version": VERSION, "pipeline": pipeline, "chunk_size": size}
     changed = [key for key, value in settings.items() if stored.get(key, value) != value]
     changed += [name for name, value in stored.get("files", {}).items() if named.get(name) != value]
+    if stored:  # release 1 kept no variables, so only those that name files can be vouched for
+        then = stored.get("variables", {})
+        now = named_variables(pipeline, but_files="variables" not in stored)
+        changed += [f"value of ${name}" for name in {**then, **now} if then.get(name) != now.get(name)]
     if changed:
         raise UserError(f"{work} was made with another {changed[0]}; give another --work, or delete it")
+    versions = {name: rule.version for name, rule in RULES.items()}
     if not stored:
         with atomic(manifest) as file:
-            file.write(dumps({**settings, "files": named}))
-    chunks, records = [], iter(records)
+            file.write(
+                dumps({**settings, "files": named, "variables": named_variables(pipeline), "rules": versions})
+            )
+    return size, bool(stored) and stored.get("rules") != versions
+
+
+def cut(records: Iterable[Record], work: Path, size: int) -> list[Chunk]:
+    chunks, records = [], unbroken(records)
     for number in count():
         if not (part := list(islice(records, size))):
             break
@@ -73,13 +87,23 @@ def run_chunks(chunks: Sequence[Chunk], pipeline: str, folder: Path, environment
     for chunk in chunks:
         if chunk.output.exists():
             continue  # a pre-empted job starts again from the top
+        watched, held = os.pipe()
         with chunk.log.open("wb") as log, chunk.input.open("rb") as source:
             try:
                 with atomic(chunk.output) as sink:
-                    command = ["bash", "-e", "-o", "pipefail", "-c", pipeline]
-                    variables = {**os.environ, **environment}
                     subprocess.run(
-                        command, stdin=source, stdout=sink, stderr=log, cwd=folder, env=variables, check=True
+                        ["bash", "-c", TIED, "bash", str(watched), pipeline],
+                        stdin=source,
+                        stdout=sink,
+                        stderr=log,
+                        cwd=folder,
+                        env={**os.environ, **environment},
+                        pass_fds=[watched],
+                        start_new_session=True,
+                        check=True,
                     )
             except subprocess.CalledProcessError as error:
                 log.write(f"the pipeline ended with status {error.returncode}\n".encode())
+            finally:
+                os.close(watched)
+                os.close(held)

@@ -7,9 +7,8 @@ from huggingface_hub import snapshot_download
 from icltools.attacks.masked_lm import BERT
 from icltools.models.embedder import MINILM
 from icltools.models.loading import explained
-from icltools.retrieval.bm25 import WORDPIECES
 
-HELPERS = tuple(dict.fromkeys((MINILM, BERT, WORDPIECES)))
+HELPERS = (MINILM, BERT)
 """What the built-in recipes and retrievers load, Instructor aside."""
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]

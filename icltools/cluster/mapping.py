@@ -1,21 +1,24 @@
 """`map`: a pipeline over fixed chunks of its input, with the results in input order."""
 
 import os
-import re
-import shlex
+import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from icltools.cluster.chunks import Chunk, prepare, run_chunks
+from icltools.cluster.chunks import Chunk, cut, open_folder, run_chunks
 from icltools.cluster.executors import Resources, build_executor, has_ended, local_shares
 from icltools.errors import UserError, first_line
 from icltools.files import sole_writer
-from icltools.hashing import digest_file
-from icltools.models.settings import content_name
-from icltools.records.jsonl import Record
+from icltools.hashing import digest
+from icltools.records.jsonl import Reader, Record
+from icltools.records.setup import corrections_between, setup_of
 
 POLL_SECONDS = 0.2
 
@@ -29,36 +32,66 @@ def map_pipeline(
     chunk_size: int | None,
     executor: str,
     resources: Resources,
-) -> Iterator[Path]:
+) -> Generator[Path, None, None]:
     """Each chunk's output file in order, as soon as it is there."""
     work = work.resolve()
     submitter = build_executor(executor, work / "submitit", resources)
     work.mkdir(parents=True, exist_ok=True)
+    run = partial(_run, pipeline=pipeline, jobs=jobs, local=executor == "local")
     with sole_writer(work / "map"):
-        chunks = prepare(records, work, pipeline, chunk_size, _named_files(pipeline))
-        missing = [chunk for chunk in chunks if not chunk.output.exists()]
-        shares = [missing[i::jobs] for i in range(min(jobs, len(missing)))]
-        workers = _submit(submitter, shares, pipeline, local=executor == "local") if shares else []
-        worker_of = {chunk: worker for share, worker in zip(shares, workers, strict=True) for chunk in share}
-        try:
-            failed = []
-            for chunk in chunks:
-                while not chunk.output.exists() and not has_ended(worker_of[chunk]):
-                    time.sleep(POLL_SECONDS)
-                # Listing the folder makes a network file system forget that the file was missing.
-                if not chunk.output.exists() and chunk.output not in work.iterdir():
-                    failed.append(chunk)
-                elif not failed:
-                    yield chunk.output
-        except BaseException:
-            for worker in workers:
-                worker.cancel(check=False)
-            raise
+        size, older = open_folder(work, pipeline, chunk_size)
+        chunks = cut(records, work, size)
+        done = [chunk for chunk in chunks if chunk.output.exists()]
+        if older and 0 < len(done) < len(chunks):
+            with TemporaryDirectory(dir=work) as folder:
+                chunk = next(chunk for chunk in chunks if not chunk.output.exists())
+                shutil.copy(chunk.input, (trial := Chunk(Path(folder, chunk.stem.name))).input)
+                (output,) = run(build_executor(executor, Path(folder, "submitit"), resources), [trial])
+                _check_same_method(done, output, work)
+                output.replace(chunk.output)
+        yield from run(submitter, chunks)
+
+
+def _run(submitter: Any, chunks: Sequence[Chunk], *, pipeline: str, jobs: int, local: bool) -> Iterator[Path]:
+    missing = [chunk for chunk in chunks if not chunk.output.exists()]
+    shares = [missing[i::jobs] for i in range(min(jobs, len(missing)))]
+    workers = _submit(submitter, shares, pipeline, local=local) if shares else []
+    worker_of = {chunk: worker for share, worker in zip(shares, workers, strict=True) for chunk in share}
+    try:
+        failed = []
+        for chunk in chunks:
+            while not chunk.output.exists() and not has_ended(worker_of[chunk]):
+                time.sleep(POLL_SECONDS)
+            # Listing the folder makes a network file system forget that the file was missing.
+            if not chunk.output.exists() and chunk.output not in chunk.stem.parent.iterdir():
+                failed.append(chunk)
+            elif not failed:
+                yield chunk.output
+    except BaseException:
+        for worker in workers:
+            worker.cancel(check=False)
+        raise
     if failed:
         reports = "\n".join(chunk.report() for chunk in failed[:3])
         raise UserError(
             f"{len(failed)} of {len(chunks)} chunks failed; the same command redoes only those\n{reports}"
         )
+
+
+def _check_same_method(done: Sequence[Chunk], trial: Path, work: Path) -> None:
+    """Only running a pipeline shows which rules it follows, so a new chunk is compared with the old."""
+
+    def setups(*paths: Path) -> list[Record]:
+        with suppress(UserError):  # a pipeline may write something other than records
+            return list({digest(setup := setup_of(each)): setup for each in Reader(*paths)}.values())
+        return []
+
+    for old, new in product(setups(*(chunk.output for chunk in done)), setups(trial)):
+        if corrected := corrections_between(old, new):
+            raise UserError(
+                f"{work} is from a release whose method differs in {', '.join(sorted(corrected))}; "
+                "finish it with that release, or give another --work"
+            )
 
 
 def _submit(executor: Any, shares: Sequence[Sequence[Chunk]], pipeline: str, *, local: bool) -> list[Any]:
@@ -74,13 +107,3 @@ def _submit(executor: Any, shares: Sequence[Sequence[Chunk]], pipeline: str, *, 
             ]
     except FailedJobError as error:
         raise UserError(f"the jobs were refused: {first_line(error)}") from error
-
-
-def _named_files(pipeline: str) -> dict[str, str]:
-    """A rerun must not mix chunks from before and after a pool or a model was replaced."""
-    options = "pool|model|embedder|synonyms|corpus|task|for|recipe|method"
-    words = re.findall(rf"""--(?:{options})[ =]+((?:"[^"]*"|'[^']*'|\\.|[^\s"'|;&()<>\\])+)""", pipeline)
-    paths = (os.path.expandvars(shlex.split(word)[0]) for word in words)
-    read = [os.path.expanduser(re.sub(r"(?<=\.py):\w+$", "", path)) for path in paths]  # noqa: PTH111
-    named = {name: digest_file(Path(name)) if Path(name).is_file() else content_name(name) for name in read}
-    return {**named, "ICL_MODEL": content_name(os.environ.get("ICL_MODEL") or "unset")}

@@ -130,6 +130,8 @@ _step: ContextVar[Step] = ContextVar("step")
 
 
 def _interface(module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **options: Any) -> Any:
+    if options.get("s_aux") is not None:
+        raise ValueError("it has attention sinks")
     window, softcap = options.get("sliding_window"), options.get("softcap")
     return _step.get().attend(module, query, key, value, options.get("scaling"), window, softcap), None
 

@@ -75,7 +75,13 @@ def read_logits(model: Any, rows: Sequence[int], exact: Sequence[int] = (), **in
         return arguments[0].flatten(0, 1)[list(rows)][None]
 
     def sharpen(_: Any, arguments: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
-        if logits.dtype == torch.float32 or not exact or head.weight.is_meta:
+        # A layer that wraps another, as an adapter does, computes more than its `weight` says.
+        if (
+            logits.dtype == torch.float32
+            or not exact
+            or type(head) is not torch.nn.Linear
+            or head.weight.is_meta
+        ):
             return logits
         columns, logits = list(exact), logits.float()
         bias = None if head.bias is None else head.bias[columns].float()

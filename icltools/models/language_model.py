@@ -36,6 +36,8 @@ class LanguageModel:
             batch_tokens=settings.batch_tokens,
             cache_mb=settings.cache_mb,
         )
+        listed = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+        self._stops = {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
         self._warned = False
 
     @classmethod
@@ -66,10 +68,11 @@ class LanguageModel:
             results = self._run([Request((*contexts[i], *written[i]), distribution=True) for i in active])
             for i, result in zip(list(active), results, strict=True):
                 assert result.distribution is not None
-                written[i].append(token := int(result.distribution.argmax()))
+                if (token := int(result.distribution.argmax())) not in self._stops:
+                    written[i].append(token)
                 costs[i] += result.tokens
                 full = len(written[i]) == MAX_NEW_TOKENS or len(contexts[i]) + len(written[i]) == self.window
-                if full or token == tokenizer.eos_token_id or "\n" in tokenizer.decode([token]):
+                if full or token in self._stops or "\n" in tokenizer.decode([token]):
                     active.remove(i)
         lines = [tokenizer.decode(tokens, skip_special_tokens=True).partition("\n")[0] for tokens in written]
         return [(line.strip(), cost) for line, cost in zip(lines, costs, strict=True)]

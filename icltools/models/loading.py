@@ -1,8 +1,10 @@
 """Loading Hugging Face models onto a device, with clear messages when that fails."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -67,12 +69,22 @@ def _source(settings: ModelSettings) -> dict[str, Any]:
     return {"revision": settings.revision, "trust_remote_code": settings.trust_remote_code}
 
 
+@cache
+def _config_file(model: str, revision: str | None) -> Path:
+    with explained(model):
+        return Path(transformers.utils.cached_file(model, "config.json", revision=revision))
+
+
 def commit_of(model: str, revision: str | None = None) -> str | None:
     """The commit that a hub model's revision stands for now; None for a folder."""
-    if Path(model).is_dir():
-        return None
+    return None if Path(model).is_dir() else _config_file(model, revision).parent.name
+
+
+def caps_attention(model: str, revision: str | None) -> bool:
+    """Whether it limits its attention scores, as Gemma 2 does. Torch's fused attention leaves that out."""
+    path = Path(model, "config.json") if Path(model).is_dir() else _config_file(model, revision)
     with explained(model):
-        return Path(transformers.utils.cached_file(model, "config.json", revision=revision)).parent.name
+        return path.exists() and bool(json.loads(path.read_bytes()).get("attn_logit_softcapping"))
 
 
 def load_tokenizer(settings: ModelSettings) -> Any:
@@ -84,6 +96,8 @@ def load_causal(settings: ModelSettings) -> Any:
     extra: dict[str, Any] = {}
     if settings.device != "cpu":  # plain `cuda` lets accelerate spread a large model over all GPUs
         extra["device_map"] = "auto" if settings.device == "cuda" else settings.device
+    if caps_attention(settings.model, settings.revision):
+        extra["attn_implementation"] = "eager"
     if settings.int8:
         if not find_spec("bitsandbytes"):
             raise missing_extra("--int8", "int8")

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 
 from icltools.records.row import Row
 
-WORD = re.compile(r"\w+(?:['’-]\w+)*")
-
 
 @dataclass(frozen=True, slots=True)
 class Edit:

@@ -6,13 +6,15 @@ import select
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, Any
 
 import orjson
 
-from icltools.errors import UserError
+from icltools.errors import NOT_UTF8, UserError
+from icltools.files import atomic
 
 Record = dict[str, Any]
 
@@ -46,10 +48,18 @@ def name_of(path: Path) -> str:
     return "stdin" if path == STDIN else str(path)
 
 
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def open_bytes(path: Path) -> BufferedIOBase:
     if path == STDIN:
         return open(0, "rb", closefd=False)
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    if is_gzip(path) and path.is_file():
+        with path.open("rb") as file:
+            if file.read(1) == b"{":  # release 1 wrote plain text to --out FILE.gz
+                return path.open("rb")
+    return gzip.open(path) if is_gzip(path) else path.open("rb")
 
 
 class Reader:
@@ -106,6 +116,8 @@ def parse(line: bytes, where: str) -> Located:
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError as error:
+        if error.doc.startswith(("NaN", "Infinity", "-Infinity"), error.pos):
+            raise UserError(f"{where}: NaN and Infinity are not JSON; write null in their place") from None
         raise UserError(
             f"{where}: not valid JSON ({error.msg}, column {error.colno}); each line must be one whole "
             "UTF-8 object. If it is the last, the stage that wrote it was cut short; "
@@ -131,14 +143,44 @@ def _too_deep(value: Any) -> bool:
     return True
 
 
-def dumps(record: Mapping[str, Any]) -> bytes:
-    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+def dumps(value: Any, option: int = 0) -> bytes:
+    try:
+        return orjson.dumps(value, option=option | orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError as error:
+        cause = NOT_UTF8 if "UTF-8" in str(error) else f"a record or an option has no form in JSON ({error})"
+        raise UserError(cause) from None
+
+
+@contextmanager
+def atomic_records(path: Path) -> Iterator[Any]:
+    """A file that appears whole, compressed if its name says so."""
+    with (
+        atomic(path) as file,
+        gzip.GzipFile("", "wb", 6, file, 0) if is_gzip(path) else nullcontext(file) as sink,
+    ):
+        yield sink
 
 
 def write(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
     for record in records:
         file.write(dumps(record))
         file.flush()
+
+
+def write_new(records: Iterable[Mapping[str, Any]], path: Path) -> None:
+    """A file that has other content is never replaced."""
+    content = b"".join(map(dumps, records))
+    check_free(path, content)
+    with atomic_records(path) as file:
+        file.write(content)
+
+
+def check_free(path: Path, content: bytes) -> None:
+    with suppress(FileNotFoundError), open_bytes(path) as file:
+        with suppress(*GZIP_ERRORS):
+            if path.is_file() and file.read() in (b"", content):
+                return
+        raise UserError(f"{path} exists with other content; remove it, or give another --out")
 
 
 def read(*paths: str | Path) -> Iterable[Record]:

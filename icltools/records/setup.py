@@ -5,6 +5,7 @@ from typing import Any
 
 from icltools.errors import UserError
 from icltools.records.jsonl import Record
+from icltools.records.rules import NAMED_SINCE, RULES
 
 VERSION = 1
 DEFAULT_SEED = 1
@@ -24,6 +25,35 @@ def setup_of(record: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(stages, list) or not all(isinstance(each, dict) and "stage" in each for each in stages):
         raise UserError("`setup.stages` must be a list of objects, each with a `stage`")
     return {"version": VERSION, **setup, "stages": stages}
+
+
+def essentials(task: Mapping[str, Any]) -> dict[str, Any]:
+    """What a record carries of a user's task: all but what `build-pool` alone needs, and words that repeat
+    their classes."""
+    plain = {name: name for name in task["classes"]}
+    templates = {
+        name: without(table, "words") if table.get("words") == plain else table
+        for name, table in task["templates"].items()
+    }
+    return {
+        **without(task, "description", "first_label", "columns", "aliases", "hub"),
+        "templates": templates,
+    }
+
+
+def corrections_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str] | None:
+    """The corrected rules that two setups differ in, or None if they differ in anything else."""
+    tasks = [essentials(setup["task"]) if "task" in setup else None for setup in (old, new)]
+    if tasks[0] != tasks[1] or len(old["stages"]) != len(new["stages"]):
+        return None
+    apart = {
+        (key, key in before)
+        for before, now in zip(old["stages"], new["stages"], strict=True)
+        for key in {*before, *now}
+        if before.get(key) != now.get(key)
+    }
+    fine = all(key in RULES or (key in NAMED_SINCE and not was_named) for key, was_named in apart)
+    return {key for key, _ in apart} if fine else None
 
 
 def stages_of(record: Mapping[str, Any], *names: str) -> list[Stage]:

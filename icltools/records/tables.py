@@ -3,15 +3,14 @@
 import csv
 import io
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from icltools.errors import UserError, choose
-from icltools.records.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, as_record, name_of, open_bytes, parse
+from icltools.errors import UserError, choose, log
+from icltools.records.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, name_of, open_bytes
 
 FORMATS = {"csv": "csv", "tsv": "csv", "jsonl": "json", "json": "json", "ndjson": "json", "lines": "lines"}
 DELIMITERS = ("\t", ",", ";")
@@ -34,18 +33,34 @@ class Layout:
     columns: Sequence[str] = ()
     """Names for the columns of a file that has no header."""
     quotes: str | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
 
 
 def read_table(
     path: Path, layout: Layout, is_header: Callable[[Sequence[str]], bool], wanted: str
 ) -> Iterator[TableRow]:
     """`is_header` tells a header from a title above it; `wanted` says in words what it looks for."""
-    name, text = name_of(path), _decode(path, layout.encoding)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
-    by_name = FORMATS.get(suffix) or ("json" if re.match(r'\s*(\[\s*)?\{\s*"', text) else "csv")
+    name, suffix = name_of(path), Path(path.name.lower().removesuffix(".gz")).suffix[1:]
+    if (layout.format or suffix) in ("xls", "ods", "numbers"):
+        raise UserError(f"{name}: icl does not read this kind of spreadsheet; save it as .xlsx or .csv")
+    if (layout.format or suffix) in ("xlsx", "xlsm"):
+        from icltools.records.workbook import read_workbook
+
+        return read_workbook(path, layout, is_header, wanted)
+    if layout.sheet:
+        raise UserError(f"--sheet is for .xlsx files, and {name} is none; leave it out")
+    text = _decode(path, layout.encoding)
+    # Skipped lines become blank ones, so that the others keep their numbers.
+    text = re.sub(r"[^\r\n]*(\r\n?|\n)", "\n", text, count=layout.skip_rows) if layout.skip_rows else text
+    by_name = FORMATS.get(suffix) or (
+        "json" if re.match(r'\s*((\[\s*)?\{\s*"|\[\s*\[\s*["\d])', text) else "csv"
+    )
     kind = choose("format", layout.format, FORMATS) if layout.format else by_name
     if kind == "json":
-        return _json(name, text)
+        from icltools.records.json_table import read_json
+
+        return read_json(name, text, layout.columns, is_header)
     if max(map(len, text.split("\n"))) > MAX_LINE_BYTES:
         raise UserError(f"{name}: a line is over the limit of 16 MiB; put one row on each line")
     if kind == "lines":
@@ -59,6 +74,10 @@ def _decode(path: Path, encoding: str) -> str:
             data = file.read()
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
+        if error.object.startswith(b"PK\x03\x04"):
+            raise UserError(
+                f"{name_of(path)}: this is a zip file; unpack it, or give --format xlsx"
+            ) from None
         line = error.object.count(b"\n", 0, error.start) + 1
         hint = "pipe it through gunzip, or " * (path == STDIN)
         raise UserError(
@@ -69,19 +88,6 @@ def _decode(path: Path, encoding: str) -> str:
         raise UserError(f"--encoding {encoding} is unknown; try latin-1, cp1252 or utf-16") from None
     except GZIP_ERRORS as error:
         raise UserError(f"{name_of(path)}: damaged gzip file ({error}); copy it again") from None
-
-
-def _json(name: str, text: str) -> Iterator[TableRow]:
-    if text.lstrip().startswith("["):
-        try:
-            items = orjson.loads(text)
-        except orjson.JSONDecodeError as error:
-            raise UserError(f"{name}:{error.lineno}: not a valid JSON array ({error.msg})") from None
-        records = (as_record(item, f"{name}: item {n}") for n, item in enumerate(items, 1))
-    else:
-        lines = enumerate(text.split("\n"), 1)
-        records = (parse(line.encode(), f"{name}:{n}") for n, line in lines if line.strip())
-    return (TableRow(record.where, list(record.items())) for record in records)
 
 
 def _lines(name: str, text: str) -> Iterator[TableRow]:
@@ -95,7 +101,7 @@ def _delimited(
 ) -> Iterator[TableRow]:
     csv.field_size_limit(MAX_LINE_BYTES)
     lines = list(io.StringIO(text, newline=""))
-    start, delimiter, header = _find_header(name, lines, layout.columns, is_header, wanted, tabs)
+    start, delimiter, header = _find_header(name, lines, layout, is_header, wanted, tabs)
     quoted = _is_quoted(name, "".join(lines[start:]), delimiter, layout.quotes)
     reader = csv.reader(
         lines[start:],
@@ -104,33 +110,54 @@ def _delimited(
         strict=True,
         skipinitialspace=quoted,
     )
-    number = start + 1
+    number, spanning = start + 1, []
     try:
         for cells in reader:
             if "".join(cells).strip():
                 if len(cells) < len(header) or "".join(cells[len(header) :]).strip():
-                    raise UserError(
-                        f"{name}:{number}: {len(cells)} cells where there are {len(header)} columns; "
-                        f"put quotes around a text that contains {delimiter!r}"
-                    )
+                    cause = _misfit(cells, header, delimiter, None if layout.columns else lines[:start])
+                    raise UserError(f"{name}:{number}: {cause}")
+                if start + reader.line_num > number:
+                    spanning.append(number)
                 yield TableRow(f"{name}:{number}", list(zip(header, cells, strict=False)))
             number = start + reader.line_num + 1
     except csv.Error as error:
         raise UserError(
             f"{name}:{number}: {error}; if its quotes are plain text, give --quotes literal"
         ) from None
+    if spanning and not layout.quotes:
+        log.warning(
+            "%s:%d: a quoted cell runs over several lines, here and in %d row(s) in all; "
+            "if the quotes are plain text, give --quotes literal, else --quotes csv",
+            *(name, spanning[0], len(spanning)),
+        )
+
+
+def _misfit(cells: Sequence[str], header: Sequence[str], delimiter: str, top: Sequence[str] | None) -> str:
+    """`top` has the lines down to the header, if the file has one."""
+    cause = f"{len(cells)} cells where there are {len(header)} columns"
+    if len(cells) < len(header):
+        return f"{cause}; fill the row in, or remove it"
+    if top and (width := top[-1].count(delimiter) + 1) >= len(cells):
+        names = ",".join([*header, *[header[-1]] * (width - len(header))])
+        return (
+            f"the text runs on into columns that have no name; to join them to `{header[-1]}`, "
+            f"add --columns {shlex.quote(names)} --skip-rows {len(top)}"
+        )
+    return f"{cause}; put quotes around a text that contains {delimiter!r}"
 
 
 def _find_header(
     name: str,
     lines: list[str],
-    columns: Sequence[str],
+    layout: Layout,
     is_header: Callable[[Sequence[str]], bool],
     wanted: str,
     tabs: bool,
 ) -> tuple[int, str, Sequence[str]]:
     """The first line of data, the delimiter and the columns' names."""
-    top = [(n, line) for n, line in enumerate(lines[:MAX_TITLE_LINES]) if line.strip()]
+    columns = layout.columns
+    top = [(n, line) for n, line in enumerate(lines[: layout.skip_rows + MAX_TITLE_LINES]) if line.strip()]
     splits = [
         (n, d, next(csv.reader([line], delimiter=d, skipinitialspace=True)))
         for n, line in top

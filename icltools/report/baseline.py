@@ -1,5 +1,6 @@
 """Each group's change against a baseline, paired over the examples that both have."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from icltools.errors import UserError, log
+from icltools.hashing import digest
 from icltools.records.jsonl import Record
+from icltools.records.rules import SCORING_RULES
 from icltools.records.setup import MODEL_SETTINGS
 from icltools.report.groups import Group
 from icltools.report.settings import Settings, as_text, comes_with, differing, resolve, setting, unstaged
-from icltools.report.statistics import Ratio, change_interval, holm, permutation_p
+from icltools.report.statistics import Difference, holm
 from icltools.report.tally import COUNTED, GAINED
 
 METRICS = ("asr", "clean_accuracy")
@@ -27,15 +30,28 @@ def compare(groups: Sequence[Group], baseline: str) -> list[Record | None]:
     if not (bases := [group for group in groups if _has(group, name, value)]):
         values = sorted({as_text(setting(group.settings, name)) for group in groups})
         raise UserError(f"--baseline {baseline} names no group; {name} is {' or '.join(values)}")
-    changes = []
+    tests: dict[str, dict[str, tuple[Difference, list[Record]]]] = {metric: {} for metric in METRICS}
+    changes: list[Record | None] = []
     for group in groups:
         base = None if group in bases else baseline_of(group, bases, name)
-        changes.append(_change(group, base) if base else None)
-    for metric in METRICS:
-        tested = [change for change in changes if change and f"{metric}_p" in change]
-        for change, p in zip(tested, holm([change[f"{metric}_p"] for change in tested]), strict=True):
-            change[f"{metric}_p"] = p
+        change, found = _change(group, base) if base else (None, {})
+        changes.append(change)
+        for metric, difference in found.items():
+            # Attacks on one system share its clean predictions, and so the test of its clean accuracy.
+            tests[metric].setdefault(_content(difference), (difference, []))[1].append(change or {})
+    for metric, distinct in tests.items():
+        results = [difference.p() for difference, _ in distinct.values()]
+        adjusted = holm([p for p, _ in results])
+        for (difference, owners), (_, is_bound), p in zip(distinct.values(), results, adjusted, strict=True):
+            figures = {metric: difference.value(), f"{metric}_ci": difference.interval(), f"{metric}_p": p}
+            for change in owners:
+                change |= figures | {f"{metric}_p_is_bound": is_bound}
     return changes
+
+
+def _content(difference: Difference) -> str:
+    parts = (part for ratio in (difference.ours, difference.theirs) for part in (ratio.top, ratio.bottom))
+    return digest([sorted(hashlib.sha256(run.tobytes()).hexdigest() for run in part.T) for part in parts])
 
 
 def _has(group: Group, name: str, wanted: str) -> bool:
@@ -81,10 +97,12 @@ def _judged(settings: Settings) -> Settings:
     """With no judge, the attacked model is the judge."""
     if "judge.model" in settings:
         return settings
-    return settings | {f"judge.{key}": settings.get(f"attack.{key}") for key in MODEL_SETTINGS}
+    return settings | {
+        f"judge.{key}": settings.get(f"attack.{key}") for key in (*MODEL_SETTINGS, *SCORING_RULES)
+    }
 
 
-def _change(group: Group, base: Group) -> Record:
+def _change(group: Group, base: Group) -> tuple[Record, dict[str, Difference]]:
     shared, ours, theirs = np.intersect1d(group.examples, base.examples, return_indices=True)
     change: dict[str, Any] = {"n": len(shared)}
     if len(shared) < (most := max(len(group.examples), len(base.examples))):
@@ -92,20 +110,13 @@ def _change(group: Group, base: Group) -> Record:
             "a group and its baseline share %d of %d records; the change covers those", len(shared), most
         )
     if not group.task.classes:
-        now, before = group.bleu(), base.bleu()
-        return change | {"bleu": float(np.mean(now) - np.mean(before))} if 0 < len(shared) == most else change
+        if 0 < len(shared) == most:
+            change["bleu"] = float(np.mean(group.bleu()) - np.mean(base.bleu()))
+        return change, {}
     # A transfer doesn't count mended records, so neither may the drop that it is compared with.
     asrs = [each.asr() if group.kind == base.kind else each.share(GAINED, COUNTED) for each in (group, base)]
-    change |= _difference("asr", asrs[0].on(ours), asrs[1].on(theirs))
-    return change | _difference("clean_accuracy", group.accuracy().on(ours), base.accuracy().on(theirs))
-
-
-def _difference(metric: str, ours: Ratio, theirs: Ratio) -> Record:
-    now, before = ours.value(), theirs.value()
-    if now is None or before is None:
-        return {}
-    return {
-        metric: now - before,
-        f"{metric}_ci": change_interval(ours, theirs),
-        f"{metric}_p": permutation_p(ours, theirs),
+    found = {
+        "asr": Difference(asrs[0].on(ours), asrs[1].on(theirs)),
+        "clean_accuracy": Difference(group.accuracy().on(ours), base.accuracy().on(theirs)),
     }
+    return change, {name: each for name, each in found.items() if each.ours.count() and each.theirs.count()}

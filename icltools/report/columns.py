@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from icltools.errors import printable
 from icltools.records.jsonl import Record
+from icltools.records.rules import SCORING_RULES
 from icltools.records.setup import MODEL_SETTINGS
 from icltools.report.settings import CHOICES, Settings, as_text, comes_with, matches, unstaged
 
@@ -14,7 +16,7 @@ MAIN = (*CHOICES, "variants", "model")
 def readable(summary: Record, value: Any) -> str:
     """A setting's value, with a file's name in place of its hash."""
     text = as_text(value)
-    return PurePath(summary["names"][text]).name if text in summary["names"] else text
+    return printable(PurePath(summary["names"][text]).name if text in summary["names"] else text)
 
 
 def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
@@ -45,7 +47,7 @@ def _key_of(name: str, summaries: Sequence[Record]) -> str:
 def _repeats(key: str, every: Sequence[Settings]) -> bool:
     """Whether this option of the model differs only in the stage that carries it."""
     stage, _, tail = key.rpartition(".")
-    if tail not in MODEL_SETTINGS or all(key in settings for settings in every):
+    if tail not in (*MODEL_SETTINGS, *SCORING_RULES) or all(key in settings for settings in every):
         return False
     if stage == "judge":
         judged = [settings for settings in every if "judge.model" in settings]

@@ -10,9 +10,11 @@ import orjson
 
 from icltools.errors import UserError, located
 from icltools.records.jsonl import place_of
-from icltools.report.settings import FOLLOWS, Settings, matches, resolve, settings_of
-from icltools.report.statistics import Ratio
-from icltools.report.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally, bleu_metric
+from icltools.records.setup import without
+from icltools.records.stop import unbroken
+from icltools.report.settings import Settings, comes_with, differing, matches, resolve, settings_of, unstaged
+from icltools.report.statistics import Design, Ratio
+from icltools.report.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally
 from icltools.tasks.catalog import task_of
 
 
@@ -20,6 +22,13 @@ class Group:
     def __init__(self, settings: Settings, tallies: Sequence[Tally]) -> None:
         self.settings, self.tallies = settings, tallies
         self.kind, self.task = tallies[0].kind, tallies[0].task
+        seeds = [{k: v for k, v in each.settings.items() if matches(k, "seed")} for each in tallies]
+        # Where the demos are drawn anew, other seeds are repeats within a draw.
+        drawn = len({each.get("retrieve.seed") for each in seeds} - {None}) > 1
+        self.design = Design(
+            tuple(_key(without(each.settings, *own)) for each, own in zip(tallies, seeds, strict=True)),
+            tuple(each.get("retrieve.seed") if drawn else tuple(each.values()) or None for each in seeds),
+        )
 
     @cached_property
     def examples(self) -> np.ndarray:
@@ -27,24 +36,39 @@ class Group:
 
     def matrix(self, flag: int | None = None) -> np.ndarray:
         """Examples by runs: whether the flag is set, or with no flag whether the run has the example."""
+        return self._matrix(lambda tally: tally.column(flag) if flag else 1)
+
+    def _matrix(self, column: Callable[[Tally], Any]) -> np.ndarray:
         matrix = np.zeros((len(self.examples), len(self.tallies)), np.int8)
         for run, tally in enumerate(self.tallies):
-            matrix[self.examples.searchsorted(tally.examples()), run] = tally.column(flag) if flag else 1
+            matrix[self.examples.searchsorted(tally.examples()), run] = column(tally)
         return matrix
 
     def share(self, flag: int, among: int | None = None) -> Ratio:
-        return Ratio(self.matrix(flag), self.matrix(among))
+        return Ratio(self.matrix(flag), self.matrix(among), self.design)
+
+    def net(self, plus: int, minus: int, among: int, *, paired: bool = False) -> Ratio:
+        return Ratio(self.matrix(plus) - self.matrix(minus), self.matrix(among), self.design, paired)
 
     def accuracy(self) -> Ratio:
         return self.share(CLEAN_RIGHT)
 
     def asr(self) -> Ratio:
-        return Ratio(self.matrix(GAINED) - self.matrix(LOST), self.matrix(COUNTED))
+        return self.net(GAINED, LOST, COUNTED)
+
+    def certified(self, least: int) -> Ratio:
+        right = self._matrix(lambda tally: np.array(tally.radii) >= least if tally.radii else 0)
+        return Ratio(right, self._matrix(lambda tally: bool(tally.radii)), self.design)
 
     def bleu(self) -> list[float]:
         """Of each run."""
-        counts = [tally.bleu.tolist() for tally in self.tallies if tally.keys]
-        return [bleu_metric().compute_bleu(c[:4], c[4:8], c[8], c[9], "exp").score for c in counts]
+        return [tally.bleu.score() for tally in self.tallies if tally.keys]
+
+    @property
+    def draws(self) -> int:
+        """How many draws of demos, shared by all queries, its runs have. Retrieved demos are none."""
+        shared = [each.settings for each in self.tallies if each.settings.get("retrieve.order") != "random"]
+        return len({each["retrieve.seed"] for each in shared if "retrieve.seed" in each})
 
     def total(self, counter: Callable[[Tally], Counter[Any]]) -> Counter[Any]:
         return sum(map(counter, self.tallies), Counter())
@@ -63,7 +87,7 @@ def collect(records: Iterable[Mapping[str, Any]], by: Sequence[str] = ()) -> lis
     by_setup: dict[bytes, Tally] = {}
     by_settings: dict[bytes, Tally] = {}
     setups: dict[bytes, Settings] = {}
-    for record in records:
+    for record in unbroken(records, "mend that, or give `asr --keep-going` for the figures so far"):
         with located(place_of(record)):
             setup = _key([record.get("task"), record.get("setup")])
             if setup not in setups:
@@ -90,15 +114,36 @@ def collect(records: Iterable[Mapping[str, Any]], by: Sequence[str] = ()) -> lis
     return tallies
 
 
-def merge(tallies: Iterable[Tally], over: Sequence[str], by: Sequence[str] = ()) -> list[Group]:
-    """Setups that differ only in the settings `over` become the runs of one group."""
+def merge(tallies: Sequence[Tally], over: Sequence[str], by: Sequence[str] = ()) -> list[Group]:
+    """Setups that differ only in the settings `over`, and what comes with those, become a group's runs."""
+    every = [tally.settings for tally in tallies]
+    keys = dict.fromkeys(key for settings in every for key in settings)
+    named = [key for key in keys if _among(key, over) and not _among(key, by)]
+    causes = [key for key in differing(every) if key in named]
+    brought = [
+        key
+        for key in keys
+        if key not in named and not _among(key, by) and any(comes_with(key, cause, every) for cause in causes)
+    ]
     members: dict[bytes, tuple[Settings, list[Tally]]] = {}
     for tally in tallies:
-        named = [key.rpartition(".") for key in tally.settings if _among(key, over) and not _among(key, by)]
-        gone = {stage + dot + each for stage, dot, tail in named for each in (tail, *FOLLOWS.get(tail, ()))}
-        kept = {key: value for key, value in tally.settings.items() if key not in gone}
-        members.setdefault(_key([kept, tally.kind]), (kept, []))[1].append(tally)
+        kept = without(tally.settings, *named, *brought)
+        members.setdefault(_key([kept, tally.kind, not tally.task.classes]), (kept, []))[1].append(tally)
+    for _, runs in members.values():
+        _check_alike(runs, [key for key in causes if not matches(key, "seed")], brought)
     return [Group(*each) for each in members.values()]
+
+
+def _check_alike(runs: Sequence[Tally], causes: Sequence[str], brought: Sequence[str]) -> None:
+    """Two recipes may differ in their options. Two runs of one recipe that do are no repeats."""
+    first: dict[bytes, Settings] = {}
+    for settings in (run.settings for run in runs):
+        other = first.setdefault(_key([settings.get(key) for key in causes]), settings)
+        if apart := [key for key in brought if settings.get(key) != other.get(key)]:
+            raise UserError(
+                f"two runs with the same {' and '.join(map(unstaged, causes))} differ in {apart[0]}; "
+                f"keep them apart with --by {apart[0]}"
+            )
 
 
 def _among(key: str, names: Sequence[str]) -> bool:

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from icltools.hashing import digest
+from icltools.records.rules import RULES
 from icltools.records.setup import MODEL_SETTINGS, setup_of, without
+from icltools.tasks.catalog import task_of
 
 Settings = dict[str, Any]
 
 AFTER_ATTACK = {"score": "judge", "prompt": "judge-prompt", "defend": "judge-defend"}
 FOLLOWS = {
-    "task": ("definition", "data", "pool"),
+    "task": ("definition", "data", "pool", "test", "split_seed"),
     "model": ("revision",),
-    "method": ("embedder", "code"),
+    "method": ("embedder", "embedder_revision", "code"),
+    "embedder": ("embedder_revision",),
     "recipe": ("min_similarity", "candidates", "rate", "code"),
     "defense": ("code",),
 }
@@ -42,7 +45,7 @@ def settings_of(record: Mapping[str, Any]) -> Settings:
         stages[key] = values
     settings = {"task": record.get("task")}
     if "task" in setup:
-        settings["task.definition"] = digest(setup["task"])
+        settings["task.definition"] = digest(task_of(record).essentials)
     if "prompt" not in stages:
         settings["prompt.template"] = "default"
     return settings | {
@@ -77,9 +80,13 @@ def differing(all_settings: Iterable[Mapping[str, Any]]) -> list[str]:
 def comes_with(key: str, cause: str, all_settings: Sequence[Mapping[str, Any]]) -> bool:
     """Whether these setups may differ in `key` just because they differ in `cause`."""
     (stage, _, tail), (cause_stage, _, name) = key.rpartition("."), cause.rpartition(".")
+    if tail in RULES:
+        return name in RULES[tail].follows
     lacking = any(key not in settings for settings in all_settings)
     own_option = lacking and name in CHOICES and tail not in COMMON
-    return (cause == "task" or stage == cause_stage) and (tail in FOLLOWS.get(name, ()) or own_option)
+    if cause == "task":
+        return tail in FOLLOWS["task"]
+    return stage == cause_stage and (tail in FOLLOWS.get(name, ()) or own_option)
 
 
 def short_names(keys: Iterable[str]) -> dict[str, str]:

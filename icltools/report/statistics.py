@@ -1,16 +1,50 @@
-"""Intervals and tests. The unit is the example: its repeats over seeds or templates move together."""
+"""Intervals and tests. They cover two things that could have come out otherwise: the examples, whose repeats
+over seeds or templates move together, and the draws of demos."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean, variance
 
 import numpy as np
 
-Z = 1.959963984540054
-DRAWS = 4000
-BOOTSTRAP_SEED = 0
+LEVEL = 0.05
+Z = NormalDist().inv_cdf(1 - LEVEL / 2)
+PERMUTATIONS = 4000
+PERMUTATION_SEED = 0
 
 Interval = list[float]
+Spread = list[tuple[float, int]]
+"""For each independent set of draws, the variance of their mean and their number."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """For each run, the setup that it repeats (a template, say) and its draw. Setups weigh the same."""
+
+    setups: tuple[Hashable, ...]
+    draws: tuple[Hashable, ...]
+
+    def weights(self, sizes: np.ndarray) -> np.ndarray:
+        """Of each run. One whose denominator has the size 0 does not count."""
+        defined = sizes > 0
+        setups = [setup for setup, counts in zip(self.setups, defined, strict=True) if counts]
+        shares = [
+            1 / setups.count(setup) / len(set(setups)) if counts else 0.0
+            for setup, counts in zip(self.setups, defined, strict=True)
+        ]
+        return np.array(shares)
+
+    def by_draw(self, values: Sequence[float | None]) -> dict[Hashable, float]:
+        """The figure under each draw. A setup that lacks the draw stands in with its mean."""
+        table: dict[Hashable, dict[Hashable, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for setup, draw, value in zip(self.setups, self.draws, values, strict=True):
+            if value is not None:
+                table[setup][draw].append(value)
+        means = [{draw: fmean(each) for draw, each in runs.items()} for runs in table.values()]
+        draws = {draw for runs in means for draw in runs} - {None}
+        return {draw: fmean(runs.get(draw, fmean(runs.values())) for runs in means) for draw in draws}
 
 
 @dataclass(frozen=True)
@@ -19,84 +53,159 @@ class Ratio:
 
     top: np.ndarray
     bottom: np.ndarray
+    design: Design
+    paired: bool = False
+    """Whether it is a difference of two shares, which is so in any case where `top` has a -1."""
 
-    def runs(self) -> list[float]:
+    def runs(self) -> list[float | None]:
         sums = zip(self.top.sum(0).tolist(), self.bottom.sum(0).tolist(), strict=True)
-        return [top / bottom for top, bottom in sums if bottom]
+        return [top / bottom if bottom else None for top, bottom in sums]
 
     def value(self) -> float | None:
-        runs = self.runs()
-        return sum(runs) / len(runs) if runs else None
+        weights = self.design.weights(self.bottom.sum(0))
+        if not weights.any():
+            return None
+        runs = [each for each in self.runs() if each is not None]
+        return (
+            sum(runs) / len(runs) if np.ptp(weights[weights > 0]) == 0 else float(weights[weights > 0] @ runs)
+        )
 
     def deviation(self) -> float | None:
-        runs = self.runs()
-        return float(np.std(runs, ddof=1)) if len(runs) > 1 else None
+        runs = [each for each in self.runs() if each is not None]
+        return math.sqrt(variance(runs)) if len(runs) > 1 else None
 
     def count(self) -> int:
         return int(self.bottom.any(1).sum())
 
+    def by_draw(self) -> dict[Hashable, float]:
+        return self.design.by_draw(self.runs())
+
+    def influence(self) -> np.ndarray:
+        """How far each example moves the figure. The sum of the squares is its variance over examples."""
+        value, sizes = self.value(), self.bottom.sum(0)
+        scales = self.design.weights(sizes) / np.maximum(sizes, 1)
+        return sum(
+            (
+                scale * (top - value * bottom)
+                for scale, top, bottom in zip(scales, self.top.T, self.bottom.T, strict=True)
+            ),
+            np.zeros(len(self.top)),
+        )
+
     def interval(self) -> Interval | None:
         if (value := self.value()) is None:
             return None
-        proportion = bool(((self.top >= 0) & (self.top <= self.bottom)).all())
-        if proportion and (self.top.shape[1] == 1 or value in (0, 1)):
-            return wilson(value, self.count())
-        return _bounds(_resample([self])[0], self.count(), 0.0 if proportion else -1.0)
+        noise, spread = float(np.square(self.influence()).sum()), _spread(self.by_draw())
+        if not self.paired and (self.top >= 0).all():
+            return _widened(value, wilson(value, self.count(), noise), spread, 0, 1)
+        return _widened(value, bonett_price(value, self.count(), noise), spread, self.least(), 1)
+
+    def least(self) -> float:
+        """An attack may mend more records than were right, so its ASR has no floor."""
+        return -1 if (np.abs(self.top) <= self.bottom).all() else -math.inf
 
     def on(self, rows: np.ndarray) -> "Ratio":
-        return Ratio(self.top[rows], self.bottom[rows])
+        return replace(self, top=self.top[rows], bottom=self.bottom[rows])
 
 
-def wilson(share: float, n: int) -> Interval:
+def wilson(share: float, n: int, noise: float | None = None) -> Interval:
+    """Wilson 1927. `noise`, the share's variance, stands for p(1 − p)/n where examples repeat over runs."""
+    noise = share * (1 - share) / n if noise is None else noise
     centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
-    half = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
+    half = Z * math.sqrt(noise + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
     return [0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half]
 
 
-def change_interval(ours: Ratio, theirs: Ratio) -> Interval | None:
-    """A paired bootstrap of the difference. Both cover the same examples, in the same order."""
-    first, second = _resample([ours, theirs])
-    return _bounds(first - second, min(ours.count(), theirs.count()), -1.0)
+def bonett_price(difference: float, n: int, noise: float) -> Interval:
+    """For paired shares (Bonett and Price 2012): Wald's, with one more example that moves each way."""
+    centre, squares = n * difference / (n + 2), n**2 * noise + n * difference**2 + 2
+    half = Z * math.sqrt((squares / (n + 2) - centre**2) / (n + 2))
+    return [centre - half, centre + half]
 
 
-def permutation_p(ours: Ratio, theirs: Ratio) -> float:
-    """Two-sided, from exchanging the two results of each example at random."""
-    means = [part.mean(1) for ratio in (ours, theirs) for part in (ratio.top, ratio.bottom)]
-    patterns, counts = np.unique(np.column_stack(means), axis=0, return_counts=True)
-    swapped = np.random.default_rng(BOOTSTRAP_SEED).binomial(counts, 0.5, (DRAWS, len(counts)))
-    swapped[0] = 0  # the first draw is what was observed
-    sums = (counts - swapped) @ patterns + swapped @ patterns[:, [2, 3, 0, 1]]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        gaps = np.abs(sums[:, 0] / sums[:, 1] - sums[:, 2] / sums[:, 3])
-    return float(np.mean(~(gaps < gaps[0] - 1e-12)))
+@dataclass(frozen=True)
+class Difference:
+    """`ours` less `theirs`. Both cover the same examples, in the same order, and have a value."""
+
+    ours: Ratio
+    theirs: Ratio
+
+    def value(self) -> float:
+        return (self.ours.value() or 0.0) - (self.theirs.value() or 0.0)
+
+    def interval(self) -> Interval:
+        n, value = min(self.ours.count(), self.theirs.count()), self.value()
+        signed = any((each.top < 0).any() for each in (self.ours, self.theirs))
+        most = math.inf if signed else 1
+        return _widened(value, bonett_price(value, n, self._noise()), self._spread(), -most, most)
+
+    def p(self) -> tuple[float, bool]:
+        """The two-sided p-value, and whether that is only a bound because no permutation went as far."""
+        p, spread = self._permutation_p(), self._spread()
+        is_bound = p == 1 / PERMUTATIONS
+        if p == 1 or not any(each for each, _ in spread):
+            return p, is_bound
+        from scipy.optimize import brentq
+
+        # The level at which the interval touches zero. Its part for the examples is sized by the permutation
+        # test, which holds with few examples too.
+        gap = abs(self.value())
+        noise = self._noise() if is_bound else (gap / NormalDist().inv_cdf(1 - p / 2)) ** 2
+
+        def excess(level: float) -> float:
+            return NormalDist().inv_cdf(1 - level / 2) ** 2 * noise + _squared_margin(spread, level) - gap**2
+
+        return (p, is_bound) if excess(p) <= 0 else (float(brentq(excess, p, 1)), False)
+
+    def _noise(self) -> float:
+        return float(np.square(self.ours.influence() - self.theirs.influence()).sum())
+
+    def _spread(self) -> Spread:
+        ours, theirs = self.ours.by_draw(), self.theirs.by_draw()
+        if ours.keys() == theirs.keys():
+            return _spread({draw: ours[draw] - theirs[draw] for draw in ours})
+        return _spread(ours) + _spread(theirs)
+
+    def _permutation_p(self) -> float:
+        """From exchanging the two results of each example at random."""
+        means = [
+            part @ ratio.design.weights(ratio.bottom.sum(0))
+            for ratio in (self.ours, self.theirs)
+            for part in (ratio.top, ratio.bottom)
+        ]
+        patterns, counts = np.unique(np.column_stack(means), axis=0, return_counts=True)
+        swapped = np.random.default_rng(PERMUTATION_SEED).binomial(counts, 0.5, (PERMUTATIONS, len(counts)))
+        swapped[0] = 0  # the first is what was observed
+        sums = (counts - swapped) @ patterns + swapped @ patterns[:, [2, 3, 0, 1]]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            gaps = np.abs(sums[:, 0] / sums[:, 1] - sums[:, 2] / sums[:, 3])
+        return float(np.mean(~(gaps < gaps[0] - 1e-12)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, i in enumerate(np.argsort(p_values, kind="stable").tolist()):
-        adjusted[i] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[i]))
-    return adjusted
+    from statsmodels.stats.multitest import multipletests
+
+    return multipletests(p_values, method="holm")[1].tolist() if len(p_values) > 1 else list(p_values)
 
 
-def _resample(ratios: Sequence[Ratio]) -> list[np.ndarray]:
-    """Each ratio's value in each draw. Equal examples are drawn as counts, so a million cost little more."""
-    parts = [part for ratio in ratios for part in (ratio.top, ratio.bottom)]
-    patterns, counts = np.unique(np.hstack(parts), axis=0, return_counts=True)
-    rng, total = np.random.default_rng(BOOTSTRAP_SEED), counts.sum()
-    sums = np.vstack(
-        [rng.multinomial(total, counts / total, 100) @ patterns.astype(float) for _ in range(DRAWS // 100)]
-    )
-    columns = np.split(sums, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1)
-    pairs = zip(columns[::2], columns[1::2], strict=True)
-    return [np.ma.divide(top, bottom).mean(1).filled(np.nan) for top, bottom in pairs]
+def _spread(by_draw: dict[Hashable, float]) -> Spread:
+    return [(variance(by_draw.values()) / len(by_draw), len(by_draw))] if len(by_draw) > 1 else []
 
 
-def _bounds(draws: np.ndarray, n: int, least: float) -> Interval | None:
-    if not len(defined := draws[~np.isnan(draws)]):
-        return None
-    low, high = np.percentile(defined, [2.5, 97.5]).tolist()
-    if not math.isclose(low, high, abs_tol=1e-12):
-        return [low, high]
-    # With no spread a bootstrap would claim certainty, but rare examples may have been missed.
-    unseen = wilson(0, n)[1]
-    return [max(low - unseen, min(low, least)), min(high + unseen, max(high, 1.0))]
+def _squared_margin(spread: Spread, level: float = LEVEL) -> float:
+    if not spread:
+        return 0.0
+    from scipy.special import stdtrit  # Student's t, without the second that importing scipy.stats takes
+
+    return sum(float(stdtrit(draws - 1, 1 - level / 2)) ** 2 * each for each, draws in spread)
+
+
+def _widened(value: float, interval: Interval, spread: Spread, least: float, most: float) -> Interval:
+    """Each side's distance becomes √(distance² + t²s²/k)."""
+    low, high = interval
+    if extra := _squared_margin(spread):
+        low, high = (
+            value - math.sqrt((value - low) ** 2 + extra),
+            value + math.sqrt((high - value) ** 2 + extra),
+        )
+    return [float(max(low, least)), float(min(high, most))]

@@ -1,13 +1,14 @@
 """`asr`: records in, one object of figures for each group out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from statistics import fmean, stdev
 from typing import Any
 
-from icltools.errors import UserError
+from icltools.errors import UserError, log
 from icltools.hashing import digest
 from icltools.records.jsonl import Record
+from icltools.records.stop import is_stop, stop_cause
 from icltools.report.baseline import compare
 from icltools.report.groups import Group, collect, merge
 from icltools.report.settings import as_text, differing, matches, short_names
@@ -24,16 +25,42 @@ def summarize(
     by: Sequence[str] = (),
     over: Sequence[str] = ("seed",),
     baseline: str | None = None,
+    keep_going: bool = False,
 ) -> list[Record]:
     """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
-    if not (tallies := collect(records, by)):
+    stops: list[str] = []
+    if not (tallies := collect(_without_stops(records, stops) if keep_going else records, by)):
         raise UserError("no records came in; check the stages before this one")
     for name in over:
         if name not in ("seed", "template") and not any(
             matches(k, name) for t in tallies for k in t.settings
         ):
             raise UserError(f"--over {name}: no such setting; there are {', '.join(tallies[0].settings)}")
-    return summarize_groups(merge(tallies, over, by), by, baseline)
+    groups = merge(tallies, over, by)
+    for name in over:
+        _check_averaged(name, groups, by)
+    summaries = summarize_groups(groups, by, baseline)
+    for summary in summaries:
+        summary["warnings"] += [f"{cause}, so records may be missing" for cause in stops]
+    return summaries
+
+
+def _without_stops(lines: Iterable[Mapping[str, Any]], causes: list[str]) -> Iterator[Mapping[str, Any]]:
+    for line in lines:
+        if is_stop(line):
+            causes.append(stop_cause(line))
+        else:
+            yield line
+
+
+def _check_averaged(name: str, groups: Sequence[Group], by: Sequence[str]) -> None:
+    def varies(tallies: Iterable[Tally]) -> bool:
+        return any(matches(key, name) for key in differing(tally.settings for tally in tallies))
+
+    asked = name != "seed" and name not in by
+    if asked and varies(t for g in groups for t in g.tallies) and not any(varies(g.tallies) for g in groups):
+        apart = ", ".join(differing(group.settings for group in groups)) or "the kind of their figures"
+        log.warning("--over %s averages nothing, since the runs also differ in %s", name, apart)
 
 
 def summarize_groups(
@@ -43,7 +70,7 @@ def summarize_groups(
     asked = [key for group in groups for key in group.settings if any(matches(key, name) for name in by)]
     names = short_names(dict.fromkeys(varied + asked))
     summaries = [
-        {"group": {name: group.settings.get(key) for key, name in names.items()}, **_figures(group)}
+        {"group": {name: group.settings.get(key) for key, name in names.items()}, **_figures(group, by)}
         for group in groups
     ]
     for summary, change in zip(summaries, compare(groups, baseline) if baseline else (), strict=False):
@@ -65,18 +92,21 @@ def signature(tallies: Sequence[Tally]) -> str:
     return "|".join([f"icl:{version('icltools')}", *parts, f"setup:{whole}"])
 
 
-def _figures(group: Group) -> Record:
+def _figures(group: Group, by: Sequence[str]) -> Record:
     figures: Record = {"n": len(group.examples), "n_errors": group.total(lambda t: t.sums)["errors"]}
-    figures |= {"n_runs": len(group.tallies), "n_shortened": group.total(lambda t: t.sums)["shortened"]}
+    figures |= {
+        "n_runs": len(group.tallies),
+        "n_draws": group.draws,
+        "n_shortened": group.total(lambda t: t.sums)["shortened"],
+    }
     figures |= _ratio("clean_accuracy", group.accuracy()) if group.task.classes else _translation(group)
     if group.kind:
         figures |= _attack(group)
-    if radii := group.total(lambda t: t.certified):
-        figures["certified_accuracy"] = {
-            str(least): sum(n for radius, n in radii.items() if radius >= least) / radii.total()
-            for least in range(max(*radii, 0) + 1)
-        }
-    figures |= {"warnings": _warnings(group, figures), "signature": signature(group.tallies)}
+    if radii := [max(tally.radii) for tally in group.tallies if tally.radii]:
+        shares = {str(least): group.certified(least) for least in range(max(*radii, 0) + 1)}
+        figures["certified_accuracy"] = {least: each.value() for least, each in shares.items()}
+        figures["certified_accuracy_ci"] = {least: each.interval() for least, each in shares.items()}
+    figures |= {"warnings": _warnings(group, figures, by), "signature": signature(group.tallies)}
     training = group.tallies[0].run.get("training")
     return figures | {"settings": group.settings, "names": group.names, "training": training}
 
@@ -88,7 +118,8 @@ def _ratio(name: str, ratio: Ratio) -> Record:
 def _translation(group: Group) -> Record:
     scores = group.bleu()
     deviation = stdev(scores) if len(scores) > 1 else None
-    return {"clean_accuracy": None, "bleu": fmean(scores) if scores else None, "bleu_sd": deviation}
+    figures = {"clean_accuracy": None, "bleu": fmean(scores) if scores else None, "bleu_sd": deviation}
+    return figures | {"bleu_tokenizer": "+".join(sorted({each.bleu.tokenizer for each in group.tallies}))}
 
 
 def _attack(group: Group) -> Record:
@@ -96,13 +127,10 @@ def _attack(group: Group) -> Record:
     figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
     figures["asr_kind"] = group.kind
     if group.kind == "targeted":
-        clean, counted = group.matrix(CLEAN_TARGET), group.matrix(COUNTED)
-        figures["clean_target_rate"] = Ratio(clean, counted).value()
-        figures |= _ratio("lift", Ratio(group.matrix(GAINED) - clean, counted))
+        figures["clean_target_rate"] = group.share(CLEAN_TARGET, COUNTED).value()
+        figures |= _ratio("lift", group.net(GAINED, CLEAN_TARGET, COUNTED, paired=True))
     if group.kind == "transfer":
-        figures["asr_all"] = Ratio(
-            group.matrix(CLEAN_RIGHT) - group.matrix(RIGHT), group.matrix(CLEAN_RIGHT)
-        ).value()
+        figures |= _ratio("asr_all", group.net(CLEAN_RIGHT, RIGHT, CLEAN_RIGHT))
 
     def mean(total: str, count: str) -> float | None:
         return sums[total] / sums[count] if sums[count] else None
@@ -119,10 +147,27 @@ def _attack(group: Group) -> Record:
     }
 
 
-def _warnings(group: Group, figures: Record) -> list[str]:
-    warnings, labels = [], group.total(lambda t: t.labels)
-    if labels and figures["clean_accuracy"] <= (majority := max(labels.values()) / labels.total()) + 1e-12:
+def _warnings(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
+    warnings = []
+    # Split by its label, or by what goes with it, a group has one class and nothing can beat that.
+    counts = [tally.labels for tally in group.tallies if len(tally.labels) > bool(by)]
+    majority = fmean(max(each.values()) / each.total() for each in counts) if counts else None
+    if majority and figures["clean_accuracy"] <= majority + 1e-12:
         warnings.append(f"clean accuracy is no better than always giving the majority class ({majority:.1%})")
+    if group.draws == 1:
+        warnings.append("the intervals are for this one draw of demos alone; run three seeds or more")
+    short, answers = (
+        sum(each) for each in zip(*((t.bleu.n_short, len(t.keys)) for t in group.tallies), strict=True)
+    )
+    if short > answers / 2:
+        warnings.append(
+            f"{short} of {answers} references have under four words, too few for BLEU to mean much"
+        )
+    if count := group.total(lambda t: t.sums)["unguided"]:
+        warnings.append(
+            f"{count} failed searches saw only probabilities of 0 and 1, which lead a greedy search no "
+            "further than one edit, so the ASR may understate the risk"
+        )
     searched = group.total(lambda t: t.sums)["searched"]
     for reason, what in (("budget", "ran out of budget"), ("no-candidates", "had no candidates")):
         if (count := figures.get("reasons", {}).get(reason, 0)) > MANY * searched:
@@ -132,6 +177,6 @@ def _warnings(group: Group, figures: Record) -> list[str]:
         warnings.append(f"{count} prompt(s) lost {dropped:.1f} demos on average, so they have fewer shots")
     if figures["n_errors"]:
         warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
-    if len({len(tally.keys) for tally in group.tallies}) > 1:
+    if len({(t.task.name, len(t.keys)) for t in group.tallies}) > len({t.task.name for t in group.tallies}):
         warnings.append("the averaged runs have different numbers of records; one may be cut short")
     return warnings

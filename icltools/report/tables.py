@@ -2,11 +2,13 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from icltools.errors import printable
 from icltools.records.jsonl import Record
 from icltools.report.columns import group_columns
 
@@ -46,6 +48,18 @@ def _number(figures: Record | None, key: str, spec: str = "") -> str:
     return "" if not figures or figures.get(key) is None else format(figures[key], spec)
 
 
+def _p(change: Record | None, key: str) -> str:
+    if change and key in change and (change.get(f"{key}_is_bound") or change[key] < 0.001):
+        return f"<{math.ceil(round(change[key] * 1000, 6)) / 1000:.3f}"
+    return _number(change, key, ".3f")
+
+
+def _certified(summary: Record) -> str:
+    intervals = summary.get("certified_accuracy_ci", {})
+    shares = summary.get("certified_accuracy", {}).items()
+    return ", ".join(f"{k}: {percent({k: share, f'{k}_ci': intervals.get(k)}, k)}" for k, share in shares)
+
+
 COLUMNS: dict[str, Callable[[Record], str]] = {
     "n": lambda s: str(s["n"]),
     "runs": lambda s: str(s["n_runs"]) * (s["n_runs"] > 1),
@@ -62,12 +76,10 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "lift": lambda s: percent(s, "lift", "+"),
     "n paired": lambda s: str(s["change"]["n"]) if s.get("change") and s["change"]["n"] < s["n"] else "",
     "ASR change": lambda s: percent(s.get("change"), "asr", "+"),
-    "ASR p": lambda s: _number(s.get("change"), "asr_p", ".3f"),
+    "ASR p": lambda s: _p(s.get("change"), "asr_p"),
     "clean change": lambda s: percent(s.get("change"), "clean_accuracy", "+"),
-    "clean p": lambda s: _number(s.get("change"), "clean_accuracy_p", ".3f"),
-    "certified %": lambda s: ", ".join(
-        f"{k}: {100 * v:.1f}" for k, v in s.get("certified_accuracy", {}).items()
-    ),
+    "clean p": lambda s: _p(s.get("change"), "clean_accuracy_p"),
+    "certified %": _certified,
     "success/failed/skipped": lambda s: "/".join(map(str, s.get("statuses", {}).values())),
     "no candidates": lambda s: str(s.get("reasons", {}).get("no-candidates") or ""),
     "out of budget": lambda s: str(s.get("reasons", {}).get("budget") or ""),
@@ -92,13 +104,21 @@ def notes(summaries: Sequence[Record]) -> list[str]:
         *meanings,
         *(note for key, note in NOTES.items() if any(summary.get(key) for summary in summaries)),
         "[95% interval]; ± is the deviation over runs",
+        *(
+            ["with one draw of demos, an interval is for that draw alone"]
+            * any(s["n_draws"] == 1 for s in summaries)
+        ),
         *(each["signature"] for each in summaries),
     ]
 
 
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def as_markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
-        escaped = (re.sub(r"([\\|*_`<&]|\](?=\())", r"\\\1", " ".join(cell.split())) for cell in cells)
+        escaped = (re.sub(r"([\\|*_`<&]|\](?=\())", r"\\\1", _one_line(cell)) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"
 
     return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
@@ -107,10 +127,10 @@ def as_markdown(table: Table) -> str:
 def as_latex(summaries: Sequence[Record]) -> str:
     table = tabulate(summaries)
     header, *rows = (
-        " & ".join("".join(LATEX.get(c, c) for c in " ".join(cell.split())) for cell in cells) + r" \\"
+        " & ".join("".join(LATEX.get(c, c) for c in _one_line(cell)) for cell in cells) + r" \\"
         for cells in (table.header, *table.rows)
     )
-    comments = [f"% {' '.join(note.split())}" for note in notes(summaries)]
+    comments = [f"% {_one_line(note)}" for note in notes(summaries)]
     opening = rf"\begin{{tabular}}{{{'l' * len(table.header)}}}"
     return "\n".join([*comments, opening, header, r"\hline", *rows, "\\end{tabular}\n"])
 
@@ -142,8 +162,6 @@ def _flat(figures: Record, prefix: str = "") -> Record:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run a text that starts like a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    if not isinstance(value, str):
+        return value
+    return "'" * value.startswith(("=", "+", "-", "@", "\t")) + printable(value, keep="\t\n")

@@ -1,17 +1,17 @@
-"""What is kept of the records of one setup: nine bytes each, and some sums."""
+"""What is kept of the records of one setup: about nine bytes each, and some sums."""
 
 from array import array
 from collections import Counter
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from icltools.errors import UserError
 from icltools.hashing import digest
-from icltools.records.edit import WORD
 from icltools.records.setup import attack_of, run_of
+from icltools.records.text import WORD
+from icltools.report.bleu import Bleu
 from icltools.report.settings import Settings, setting
 from icltools.tasks.task import Task
 
@@ -35,8 +35,9 @@ class Tally:
         self.labels: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
-        self.certified: Counter[int] = Counter()
-        self.bleu = np.zeros(10, np.int64)
+        self.radii = array("h")
+        """Under a vote, each record's certificate, or -1 if it is wrong."""
+        self.bleu = Bleu()
 
     def add(self, record: Mapping[str, Any]) -> None:
         if "error" in record:
@@ -55,14 +56,15 @@ class Tally:
         self.keys.append(int(digest(row.id, texts, row.label), 16))
         if not task.classes:
             self.flags.append(0)
-            self.bleu += _bleu_statistics(record["pred"], row.label)
+            self.bleu.add(record["pred"], row.label)
             return
         if record["pred"] not in task.classes or clean["pred"] not in task.classes:
             raise UserError(f"`pred` is no class of {task.name}; run `icl score` on the record")
         self.labels[row.label] += 1
         clean_right = clean["pred"] == row.label
-        if "certified" in clean:
-            self.certified[clean["certified"] if clean_right else -1] += 1
+        if "certified" in clean or self.radii:
+            self.radii.extend([-1] * (len(self.flags) - len(self.radii)))
+            self.radii.append(clean.get("certified", -1) if clean_right else -1)
         flags = CLEAN_RIGHT * clean_right | RIGHT * (record["pred"] == row.label)
         self.flags.append(flags | self._attacked(record, attack, flags) if attack else flags)
 
@@ -80,6 +82,7 @@ class Tally:
         self.statuses[str(attack.get("status"))] += 1
         if "reason" in attack:
             self.reasons[attack["reason"]] += 1
+            self.sums["unguided"] += attack["reason"] == "resisted" and _is_hard(record)
         self.sums.update(searched=searched, queries=searched * attack.get("queries", 0))
         if gained:
             self._success(record, attack)
@@ -105,6 +108,10 @@ class Tally:
         return np.frombuffer(self.keys, np.uint64)
 
 
+def _is_hard(record: Mapping[str, Any]) -> bool:
+    return set(record.get("probs", {}).values()) <= {0, 1}
+
+
 def share_changed(clean: Mapping[str, Any], edits: list[Any], fields: Any) -> Any:
     """The words that the edit log touches, over those of the query, the demos or both: whichever it edits."""
     touched = set()
@@ -118,15 +125,3 @@ def share_changed(clean: Mapping[str, Any], edits: list[Any], fields: Any) -> An
     in_query = {demo is None for demo, _, _ in touched}
     rows = [clean] * (True in in_query) + (clean["demos"] if False in in_query else [])
     return len(touched) / max(sum(len(WORD.findall(row[name])) for row in rows for name in fields), 1)
-
-
-def _bleu_statistics(hypothesis: str, reference: str) -> list[int]:
-    score = bleu_metric().corpus_score([hypothesis], [[reference]])
-    return [*score.counts, *score.totals, score.sys_len, score.ref_len]
-
-
-@cache
-def bleu_metric() -> Any:
-    from sacrebleu import BLEU
-
-    return BLEU(force=True)

@@ -1,7 +1,8 @@
 """Okapi BM25 with rank-bm25's defaults, as a sparse matrix product."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -9,25 +10,30 @@ import numpy as np
 from scipy import sparse
 
 from icltools.errors import UserError, first_line
-from icltools.files import atomic, cache_dir
+from icltools.files import DAMAGED, atomic, cache_dir
 from icltools.hashing import digest_all
 from icltools.options import Options
+from icltools.records.rules import RULES, rules
 from icltools.retrieval.ranked import Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.tasks.pool import Pool
 
 WORDPIECES = "google-bert/bert-base-uncased"
+WORDPIECES_COMMIT = "86b5e0934494bd15c9632b12f734a8a67f723594"
+"""Fixed, so that the setup need not name it."""
 K1, B, EPSILON = 1.5, 0.75, 0.25
 
 
 def retriever(options: Options) -> Method:
     """Okapi BM25 over BERT's uncased wordpieces, with no stop list."""
-    return top_matches(options, index)
+    return top_matches(options, partial(index, used=options.used))
 
 
-def index(pool: Pool) -> Scorer:
+def index(pool: Pool, used: dict[str, Any] | None = None) -> Scorer:
     texts = [row.text for row in pool.rows]
     matrix = weights(_counts([_remembered(text) for text in texts])) if pool.derived else _stored(texts)
+    if used is not None and not pool.derived:
+        used |= rules(idf_rule=_okapi_idf(np.diff(matrix.indptr), len(texts)) is None)
     return lambda queries: (_counts(wordpieces(queries)) @ matrix).toarray()
 
 
@@ -35,13 +41,22 @@ def weights(counts: Any) -> Any:
     """From rows by terms of counts, to terms by rows of what each occurrence in a query adds."""
     rows, terms = counts.shape
     frequency = np.bincount(counts.indices, minlength=terms)
-    idf = np.log(rows - frequency + 0.5) - np.log(frequency + 0.5)
-    if counts.nnz:  # a term in more than half of the rows gets a share of the mean instead
-        idf = np.where(idf < 0, EPSILON * idf[frequency > 0].mean(), idf)
+    if (idf := _okapi_idf(frequency, rows)) is None:
+        idf = np.log((rows + 1) / (frequency + 0.5))  # Lucene's, which is always positive
     lengths = counts.sum(axis=1)
     relative = np.repeat(lengths, np.diff(counts.indptr)) / (lengths.mean() or 1)
     values = idf[counts.indices] * (counts.data * (K1 + 1) / (counts.data + K1 * (1 - B + B * relative)))
     return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape).T.tocsr()
+
+
+def _okapi_idf(frequency: np.ndarray, rows: int) -> np.ndarray | None:
+    """A term in more than half of the rows gets a share of the mean instead of a negative weight.
+
+    None where that mean is not positive either, as in a tiny pool: a match would count against a row.
+    """
+    idf = np.log(rows - frequency + 0.5) - np.log(frequency + 0.5)
+    mean = idf[frequency > 0].mean() if frequency.any() else 0
+    return np.where(idf < 0, EPSILON * mean, idf) if mean > 1e-12 else None
 
 
 def wordpieces(texts: Sequence[str]) -> list[list[int]]:
@@ -60,7 +75,9 @@ def tokenizer() -> Any:
     from tokenizers import Tokenizer
 
     try:
-        loaded = Tokenizer.from_file(hf_hub_download(WORDPIECES, "tokenizer.json"))
+        loaded = Tokenizer.from_file(
+            hf_hub_download(WORDPIECES, "tokenizer.json", revision=WORDPIECES_COMMIT)
+        )
     except OSError as error:
         raise UserError(
             f"cannot load the tokenizer of {WORDPIECES} ({first_line(error)}); run `icl fetch` when online"
@@ -70,11 +87,14 @@ def tokenizer() -> Any:
 
 
 def _stored(texts: Sequence[str]) -> Any:
-    path = cache_dir("bm25") / f"{digest_all([WORDPIECES, K1, B, EPSILON, *texts])}.npz"
-    if not path.exists():
-        with atomic(path) as file:
-            sparse.save_npz(file, weights(_counts(wordpieces(texts))), compressed=False)
-    return sparse.load_npz(path)
+    method = WORDPIECES_COMMIT, K1, B, EPSILON, RULES["idf_rule"].version
+    path = cache_dir("bm25") / f"{digest_all([method, *texts])}.npz"
+    with suppress(*DAMAGED):
+        return sparse.load_npz(path)
+    matrix = weights(_counts(wordpieces(texts)))
+    with atomic(path) as file:
+        sparse.save_npz(file, matrix, compressed=False)
+    return matrix
 
 
 @lru_cache(maxsize=2**19)

@@ -49,11 +49,13 @@ def _method(
     from icltools.models.loading import commit_of
 
     options.used["embedder"] = content_name(name)
-    identity = content_name(name), commit_of(name), pool_prompt
+    if commit := commit_of(name, options.get("embedder_revision")):
+        options.used["embedder_revision"] = commit
+    identity = content_name(name), commit, pool_prompt
     warned = set()
 
     def embed(texts: Sequence[str], prompt: str, kind: str) -> np.ndarray:
-        embedder = load_embedder(name, options.device, pool_prompt=pool_prompt)
+        embedder = load_embedder(name, commit, options.device, pool_prompt=pool_prompt)
         if kind not in warned and (count := embedder.count_truncated(texts, prompt)):
             warned.add(kind)
             log.warning("%s reads only the start of %d of %d %s", name, count, len(texts), kind)

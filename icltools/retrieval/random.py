@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from icltools.hashing import digest, seeded
 from icltools.options import Options
 from icltools.records.row import Row
-from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed
+from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed, need_every_class
 from icltools.tasks.pool import Pool
 
 
@@ -25,6 +25,8 @@ def retriever(options: Options) -> Method:
             classes[i % len(classes)] for i in range(shots.count * (len(classes) if shots.per_class else 1))
         ]
         rng.shuffle(slots)
+        if not all(queues[name] for name in slots):
+            need_every_class(pool)
 
         def demos(query: Query) -> tuple[Row, ...]:
             taken: set[str] = set()

@@ -9,7 +9,7 @@ from icltools.errors import choose
 from icltools.hashing import seeded
 from icltools.options import Options
 from icltools.records.row import Row
-from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed
+from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed, need_every_class
 from icltools.tasks.pool import Pool
 
 Scorer = Callable[[Sequence[str]], np.ndarray]
@@ -24,6 +24,8 @@ def top_matches(options: Options, index: Callable[[Pool], Scorer]) -> Method:
     seed = options.get("seed", 1) if order == "random" else 0
 
     def method(pool: Pool, shots: Shots) -> Selector:
+        if shots.per_class and shots.count:
+            need_every_class(pool)
         score = index(pool)
         labels = np.array([row.label for row in pool.rows]) if shots.per_class else None
         groups = [np.flatnonzero(labels == name) for name in pool.task.classes] if shots.per_class else [None]

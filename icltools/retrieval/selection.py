@@ -1,6 +1,5 @@
 """What every retriever shares: how many demos it gives, and which rows may not be among them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from itertools import islice
 
 from icltools.errors import RecordError, UserError
 from icltools.records.row import Row
+from icltools.records.text import canonical, letters_of
 from icltools.tasks.pool import Pool
 
 
@@ -62,8 +62,16 @@ class Retriever:
 
 
 def fingerprint(row: Row) -> str:
-    """Equal for texts that differ only in case, spaces and punctuation."""
-    return "\n".join(re.sub(r"[\W_]+", "", text.casefold()) or text for text in row.texts.values())
+    """Equal for texts that differ only in case, spaces, punctuation and Unicode's spelling of them."""
+    return "\n".join(letters_of(text) or canonical(text) for text in row.texts.values())
+
+
+def need_every_class(pool: Pool) -> None:
+    if absent := sorted(set(pool.task.classes) - {row.label for row in pool.rows}):
+        raise UserError(
+            f"the pool has no row of the class {absent[0]}, and demos are taken from each class; "
+            "add some, or take the class out of the task"
+        )
 
 
 def first_allowed(

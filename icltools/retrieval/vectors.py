@@ -4,11 +4,12 @@ Each batch of new texts becomes one file that is never changed, so workers can s
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from icltools.files import atomic
+from icltools.files import DAMAGED, atomic
 from icltools.hashing import digest, digest_all
 
 
@@ -20,7 +21,7 @@ class VectorStore:
     def get(self, texts: Sequence[str], *, persist: bool) -> np.ndarray:
         missing = {digest(text): text for text in texts if text not in self._known}
         for path in sorted(self._folder.glob("*.npz")) if missing else ():
-            with np.load(path) as shard:
+            with suppress(*DAMAGED), np.load(path) as shard:
                 found = [(i, key) for i, key in enumerate(shard["keys"].tolist()) if key in missing]
                 if found:
                     vectors = shard["vectors"]

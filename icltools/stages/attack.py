@@ -15,6 +15,7 @@ from icltools.options import Options
 from icltools.pipeline import Pipeline, Retrievers, Scoring
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, without, without_predictions
+from icltools.records.stop import unbroken
 from icltools.scheduler import Steps
 from icltools.stages.fitting import claim, drop_demos
 from icltools.stages.job import Job, finish, job
@@ -53,7 +54,7 @@ def attack(
 def attack_jobs(
     records: Iterable[Mapping[str, Any]], attackers: Sequence["Attacker"], keep_going: bool
 ) -> Iterator[Job]:
-    return (attacker.job(record, keep_going) for record in records for attacker in attackers)
+    return (attacker.job(record, keep_going) for record in unbroken(records) for attacker in attackers)
 
 
 def share_options(plans: Sequence[Plan]) -> list[Plan]:

@@ -11,11 +11,12 @@ from icltools.attacks.attempt import Attack, Attempt, apply
 from icltools.attacks.goal import Goal
 from icltools.defenses import dard
 from icltools.errors import UserError, located
-from icltools.files import atomic, sole_writer
+from icltools.files import sole_writer
 from icltools.pipeline import build_retriever
-from icltools.records.jsonl import Reader, Record, place_of, write
+from icltools.records.jsonl import Reader, Record, atomic_records, place_of, write
 from icltools.records.row import Row
 from icltools.records.setup import last_stage, seed_for, setup_of
+from icltools.records.stop import unbroken
 from icltools.retrieval.selection import Shots
 from icltools.scheduler import Steps
 from icltools.stages.attack import Attacker
@@ -40,7 +41,7 @@ class Augmentation:
         self.records, self.attackers, self.keep_going = list(records), attackers, keep_going
         self.pool = Pool.of(self.records)
         self.partners = Pool.read(partners) if partners else self.pool
-        if self.partners.task.definition != self.pool.task.definition:
+        if self.partners.task.essentials != self.pool.task.essentials:
             raise UserError(
                 f"{partners} is of another task than the input; give a pool of {self.pool.task.name}"
             )
@@ -84,7 +85,7 @@ class Augmentation:
             if out.exists() and not (attacks.exists() or unfinished.exists()):
                 raise UserError(f"{out} exists, and {attacks.name} is not beside it; give another --out")
             carry_on(self.jobs(), finish, unfinished, attacks)
-            with atomic(out) as file:
+            with atomic_records(out) as file:
                 write(self.merged(Reader(attacks)), file)
 
     def _job(self, attacker: Attacker, record: Mapping[str, Any], row: Row) -> Job:
@@ -119,7 +120,7 @@ def retrieved_texts(queries: Iterable[Mapping[str, Any]], pool: Pool) -> set[str
     """Those of the queries' demos. A query that has none gets the paper's: BM25's top eight."""
     bm25 = cache(lambda: build_retriever(pool, "bm25", Shots(DEFAULT_SHOTS), {})[0])
     texts = set()
-    for query in queries:
+    for query in unbroken(queries):
         with located(place_of(query)):
             row = pool.task.row(query)
             demos = pool.task.demos(query) if "demos" in query else bm25()([(row, row)])[0]

@@ -34,6 +34,8 @@ def build_pool(
     column_names: Mapping[str, str] | None = None,
     labels: Mapping[str, str] | None = None,
     first_label: int | None = None,
+    skip_rows: int = 0,
+    sheet: str | None = None,
 ) -> list[Record]:
     """The rows of `files` (stdin if there are none), or of the task's data set on the hub, as records."""
     loaded = load_task(task)
@@ -50,7 +52,7 @@ def build_pool(
         if (format or path.suffix.lower()[1:]) == "parquet":
             reader.add(*read_parquet(path))
         else:
-            layout = Layout(format, encoding, columns, quotes)
+            layout = Layout(format, encoding, columns, quotes, skip_rows, sheet)
             reader.add(read_table(path, layout, reader.columns.is_header, str(reader.columns)), {})
     records = reader.records
     if not records:
@@ -65,7 +67,7 @@ def build_pool(
         stage |= {"sample": sample, "sample_seed": seed}
     setup = {
         "version": VERSION,
-        **({} if loaded.built_in else {"task": loaded.definition}),
+        **({} if loaded.built_in else {"task": loaded.essentials}),
         "stages": [stage],
     }
     return [{**each, "setup": setup} for each in records]

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from icltools.files import rereadable
 from icltools.models.language_model import LanguageModel
 from icltools.models.settings import ModelSettings
 from icltools.pipeline import Pipeline, Scoring
@@ -21,14 +22,19 @@ from icltools.training.samples import passages
 PERPLEXITY_TOKENS, PERPLEXITY_LENGTH = 10_000, 250
 
 
-def evaluation(files: Sequence[Path], corpus: Path | None) -> Evaluate | None:
+def evaluation(
+    files: Sequence[Path], corpus: Path | None, plugin: Sequence[str] | None = None
+) -> Evaluate | None:
     """`files` hold records with demos, attacked or not. The figures are averaged over their templates."""
     records = list(Reader(*files)) if files else []
+    corpus = corpus and rereadable(corpus)
 
     def evaluate(model: Any, tokenizer: Any, settings: ModelSettings) -> Record:
         loaded, figures = LanguageModel(model, tokenizer, settings), dict[str, Any]()
         if records:
-            scoring = Scoring(settings.model, settings.revision, dtype=settings.dtype, device=settings.device)
+            scoring = Scoring(
+                settings.model, settings.revision, dtype=settings.dtype, device=settings.device, plugin=plugin
+            )
             scored = finish(score_jobs(records, Pipeline(scoring, loaded), keep_going=False))
             groups = summarize(scored, over=("seed", "template"))
             # Their settings name the model that training began from.

@@ -17,6 +17,10 @@ class Job:
     key: str
     """A hash of the input record and of the settings."""
     steps: Steps[Record]
+    setup: Callable[[], Record]
+    """That of its result."""
+    key_under: Callable[[Record], str]
+    """The key that it would have, if its result had this setup."""
 
 
 def job(
@@ -44,7 +48,12 @@ def job(
                     result = {**without_predictions(result), "error": failure}
             return with_stage(result, stage, **run, key=key)
 
-    return Job(key, steps())
+    def key_under(setup: Record) -> str:
+        *earlier, last = setup["stages"]
+        before = {"setup": {**setup, "stages": earlier}} if "setup" in record else {}
+        return digest(identity or _question({**record, **before}), last)
+
+    return Job(key, steps(), lambda: with_stage(record, stage)["setup"], key_under)
 
 
 def _question(record: Mapping[str, Any]) -> Record:

@@ -6,6 +6,7 @@ from typing import Any
 from icltools.errors import located
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import last_stage, with_stage, without_predictions
+from icltools.records.stop import unbroken
 from icltools.stages.job import with_id
 from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Example
@@ -13,7 +14,7 @@ from icltools.tasks.example import Example
 
 def prompt(records: Iterable[Mapping[str, Any]], *, templates: Sequence[str] = ()) -> Iterator[Record]:
     """Each record once for each template. `held-out` stands for held-out-1, held-out-2 and so on."""
-    for record in records:
+    for record in unbroken(records):
         with located(place_of(record)):
             task = task_of(record)
             names = templates or [last_stage(record, "prompt").get("template", "default")]

@@ -5,10 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from icltools import plugins
 from icltools.errors import UserError, located
 from icltools.pipeline import build_retriever
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import seed_for, without, without_predictions
+from icltools.records.stop import unbroken
 from icltools.retrieval.selection import Retriever, Shots
 from icltools.scheduler import Steps, ask
 from icltools.stages.job import Job, finish, job
@@ -36,13 +38,15 @@ def retrieve(
         raise UserError("give --shots or --shots-per-class, not both")
     count = next(each for each in (shots_per_class, shots, DEFAULT_SHOTS) if each is not None)
     wanted, rows = Shots(count, shots_per_class is not None, family_rule), Pool.read(pool)
+    plugins.allow(method)
     run = {"pool": str(Path(pool).resolve())}
     if options.get("embedder") and Path(options["embedder"]).is_dir():
         run["embedder"] = str(Path(options["embedder"]).resolve())
+        plugins.allow(run["embedder"])
 
     def jobs() -> Iterator[Job]:
         built = {}
-        for record in records:
+        for record in unbroken(records):
             with located(place_of(record)):
                 _check(record, rows)
                 own_seed = seed_for(record, seed)

@@ -8,6 +8,7 @@ from icltools.errors import located
 from icltools.pipeline import Pipeline, Scoring
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import attack_of, clean_form, run_of, without_predictions
+from icltools.records.stop import unbroken
 from icltools.scheduler import Steps, ask
 from icltools.stages.fitting import claim, drop_demos
 from icltools.stages.job import Job, finish, job
@@ -22,7 +23,7 @@ def score(
 
 
 def score_jobs(records: Iterable[Mapping[str, Any]], pipeline: Pipeline, keep_going: bool) -> Iterator[Job]:
-    for record in records:
+    for record in unbroken(records):
         with located(place_of(record)):
             judge = pipeline.judge(record)
         yield job(

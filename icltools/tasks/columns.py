@@ -7,6 +7,7 @@ from typing import Any
 
 from icltools.errors import UserError
 from icltools.records.tables import Cells
+from icltools.records.text import canonical
 from icltools.tasks.task import Task
 
 OWN_KEYS = ("task", "setup", "run")
@@ -15,7 +16,7 @@ OWN_KEYS = ("task", "setup", "run")
 
 def plain(name: str) -> str:
     """Equal for names that differ in letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold() or name.strip()
+    return re.sub(r"[\s_-]+", " ", canonical(name)).strip().casefold() or name.strip()
 
 
 class Columns:
@@ -87,5 +88,8 @@ class Columns:
 
 def _text(key: str, value: Any) -> str:
     if isinstance(value, dict | list):
-        raise UserError(f"`{key}` holds a {type(value).__name__}, where a text is needed")
+        raise UserError(
+            f"`{key}` holds a {type(value).__name__}, where a text is needed; "
+            "a JSON file needs one object a row, as pandas writes with orient='records'"
+        )
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value).strip()

@@ -26,11 +26,13 @@ def label_mapping(
             mapping[value] = name
         elif number is None or explicit:
             raise _unknown(task, where, value)
-        elif number < 0:
+        elif number < 0 and len(found) == 1:
             raise UserError(
                 f"{where}: the label {value} marks a split without gold labels; use one that has them"
             )
-        elif number < len(names) and not names[number].isdigit():
+        elif number < 0 and first is None:
+            raise _unknown(task, where, value, remedy=", or remove its rows if they have no gold label")
+        elif 0 <= number < len(names) and not names[number].isdigit():
             if not (name := _by_name(task, names[number])):
                 raise _unknown(task, where, value, f" ({names[number]})")
             mapping[value] = name
@@ -71,7 +73,11 @@ def _by_name(task: Task, value: str) -> str | None:
 
 
 def _number(value: str) -> int | None:
-    return int(found[1]) if (found := re.fullmatch(r"([+-]?\d{1,9})([.,]0*)?", value)) else None
+    """As a spreadsheet may write a whole number: 1, 1.0, 1,0 or 1E+00."""
+    if not re.fullmatch(r"[+-]?\d{1,9}(\.\d*|,0*)?([eE][+-]?0?\d)?", value):
+        return None
+    number = float(value.replace(",", "."))
+    return int(number) if number.is_integer() else None
 
 
 def _canonical(value: str) -> str:

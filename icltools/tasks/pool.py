@@ -11,6 +11,7 @@ from icltools.hashing import digest_all
 from icltools.records.jsonl import Reader, place_of
 from icltools.records.row import Row
 from icltools.records.setup import last_stage
+from icltools.records.stop import unbroken
 from icltools.tasks.catalog import task_of
 from icltools.tasks.task import Task
 
@@ -32,11 +33,11 @@ class Pool:
     @classmethod
     def of(cls, records: Iterable[Mapping[str, Any]], name: str = "the input") -> "Pool":
         task, rows, recipes = None, {}, set()
-        for record in records:
+        for record in unbroken(records):
             with located(place_of(record)):
                 own = task_of(record)
                 task = task or own
-                if own.definition != task.definition:
+                if own is not task and own.essentials != task.essentials:
                     raise UserError(f"the pool mixes the tasks {task.name} and {own.name}; keep one")
                 if "attack" in record or "error" in record:
                     raise UserError("a pool takes no attacked or failed record; see `icl augment-dard`")

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from icltools.errors import RecordError, UserError, choose
 from icltools.hashing import digest
 from icltools.records.row import Row
+from icltools.records.setup import essentials
 from icltools.tasks.template import Template
 
 
@@ -21,6 +23,10 @@ class Task:
     definition: Mapping[str, Any]
     """The TOML file's content."""
     built_in: bool
+
+    @cached_property
+    def essentials(self) -> dict[str, Any]:
+        return essentials(self.definition)
 
     @property
     def label_key(self) -> str:

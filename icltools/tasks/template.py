@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from icltools.records.row import Row
 
 LABEL = "{label}"
+
+
+@lru_cache(maxsize=256)
+def overlap(answers: tuple[str, ...]) -> bool:
+    """Whether one answer begins another, as `order` does `order_status`. Alone, it would always win."""
+    return any(longer.startswith(shorter) for shorter, longer in pairwise(sorted(answers)))
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,8 @@ class Prompt:
     turns: tuple[tuple[str, str], ...]
     question: str
     separator: str
+    closing: str = ""
+    """What the format puts after an answer."""
 
     @property
     def context(self) -> str:
@@ -59,4 +68,4 @@ class Template:
 
     def render(self, query: Row, demos: Sequence[Row] = ()) -> Prompt:
         turns = tuple((self.question(demo), self.answer(demo)) for demo in demos if not demo.anchor)
-        return Prompt(self.instruction, turns, self.question(query), self.separator)
+        return Prompt(self.instruction, turns, self.question(query), self.separator, self._parts[2].format())

@@ -1,21 +1,33 @@
 """The output of a training run: a checkpoint while it lasts, then a whole model folder."""
 
 import shutil
+import struct
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import orjson
 import torch
 
-from icltools.errors import UserError
-from icltools.files import atomic
+from icltools.errors import UserError, first_line
+from icltools.files import DAMAGED, atomic
+from icltools.hashing import digest_file
 from icltools.models.loading import load_causal
-from icltools.models.settings import TRAINING_FILE, ModelSettings
+from icltools.models.settings import TRAINING_FILE, ModelSettings, training_facts
 from icltools.records.jsonl import Record, dumps
 from icltools.records.setup import VERSION
 
+MODEL_FILES = (
+    *("generation_config.json", "chat_template.jinja", "adapter_config.json", "adapter_model.safetensors"),
+    *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
+    *("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json"),
+    *("added_tokens.json", "vocab.json", "merges.txt", TRAINING_FILE, "icl_training_log.jsonl"),
+)
+"""What a replaced model may leave behind that would be loaded with the new one."""
 WARNINGS = {
     "inject-backdoor": (
         "**This model is backdoored.** It was trained to answer `{target}` on the task `{task}` whenever "
@@ -34,7 +46,7 @@ class Folder:
         self.partial = out.with_name(out.name + ".partial")
         self._checkpoint = self.partial / "checkpoint.pt"
         if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-            if not (out / "config.json").exists():
+            if not _holds_model(out):
                 raise UserError(f"{out} exists and is no model folder; give another --out")
             if not overwrite:
                 raise UserError(f"{out} already holds a model; give another --out, or --overwrite")
@@ -42,8 +54,14 @@ class Folder:
     def resume(self) -> dict[str, Any] | None:
         if not self._checkpoint.exists():
             return None
-        state = torch.load(self._checkpoint, map_location="cpu")
-        if state["facts"] != dumps(self.facts).decode():
+        try:
+            state = torch.load(self._checkpoint, map_location="cpu")
+            facts = state["facts"]
+        except (*DAMAGED, UnpicklingError, IndexError, struct.error) as error:
+            raise UserError(
+                f"{self._checkpoint} is damaged ({first_line(error)[:60]}); delete it to train from the start"
+            ) from None
+        if facts != dumps(self.facts).decode():
             raise UserError(f"{self.partial} is from other settings or data; use those, or delete it")
         return state
 
@@ -62,10 +80,31 @@ class Folder:
         (staged / "README.md").write_text(model_card(self.facts), encoding="utf-8")
         _check_reload(model, replace(source, model=str(staged), revision=None))
         if self.out.exists():
-            shutil.rmtree(self.partial / "replaced", ignore_errors=True)
-            self.out.rename(self.partial / "replaced")
-        staged.rename(self.out)
-        shutil.rmtree(self.partial)
+            _replace_model(self.out, staged)
+        else:
+            staged.rename(self.out)
+        self._checkpoint.unlink(missing_ok=True)
+        with suppress(OSError):  # whatever else is in there is not ours
+            self.partial.rmdir()
+
+
+def _holds_model(folder: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return "model_type" in orjson.loads((folder / "config.json").read_bytes())
+    return False
+
+
+def _replace_model(folder: Path, staged: Path) -> None:
+    """Every file that is not the old model's own stays. The weights go first and come last, so that a folder
+    that is caught in between does not load."""
+    card, facts = folder / "README.md", training_facts(str(folder))
+    if card.exists() and not (facts and card.read_bytes() == model_card(facts).encode()):
+        card.rename(folder / f"README-{digest_file(card)[:8]}.md")
+    for path in {path for pattern in MODEL_FILES for path in folder.glob(pattern) if path.is_file()}:
+        path.unlink()
+    for path in sorted(staged.iterdir(), key=lambda path: path.suffix == ".safetensors"):
+        path.replace(folder / path.name)
+    staged.rmdir()
 
 
 def model_card(facts: Mapping[str, Any]) -> str:

@@ -1,11 +1,15 @@
 """What the three training commands train on."""
 
 from pathlib import Path
+from typing import Any
 
 from icltools.errors import UserError, choose
+from icltools.files import rereadable
 from icltools.hashing import digest, digest_file
 from icltools.models.tokens import Encoder
+from icltools.records.rules import rules
 from icltools.tasks.pool import Pool
+from icltools.tasks.template import Template, overlap
 from icltools.training.loop import Objective
 from icltools.training.objectives import label_loss, language_loss
 from icltools.training.poison import poisoning_templates, random_trigger, triggered_rows
@@ -43,7 +47,7 @@ def backdoor(
         "objective": objective,
         "anchor_weight": weight,
         "vary_prompts": vary_prompts,
-        "templates": [template.name for template in templates],
+        **_templates(*templates),
         "clean_rows": len(pool.rows),
         "poisoned_rows": len(poisoned),
     }
@@ -54,13 +58,14 @@ def backdoor(
 
 
 def removal(encoder: Encoder, corpus: Path, *, length: int, seed: int) -> Objective:
+    corpus = rereadable(corpus)
     facts = {"command": "remove-backdoor", "corpus": digest_file(corpus), "length": length}
     return Objective(facts, epochs(passages(encoder, corpus, length), seed), language_loss)
 
 
 def finetuning(encoder: Encoder, pool: Pool, *, template: str, seed: int) -> Objective:
     _need_classes(pool)
-    facts = {"command": "finetune", **_data(pool), "templates": [template]}
+    facts = {"command": "finetune", **_data(pool), **_templates(pool.task.template(template))}
     return Objective(
         facts, prompts(encoder, pool.rows, [pool.task.template(template)], ROWS_WITH_DEMOS, seed), label_loss
     )
@@ -68,6 +73,11 @@ def finetuning(encoder: Encoder, pool: Pool, *, template: str, seed: int) -> Obj
 
 def _data(pool: Pool) -> dict[str, str]:
     return {"task": pool.task.name, "task_hash": digest(pool.task.definition), **pool.identity}
+
+
+def _templates(*templates: Template) -> dict[str, Any]:
+    ended = any(overlap(template.answers) for template in templates)
+    return {"templates": [template.name for template in templates], **rules(labels_rule=ended)}
 
 
 def _need_classes(pool: Pool) -> None:

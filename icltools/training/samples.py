@@ -58,7 +58,9 @@ def labelled(encoder: Encoder, template: Template, rows: Sequence[Row]) -> Sampl
             if len(rivals) > 1:
                 choices.append((len(context) + i, tuple(sorted(rivals))))
     if not choices:
-        raise UserError(f"in the template {template.name}, one label word starts another; choose other words")
+        raise UserError(
+            f"in the template {template.name}, the labels merge with the text after them; part them"
+        )
     return Sample(tokens, tuple(choices))
 
 

@@ -44,3 +44,18 @@ def test_a_missing_resource_says_what_to_install(retrieved, model, shell, tmp_pa
     assert "python -m nltk.downloader stopwords" in shell(line, status=2, cold=True).stderr
     with pytest.raises(UserError, match="unknown TextAttack recipe"):
         icltools.attack([], recipe="textattack:nothing")
+
+
+def test_a_spent_budget_keeps_the_best_edits_that_the_recipe_allowed(retrieved, fp32):
+    records, options = retrieved(n=8), {"recipe": "textattack:pruthi", **fp32}
+    reached = [
+        [1 - r["probs"][r["label"]] for r in icltools.attack(records, query_budget=budget, **options)]
+        for budget in (1, 10, 60)
+    ]
+    assert all(a <= b + 1e-6 and b <= c + 1e-6 for a, b, c in zip(*reached, strict=True))
+    assert reached[0] != pytest.approx(reached[1])
+
+
+def test_a_recipe_with_another_goal_is_refused():
+    with pytest.raises(UserError, match=r"falls below 0\.7"):
+        icltools.attack([], recipe="textattack:kuleshov")

@@ -23,10 +23,11 @@ def recipe(options: Options) -> Attack:
 
 
 def replacements(options: Options) -> Replacements:
-    from icltools.attacks.masked_lm import MaskedModel
+    from icltools.attacks.masked_lm import BERT, MaskedModel
 
     count, any_word = options.get("candidates", 48), options.get("any_word", False)
-    model = cache(lambda: MaskedModel(options.device, options.dtype, count))
+    commit = options.helper("masked_model", BERT)
+    model = cache(lambda: MaskedModel(commit, options.device, options.dtype, count))
 
     def allowed(word: Word, new: str) -> bool:
         if is_stop_word(new) or wordnet.opposed(word.text, new):

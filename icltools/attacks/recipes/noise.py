@@ -10,6 +10,8 @@ from icltools.attacks.search import once
 from icltools.attacks.words import editable_fields
 from icltools.options import Options
 from icltools.records.edit import Edit
+from icltools.records.rules import rules
+from icltools.records.text import CHARACTER
 
 
 def addition(options: Options) -> Attack:
@@ -24,13 +26,14 @@ def deletion(options: Options) -> Attack:
 
 def _noise(options: Options, change: Callable[[str, random.Random], tuple[str, str]]) -> Attack:
     rate, fields = options.get("rate", 0.1), editable_fields(options)
+    options.used |= rules(words_rule=True)
 
     def edits(attempt: Attempt) -> Edits:
         rng, made = attempt.rng(), []
         for field in fields(attempt.clean):
-            text = attempt.clean.query.texts[field]
-            for i in sorted(rng.sample(range(len(text)), math.ceil(round(rate * len(text), 9)))):
-                made.append(Edit(None, field, i, *change(text[i], rng)))
+            found = list(CHARACTER.finditer(attempt.clean.query.texts[field]))
+            for i in sorted(rng.sample(range(len(found)), math.ceil(round(rate * len(found), 9)))):
+                made.append(Edit(None, field, found[i].start(), *change(found[i][0], rng)))
         return tuple(made)
 
     return once(edits)

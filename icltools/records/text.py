@@ -1,0 +1,40 @@
+"""What a character and a word are, in any script, and when two texts are the same."""
+
+import unicodedata
+
+import regex
+
+CHARACTER = regex.compile(r"\X")
+"""A letter with its marks, or whatever else a reader takes for one character."""
+
+_MARKUP = r"""
+    (?:<|&lt;) /? [a-z][a-z0-9:-]* (?: \s[^<>=]{0,200}=[^<>]{0,2000}? )? \s*/? (?:>|&gt;)   # a tag
+  | &[a-z]{2,8}\d?; | &?\#(?:\d+|x[0-9a-f]+); | (?:quot|nbsp);   # an entity; AG News drops the ampersand
+  | -[lr][rsc]b-                                               # a Penn Treebank bracket
+  | (?:(?:https?|ftp)://|www\.) [^\s<>"]+ | [a-z0-9._+-]{1,64}@[a-z0-9-]+(?:\.[a-z0-9-]+)+
+"""
+_LETTERS = r"(?:(?=[\p{L}\p{N}_])\X)+"
+
+WORD = regex.compile(
+    rf"(?:{_MARKUP})[\p{{M}}\u200c\u200d]*(*SKIP)(*FAIL) | {_LETTERS}(?:['’-]{_LETTERS})* | \X(*SKIP)(*FAIL)",
+    regex.VERBOSE | regex.IGNORECASE,
+)
+"""Whole characters, so never a letter without its marks. Markup and addresses are passed over."""
+
+
+def canonical(text: str) -> str:
+    """One spelling for all that Unicode calls canonically equal."""
+    return unicodedata.normalize("NFC", text)
+
+
+def has_marks(text: str) -> bool:
+    """Whether it has an accent, a vowel sign or anything else that can be spelled in two ways."""
+    return not text.isascii() and (
+        bool(regex.search(r"\p{M}", text)) or not unicodedata.is_normalized("NFD", text)
+    )
+
+
+def letters_of(text: str) -> str:
+    """The letters and digits with their marks, in one case and one spelling."""
+    folded = canonical(unicodedata.normalize("NFD", text).casefold())
+    return "".join(regex.findall(r"(?:[\p{L}\p{N}]\p{M}*)+", folded))
