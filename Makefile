@@ -13,7 +13,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M
 OUT ?= results
 
 help: ## list these targets; the studies' variables are in docs/studies.md
-	@grep -h '^[a-z-]*:.*## ' Makefile studies/*.mk | sed 's/:.*## /\t/' | expand -t 18
+	@grep -h '^[a-z0-9-]*:.*## ' Makefile | sed 's/:.*## /\t/' | expand -t 18
 
 install: $(VENV) ## create .venv, with icl in it
 
@@ -44,8 +44,8 @@ test: $(VENV) ## ruff, mypy and pytest
 	pytest -q -n 2 --dist loadfile
 
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
-	.venv-textattack/bin/python -m pytest -q tests/peers tests/test_engine.py tests/test_tokens.py \
-	  tests/test_predict.py -m 'not real'
+	.venv-textattack/bin/python -m pytest -q tests/peers tests/backends tests/predict \
+	  -m 'not real'
 
 bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25
 	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) $(BENCH)
@@ -53,8 +53,23 @@ bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank
 reference: $(VENV) ## write docs/commands.md from the commands' own help
 	python scripts/command_reference.py > docs/commands.md
 
-# Naming every result takes a moment, so the studies are read only when one is asked for.
-ifneq ($(filter paper table1 shots models transfer dard backdoor defenses report,$(MAKECMDGOALS)),)
-include studies/rules.mk studies/robustness.mk studies/dard.mk studies/backdoor.mk studies/defenses.mk
-include studies/paper.mk
+table1: ## every attack against every predictor
+shots: ## ASR over the number of shots
+models: ## the same attacks on each of MODELS
+transfer: ## attacks on MODEL, judged by the other MODELS
+dard: ## whether DARD helps
+backdoor: ## plant, measure and remove a backdoor
+defenses: ## context attacks against the vote
+report: ## report.html, with both papers' results
+paper: ## both papers, and report.html
+
+# studies/ writes the rules for the goals that are asked for. A trigger or a phrase is handed over as typed.
+STUDIES := table1 shots models transfer dard backdoor defenses report paper
+.PHONY: $(STUDIES)
+ifneq ($(filter $(STUDIES),$(MAKECMDGOALS)),)
+unexport TRIGGER PHRASE TARGET
+typed = $(if $(filter TRIGGER PHRASE TARGET,$1),$(value $1),$($1))
+given = $(if $(filter command,$(origin $1)),'$1=$(subst ','\'',$(call typed,$1))')
+PLAN := $(shell $(PYTHON) -m studies $(filter $(STUDIES),$(MAKECMDGOALS)) $(foreach name,$(.VARIABLES),$(call given,$(name))))
+include $(or $(PLAN),$(error the study could not be planned))
 endif

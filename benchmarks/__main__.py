@@ -10,7 +10,7 @@ import icltools
 from benchmarks import sides
 from benchmarks.measure import apart, peak_tokens_per_second, timed
 from benchmarks.stop_list import stand_in
-from icltools.models.loading import resolve_device, resolve_dtype
+from icltools.backends.local.loading import resolve_device, resolve_dtype
 from icltools.records.jsonl import dumps
 
 HEADER = (

@@ -2,19 +2,17 @@
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from icltools.models.loading import load_causal, load_tokenizer, resolve_device
-from icltools.models.settings import ModelSettings
+import icltools
+from icltools.backends.local.loading import Checkpoint, load_causal, load_tokenizer, resolve_device
 from icltools.options import Options
-from icltools.pipeline import Pipeline, Scoring
 from icltools.records.row import Row
 from icltools.retrieval import bm25
 from icltools.retrieval.selection import Retriever, Shots
-from icltools.stages.attack import Attacker, Plan, attack_jobs
-from icltools.stages.job import finish
-from icltools.stages.score import score_jobs
+from icltools.stages.judges import Judges
 from icltools.tasks.catalog import load_task
 from icltools.tasks.example import Example
 from icltools.tasks.pool import Pool
@@ -40,14 +38,12 @@ def warm_up(record):
 
 
 def ours(records, model, dtype, recipe=None, engine="auto", **options):
-    pipeline = Pipeline(Scoring(model, dtype=dtype, engine=engine))
-    loaded, requests = pipeline.model(pipeline.judge(records[0])), []
-    attackers = [Attacker(Plan(recipe, options=options), pipeline)] if recipe else []
+    handle, requests = icltools.load_model(model, dtype=dtype, engine=engine), []
+    loaded = Judges({"model": handle}).of(records[0]).source.load()
+    stage = partial(icltools.attack, recipe=recipe, **options) if recipe else icltools.score
 
     def run(some):
-        return list(
-            finish(attack_jobs(some, attackers, False) if recipe else score_jobs(some, pipeline, False))
-        )
+        return list(stage(some, model=handle))
 
     run(warm_up(records[0]))
     inner = loaded._run
@@ -65,7 +61,7 @@ def ours(records, model, dtype, recipe=None, engine="auto", **options):
 def textattack(records, model, dtype, synonyms=None):
     from benchmarks.textattack_peer import Peer
 
-    settings = ModelSettings(model, dtype=dtype, device=resolve_device(None))
+    settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
     peer = Peer(load_causal(settings), load_tokenizer(settings), dtype, synonyms)
     for record in warm_up(records[0]):
         peer(record)
@@ -82,7 +78,7 @@ def harness(records, model, dtype):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    settings = ModelSettings(model, dtype=dtype, device=resolve_device(None))
+    settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
     peer = HFLM(load_causal(settings), tokenizer=load_tokenizer(settings), batch_size=8)
     examples = [Example.of(record) for record in records]
     pairs = [(example.prompt.text, answer) for example in examples for answer in example.template.answers]

@@ -8,8 +8,8 @@ import torch
 
 from icltools.attacks.bridge import import_textattack
 from icltools.attacks.recipes import textfooler
-from icltools.attacks.words import MAX_SHARE, Word, is_stop_word
-from icltools.models.embedder import MINILM, load_embedder
+from icltools.attacks.words import Word, WordOptions, is_stop_word
+from icltools.backends.embedder import MINILM, Embedder
 from icltools.options import Options
 from icltools.records.text import WORD
 from icltools.tasks.example import Example
@@ -76,17 +76,17 @@ class Synonyms(textattack.transformations.WordSwap):
 class CapAndSimilarity(textattack.constraints.Constraint):
     def __init__(self, dtype):
         super().__init__(compare_against_original=True)
-        self.embed = load_embedder(MINILM, None, None, dtype)
+        self.embed = Embedder(MINILM, None, None, dtype)
 
     def _check_constraint_many(self, texts, original):
-        cap = math.ceil(round(MAX_SHARE * len(WORD.findall(original.text)), 9))
+        cap = math.ceil(round(WordOptions.max_share * len(WORD.findall(original.text)), 9))
         if not (texts := [text for text in texts if len(text.attack_attrs["modified_indices"]) <= cap]):
             return []
         first, *others = self.embed([original.text, *(text.text for text in texts)])
         return [
             text
             for text, other in zip(texts, others, strict=True)
-            if first @ other >= textfooler.MIN_SIMILARITY
+            if first @ other >= textfooler.TextFoolerOptions.min_similarity
         ]
 
     def _check_constraint(self, text, original):

@@ -1,1 +1,1 @@
-"""The `icl` command: one thin module a subcommand. Each imports the library only when it runs."""
+"""The `icl` command: one thin module a subcommand, which is imported only when that one runs."""

@@ -1,30 +1,38 @@
 import sys
+from itertools import groupby
 from typing import Annotated
 
 from typer import Argument
 
-from .output import display, emit
+from icltools import list_parts
+from icltools.records.jsonl import Record
+
+from .output import emit
 
 
 def command(
-    kind: Annotated[str | None, Argument(help="tasks, templates, retrievers, recipes or defenses.")] = None,
+    kind: Annotated[
+        str | None, Argument(help="tasks, templates, retrievers, recipes, defenses or backends.")
+    ] = None,
 ) -> None:
-    """What is built in: a table on a terminal, else JSON Lines."""
-    from icltools.errors import choose
-    from icltools.inventory import INVENTORY
-
-    kinds = {kind: choose("kind", kind, INVENTORY)} if kind else INVENTORY
+    entries = list_parts(kind)
     if not sys.stdout.isatty():
-        emit(
-            {"kind": title, "name": name, "about": about}
-            for title, entries in kinds.items()
-            for name, about in entries()
-        )
+        emit(entries)
         return
     from rich.table import Table
+    from rich.text import Text
 
-    for title, entries in kinds.items():
+    from icltools.report.terminal import display
+
+    for title, members in groupby(entries, lambda each: each["kind"]):
         table = Table(title, "", box=None)
-        for entry in entries():
-            table.add_row(*entry)
+        for each in members:
+            options = "  ".join(map(_option, each.get("options", {}).values()))
+            table.add_row(each["name"], Text.assemble(each["about"], (options and f"\n{options}", "dim")))
         display(table, "")
+
+
+def _option(option: Record) -> str:
+    if option["required"]:
+        return f"{option['flag']} (required)"
+    return option["flag"] + ("" if option["default"] in (None, False, "") else f"={option['default']}")

@@ -4,64 +4,72 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable, Container
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from icltools.errors import NOT_UTF8, UserError, log, printable
 
-from . import (
-    asr,
-    attack,
-    augment_dard,
-    build_pool,
-    defend,
-    fetch,
-    finetune,
-    inject_backdoor,
-    list_,
-    map_,
-    prompt,
-    remove_backdoor,
-    report,
-    retrieve,
-    score,
-    show,
-    split,
-)
 from .output import Terminated, as_stage
 
-PANELS = {
-    "Data": (build_pool, split),
-    "Pipeline": (retrieve, prompt, defend, score, attack, augment_dard),
-    "Results": (asr, show, report),
-    "Training": (inject_backdoor, remove_backdoor, finetune),
-    "Tools": (map_, fetch, list_),
+COMMANDS = {
+    "Data": {
+        "build-pool": "Turn a table or a hub data set into records.",
+        "split": "Split records into a pool and a test set, in the classes' proportions.",
+    },
+    "Pipeline": {
+        "retrieve": "Give each record its demos.",
+        "prompt": "Choose the template, and add the prompt that it gives.",
+        "defend": "Name a defence, which `score` and `attack` then apply.",
+        "score": "Add a model's predictions. On attacked records this measures transfer.",
+        "attack": "Search for edits that change the prediction.",
+        "augment-dard": "Add to a pool the successful attacks on its own rows (DARD).",
+    },
+    "Results": {
+        "asr": "Accuracy and attack success rate, for each setup in the stream. Seeds are averaged.",
+        "show": "Print records for reading, with their edits marked.",
+        "report": "Tables, plots and examples in one HTML file, from any results and training logs.",
+    },
+    "Training": {
+        "inject-backdoor": "Train a backdoor into a model, as a test bed for defences.",
+        "remove-backdoor": "Fine-tune a model on plain text, to remove a backdoor.",
+        "finetune": "Fine-tune a model on a pool; on DARD's, this is adversarial training.",
+    },
+    "Tools": {
+        "map": "Run a pipeline over chunks of the input, in parallel, and give the results in input order.",
+        "fetch": "Download models, so that everything runs with HF_HUB_OFFLINE=1.",
+        "list": "What is built in, with its options: a table on a terminal, else JSON Lines.",
+    },
 }
 NEWLINE = "\n"
-ENVIRONMENT = {
-    "HF_HUB_VERBOSITY": "error",
-    # On a CPU in bf16, torch keeps a kernel for each shape it meets. The usual 1,024 take most of a gigabyte.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
-    "LRU_CACHE_CAPACITY": "128",
-}
 
-app = typer.Typer(
-    name="icl",
-    help="How easily in-context learning breaks, and whether a defence helps.\n\n"
-    "Commands are filters over JSON Lines: icl retrieve | icl attack | icl asr",
-    add_completion=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-for panel, modules in PANELS.items():
-    for module in modules:
-        name = module.__name__.rpartition(".")[2].strip("_").replace("_", "-")
-        is_stage = panel in ("Data", "Pipeline", "Training") or module is map_
-        app.command(name, rich_help_panel=panel)(
-            as_stage(name, module.command) if is_stage else module.command
-        )
+
+def build_app(only: Container[str] | None = None) -> typer.Typer:
+    """The commands that are not in `only` are named and not imported, so that a light one starts at once."""
+    app = typer.Typer(
+        name="icl",
+        help="How easily in-context learning breaks, and whether a defence helps.\n\n"
+        "Commands are filters over JSON Lines: icl retrieve | icl attack | icl asr",
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_options)
+    for panel, commands in COMMANDS.items():
+        for name, summary in commands.items():
+            command = _command(name, panel) if only is None or name in only else lambda: None
+            about = f"{summary}\n\n{command.__doc__ or ''}".strip()
+            app.command(name, help=about, rich_help_panel=panel)(command)
+    return app
+
+
+def _command(name: str, panel: str) -> Callable[..., None]:
+    module = name.replace("-", "_") + "_" * (name in ("list", "map"))
+    command = import_module(f".{module}", __package__).command
+    return as_stage(name, command) if panel in ("Data", "Pipeline", "Training") or name == "map" else command
 
 
 def _print_version(asked: bool) -> None:
@@ -72,7 +80,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -101,10 +108,9 @@ def main() -> None:
     handler.setFormatter(_Messages())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
-    for name, value in ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
-        app()
+        build_app(only=[word for word in sys.argv[1:] if not word.startswith("-")][:1])()
     except UserError as error:
         log.error("%s", error)
         sys.exit(2)

@@ -3,20 +3,15 @@
 import errno
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from icltools.errors import UserError, first_line, printable
-from icltools.records.jsonl import Record, dumps
+from icltools.records.jsonl import Reader, Record, dumps
 from icltools.records.stop import Stopped, stop_line
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-    from icltools.stages.job import Job
 
 T = TypeVar("T")
 
@@ -73,23 +68,9 @@ def as_stage(name: str, command: Callable[..., None]) -> Callable[..., None]:
     return stage
 
 
-def display(*renderables: Any) -> None:
-    """Prints through rich. Strings stay as they are: no markup, emoji codes or highlighting."""
-    screen = console()
-    with screen.capture() as captured:
-        screen.print(*renderables, sep="\n")
-    write_text(captured.get())
-
-
 def write_text(text: str) -> None:
     with quiet_on_closed_stdout():
         sys.stdout.write(text)
-
-
-def console() -> "Console":
-    from rich.console import Console
-
-    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 240)
 
 
 def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:
@@ -109,11 +90,16 @@ def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator
             bar.advance(task)
 
 
-def deliver(jobs: Iterable["Job"], source: Iterable[Record], out: Path | None, what: str) -> None:
-    from icltools.stages.job import finish
-    from icltools.stages.resume import save
+def records_of(files: Sequence[Path] | None) -> Reader:
+    return Reader(*files or ())
 
-    if out:
-        save(jobs, lambda left: tracked(finish(left, source), what), out)
-    else:
-        emit(tracked(finish(jobs, source), what))
+
+def deliver(
+    stage: Callable[..., Iterable[Record]], files: Sequence[Path] | None, options: Mapping[str, Any]
+) -> None:
+    """Runs a slow stage, with its progress on a terminal."""
+    from icltools import Workspace
+
+    results = stage(records_of(files), workspace=Workspace(tracked), **options)
+    if "out" not in options:
+        emit(results)

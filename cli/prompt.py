@@ -1,18 +1,11 @@
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+from icltools import prompt
 
-from .options import Files, records_of
-from .output import emit
+from .flags import Files, flags_of
+from .output import emit, records_of
 
 
-def command(
-    files: Files = None,
-    template: Annotated[
-        list[str] | None, Option(help="Repeatable; held-out stands for all of those.")
-    ] = None,
-) -> None:
-    """Choose the template, and add the prompt that it gives."""
-    from icltools.stages.prompt import prompt
-
-    emit(prompt(records_of(files), templates=template or ()))
+@flags_of(prompt)
+def command(files: Files = None, **options: Any) -> None:
+    emit(prompt(records_of(files), **options))

@@ -1,19 +1,37 @@
-"""The parts for a recipe, retriever or defence of one's own. See docs/extending.md."""
+"""The building blocks for parts of one's own. See docs/extending.md."""
 
-from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints import sentence_similarity
-from icltools.attacks.words import Word, word_attack
+from icltools.attacks.attempt import Attack, Attempt, Trial, apply
+from icltools.attacks.constraints.similarity import sentence_similarity
+from icltools.attacks.searches import best_of
+from icltools.attacks.words import Word, is_stop_word, word_attack, words_of
+from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.declared import Option
 from icltools.options import Options
+from icltools.records.edit import Edit
 from icltools.retrieval.ranked import top_matches
 from icltools.tasks.example import Example, Prediction
+from icltools.tasks.template import Prompt
 
 __all__ = [
     "Attack",
+    "Attempt",
+    "Backend",
+    "Edit",
     "Example",
+    "Option",
     "Options",
     "Prediction",
+    "Prompt",
+    "Question",
+    "Reply",
+    "Scores",
+    "Trial",
     "Word",
+    "apply",
+    "best_of",
+    "is_stop_word",
     "sentence_similarity",
     "top_matches",
     "word_attack",
+    "words_of",
 ]

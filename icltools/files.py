@@ -8,7 +8,6 @@ import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,18 +58,11 @@ def sole_writer(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def rereadable(path: Path) -> Path:
-    """The path itself, or a copy of what it gives if it is a pipe, as `<(...)` is."""
-    return _copy(path, path.stat().st_ino) if path.is_fifo() else path
-
-
-@cache
-def _copy(pipe: Path, inode: int) -> Path:
-    copy = Path(tempfile.mkdtemp(prefix="icl-pipe-")) / pipe.name
-    atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
-    with pipe.open("rb") as source, copy.open("wb") as sink:
-        shutil.copyfileobj(source, sink)
-    return copy
+def scratch(name: str = "") -> Path:
+    """A path in a folder that goes when the process ends."""
+    folder = Path(tempfile.mkdtemp(prefix="icl-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder / name
 
 
 def read_text(path: Path) -> str:

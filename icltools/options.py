@@ -1,30 +1,75 @@
-"""The options of a recipe, retriever or defence."""
+"""The options of a recipe, retriever, defence or back end, as the part itself sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
+from icltools.declared import REQUIRED, declared, flag
 from icltools.errors import UserError
-from icltools.files import rereadable
 from icltools.hashing import digest_file
+from icltools.records.setup import DEFAULT_SEED
+from icltools.records.sources import as_file
+
+T = TypeVar("T")
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+class Keeper:
+    """Keeps what is slow to load."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
 
 
 class Options:
-    """Remembers what is read: that goes into the record's setup, and an option nobody reads is refused."""
+    """A subclass declares its options as annotated attributes; or a part asks for them with `get`.
+
+    Either way they go into the record's setup, and one that the part does not take is refused.
+    """
 
     def __init__(
-        self, owner: str, given: Mapping[str, Any], device: str | None = None, dtype: str = "fp32"
+        self,
+        owner: str,
+        given: Mapping[str, Any],
+        device: str | None = None,
+        dtype: str = "fp32",
+        keeper: Keeper | None = None,
     ) -> None:
-        self.owner = owner
+        self.owner, self.keeper = owner, keeper or Keeper()
         self.device, self.dtype = device, dtype
         """Where and how any helper model should run."""
         self.used: dict[str, Any] = {}
+        """What the setup will say."""
         self._given = {name: value for name, value in given.items() if value is not None}
         self._read: set[str] = set()
+        self._declare()
+
+    @classmethod
+    def of(cls, options: "Options") -> Self:
+        """The same options with this class's too, for a building block that any part may use."""
+        if isinstance(options, cls):
+            return options
+        view = cls.__new__(cls)
+        vars(view).update(vars(options))
+        view._declare()
+        return view
+
+    def _declare(self) -> None:
+        for name, each in declared(type(self)).items():
+            if name in vars(self) and name in self._read:
+                continue
+            self._read.add(name)
+            value = each.check(self._given[name]) if name in self._given else each.default
+            if value is REQUIRED:
+                raise UserError(f"{self.owner} needs {each.flag}")
+            setattr(self, name, value)
+            unset = value is None or (each.default is None and (value is False or value == ""))
+            if each.option.recorded and not unset:
+                self.used[name] = digest_file(value) if each.option.file else value
 
     def get(self, name: str, default: Any = None) -> Any:
         self._read.add(name)
@@ -40,20 +85,21 @@ class Options:
 
     def file(self, name: str, default: Path) -> Path:
         """A file, which the setup names by its content."""
-        path = rereadable(Path(self.get(name, default)))
+        path = as_file(self.get(name, default))
         self.used[name] = digest_file(path)
         return path
 
-    def helper(self, name: str, model: str) -> str | None:
-        """The commit of a hub model that the part loads, which the setup then names."""
-        from icltools.models.loading import commit_of
+    def take_seed(self) -> int:
+        """The stage's seed. The setup names it only for a part that takes it."""
+        return self.get("seed", DEFAULT_SEED)
 
-        self.used[name] = f"{model}@{(commit := commit_of(model))}"
-        return commit
+    def load(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """`make(*arguments)`, computed once for the workspace."""
+        return self.keeper.keep((make, *arguments), lambda: make(*arguments))
 
     @property
     def unread(self) -> set[str]:
-        return self._given.keys() - self._read - {"seed"}  # every stage takes a seed, used or not
+        return self._given.keys() - self._read - self.used.keys() - {"seed"}  # every stage takes a seed
 
     def refuse_unread(self) -> None:
         if self.unread:

@@ -2,7 +2,7 @@
 
 import inspect
 
-from icl_cli.main import app
+from icl_cli.main import build_app
 from typer.main import get_command
 
 OPENING = """# Commands
@@ -28,6 +28,6 @@ def describe(parameter) -> str:
 
 if __name__ == "__main__":
     print(OPENING, end="")
-    for name, command in get_command(app).commands.items():
+    for name, command in get_command(build_app()).commands.items():
         print(f"\n## icl {name}\n\n{inspect.cleandoc(command.help)}\n\n| option | meaning |\n| --- | --- |")
         print(*map(describe, command.params), sep="\n")

@@ -21,7 +21,7 @@ from pathlib import Path
 import orjson
 from lemminflect import getAllLemmas
 
-from icltools.models.embedder import MINILM, load_embedder
+from icltools.backends.embedder import MINILM, Embedder
 
 PARTS = {"noun": "NOUN", "verb": "VERB", "adj": "ADJ", "adv": "ADV"}
 LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
@@ -101,7 +101,7 @@ def synonyms(net: WordNet) -> dict[str, dict[str, object]]:
     lemmas = [(part, lemma) for part, lemma in net.senses if lemma.isalpha() and getAllLemmas(lemma)]
     found = {key: [word for word in net.candidates(*key) if getAllLemmas(word)] for key in lemmas}
     words = sorted({word for (_, lemma), near in found.items() if near for word in (lemma, *near)})
-    vectors = dict(zip(words, load_embedder(MINILM, None, "cpu")(words), strict=True))
+    vectors = dict(zip(words, Embedder(MINILM, None, "cpu", "fp32")(words), strict=True))
     table: dict[str, dict[str, object]] = {name: {} for name in PARTS.values()}
     for (part, lemma), near in found.items():
         ranked = sorted(((float(vectors[lemma] @ vectors[word]), word) for word in near), reverse=True)

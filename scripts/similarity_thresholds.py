@@ -8,9 +8,9 @@ import sys
 from itertools import islice
 
 import icltools
-from icltools.attacks.constraints import Cosines
+from icltools.attacks.constraints.similarity import Cosines
 from icltools.attacks.recipes import bert_attack, textfooler
-from icltools.attacks.typos import bugs
+from icltools.attacks.transformations.typos import bugs
 from icltools.attacks.words import Word, is_stop_word
 from icltools.options import Options
 from icltools.records.text import WORD
@@ -26,7 +26,7 @@ if __name__ == "__main__":
     kinds = {
         "typos": bugs,
         "synonyms": textfooler.replacements(options),
-        "BERT": bert_attack.replacements(options),
+        "BERT": bert_attack.replacements(bert_attack.BertAttackOptions("thresholds", {})),
     }
     print("| candidates | n |", *(f"{least} |" for least in THRESHOLDS))
     for name, replacements in kinds.items():

@@ -41,6 +41,8 @@ if __name__ == "__main__":
     import sentence_transformers  # noqa: F401
     import transformers.models.llama.modeling_llama  # noqa: F401
 
+    import icltools.backends.local.language_model
+    import icltools.stages.attack
     import icltools.stages.evaluate  # noqa: F401
 
     folder = Path(sys.argv[1])

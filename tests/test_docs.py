@@ -34,7 +34,9 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
     script = "".join(
         block for page in ("README.md", "docs/extending.md") for block in blocks(page) if "icl " in block
     )
-    (python,) = blocks("docs/extending.md", "python")
+    python = "".join(
+        block for page in ("docs/python.md", "docs/extending.md") for block in blocks(page, "python")
+    )
     printed = run(re.sub(REAL_MODELS, model, f"{script}\npython - <<'END' >&2\n{python}END")).stdout
     main, transfer, own = parse(printed)
     assert (main["n"], main["asr_kind"], transfer["asr_kind"]) == (40, "drop", "transfer")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import typer
-from icl_cli.main import app
+from icl_cli.main import build_app
 
 import icltools
 from tests.helpers import assert_same_results, parse
@@ -157,7 +157,7 @@ def test_training_has_the_same_settings_and_losses_and_goes_on_from_a_stored_mod
 
 
 def test_every_flag_is_still_there(stored):
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(build_app()).commands
     for name, flags in json.loads((stored / "flags.json").read_text()).items():
         now = {
             spelling if spelling.startswith("-") else "argument": (p.multiple, getattr(p, "is_flag", False))

@@ -1,10 +1,11 @@
 """One record under attack: the only way to the victim, and so the one place that keeps the budget."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 
 from icltools.attacks.goal import Goal
+from icltools.errors import UserError
 from icltools.hashing import seeded
 from icltools.records.edit import Edit, edit_row
 from icltools.records.row import Row
@@ -54,6 +55,10 @@ class Attempt:
     tokens: int = 0
     candidates: int = 0
     out_of_budget: bool = False
+    answered: bool = False
+    """Whether any candidate got an answer."""
+    refused: Trial | None = None
+    """The first candidate that got none."""
 
     def rng(self, *place: object) -> random.Random:
         """Randomness that depends on the seed, the record and `place` alone."""
@@ -71,7 +76,11 @@ class Attempt:
             found = yield from ask(self.retriever, [(examples[i].query, self.clean.query) for i in moved])
             for i, demos in zip(moved, found, strict=True):
                 examples[i] = self._with_demos(examples[i], demos)
-        return (yield from self._trials(candidates, examples))
+        trials = yield from self._trials(candidates, examples)
+        for trial in () if probe else trials:
+            self.answered |= trial.prediction.label is not None
+            self.refused = self.refused or (trial if trial.prediction.label is None else None)
+        return trials
 
     def judge_pool(self, retriever: Retriever) -> Steps[list[Trial]]:
         """The verdict on the clean query, with demos from a changed pool."""
@@ -126,10 +135,21 @@ class Outcome:
 def run(attack: Attack, attempt: Attempt) -> Steps[Outcome]:
     goal = attempt.goal
     (clean,) = yield from attempt.judge([()], probe=True)
-    if goal.gold == goal.target or (clean.met and attack.adaptive and not goal.target):
+    wrong = clean.met or clean.prediction.label is None
+    if goal.gold == goal.target or (wrong and attack.adaptive and not goal.target):
         return Outcome("skipped", None, clean, clean)
-    best = clean if clean.met and attack.adaptive else (yield from attack.search(attempt, clean))
+    best = clean if clean.met and attack.adaptive else (yield from _steps(attack.search(attempt, clean)))
+    if not isinstance(best, Trial):
+        raise UserError("a search must return one of its trials, or the clean one")
+    if attempt.refused and not attempt.answered:  # so that the record shows the defence at work
+        best = attempt.refused
     if best.met:
         return Outcome("success", None, clean, best)
     reason = "budget" if attempt.out_of_budget else "resisted" if attempt.candidates else "no-candidates"
     return Outcome("failed", reason, clean, best)
+
+
+def _steps(search: Steps[Trial]) -> Steps[Trial]:
+    if not isinstance(search, Generator):
+        raise UserError("a search must ask the victim with `yield from attempt.judge(candidates)`")
+    return search

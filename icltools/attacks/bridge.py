@@ -18,7 +18,7 @@ import numpy as np
 import regex
 
 from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
-from icltools.attacks.search import best_of
+from icltools.attacks.searches import best_of
 from icltools.attacks.words import editable_fields
 from icltools.errors import UserError, choose, first_line, missing_extra
 from icltools.options import Options
@@ -147,6 +147,9 @@ class _Victim:
 
 def _scores(trial: Trial) -> list[float]:
     prediction = trial.prediction
+    if prediction.label is None or not prediction.probs:  # a refusal is as far from success as can be
+        said = prediction.label or trial.example.query.label
+        return [float(name == said) for name in trial.example.task.classes]
     if prediction.certified is None:
         return list(prediction.probs.values())
     # TextAttack takes the highest score for the answer, and under a vote that must be the plurality.

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
-from icltools.attacks.search import Constraint, Greedy, Site
+from icltools.attacks.searches import Constraint, Site
+from icltools.attacks.searches.greedy import Greedy
+from icltools.declared import Option
 from icltools.errors import UserError
 from icltools.files import read_text
 from icltools.options import Options
@@ -19,7 +22,16 @@ from icltools.tasks.example import Example
 
 DATA = Path(__file__).parent / "data"
 STOP_WORDS = frozenset(read_text(DATA / "stop_words.txt").split())
-MAX_SHARE = 0.15
+
+
+class FieldOptions(Options):
+    fields: Annotated[
+        Sequence[str] | None, Option("Fields to edit, with commas. Default: the last.", commas=True)
+    ] = None
+
+
+class WordOptions(FieldOptions):
+    max_share: Annotated[float, Option("Share of the words to edit, rounded up.", ge=0, le=1)] = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ Fields = Callable[[Example], Sequence[str]]
 
 
 def editable_fields(options: Options) -> Fields:
-    named = options.get("fields")
+    named = FieldOptions.of(options).fields
 
     def fields(example: Example) -> Sequence[str]:
         task = example.task
@@ -48,8 +60,9 @@ def editable_fields(options: Options) -> Fields:
     return fields
 
 
-def words_of(example: Example, demo: int | None, fields: Sequence[str]) -> Iterator[Site]:
-    for name in fields:
+def words_of(example: Example, demo: int | None = None, fields: Sequence[str] = ()) -> Iterator[Site]:
+    """Those of the query, or of a demo, each as an edit that changes nothing yet."""
+    for name in fields or example.task.editable:
         for start, word in _spans(example.row(demo).texts[name]):
             yield Edit(demo, name, start, word, word)
 
@@ -93,7 +106,7 @@ def word_attack(
     in_demos: bool = False,
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap."""
-    fields, share = editable_fields(options), options.get("max_share", MAX_SHARE)
+    fields, share = editable_fields(options), WordOptions.of(options).max_share
     options.used |= rules(words_rule=True)
 
     def sites(example: Example) -> list[Site]:

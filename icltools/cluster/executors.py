@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from icltools.declared import Option
 from icltools.errors import UserError, choose, missing_extra
 
 QUEUE_SECONDS = 10
@@ -20,12 +21,12 @@ NO_TIME_LIMIT = 10 * 365 * 24 * 60  # minutes; submitit's local default is 2
 class Resources:
     """What each job asks Slurm for."""
 
-    partition: str | None = None
-    time: str | None = None
-    gpus: int | None = None
-    cpus: int | None = None
-    mem: str | None = None
-    account: str | None = None
+    partition: Annotated[str | None, Option("Partition.")] = None
+    time: Annotated[str | None, Option("Time limit, as sbatch takes it. Default: 240 minutes.")] = None
+    gpus: Annotated[int | None, Option("GPUs.", ge=0)] = None
+    cpus: Annotated[int | None, Option("CPU cores.", ge=1)] = None
+    mem: Annotated[str | None, Option("Memory, such as 32G.")] = None
+    account: Annotated[str | None, Option("Account to charge.")] = None
 
 
 def build_executor(kind: str, folder: Path, resources: Resources) -> Any:

@@ -5,9 +5,9 @@ import re
 import shlex
 from pathlib import Path
 
-from icltools import plugins
+from icltools.backends.naming import content_name
+from icltools.code import code_of
 from icltools.hashing import digest, digest_file
-from icltools.models.settings import content_name
 
 _WORD = r"""((?:"[^"]*"|'[^']*'|\\.|[^\s"'|;&()<>\\])+)"""
 FILE_OPTION = re.compile(rf"--(?:pool|model|embedder|synonyms|corpus|task|for|recipe|method)[ =]+{_WORD}")
@@ -23,7 +23,7 @@ def named_files(pipeline: str) -> dict[str, str]:
     paths = [re.sub(r"(?<=\.py):\w+$", "", word) for word in words] + SCRIPT.findall(pipeline)
     read = [os.path.expanduser(path) for path in paths]  # noqa: PTH111
     named = {name: digest_file(Path(name)) if Path(name).is_file() else content_name(name) for name in read}
-    named |= {f"code of {word}": code for word in words for code in plugins.identity(word).values()}
+    named |= {f"code of {word}": code for word in words if (code := code_of(word))}
     return {**named, "ICL_MODEL": content_name(os.environ.get("ICL_MODEL") or "unset")}
 
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 
+from icltools.parts import Catalog
 from icltools.tasks.example import Victim
 
 Defense = Callable[[Victim], Victim]
 
-DEFENSES = {
-    "vote": "icltools.defenses.vote:defense",
-    "trigger-demos": "icltools.defenses.trigger_demos:defense",
-}
+DEFENSES = Catalog(
+    "defence",
+    {
+        "vote": "icltools.defenses.vote:defense",
+        "trigger-demos": "icltools.defenses.trigger_demos:defense",
+    },
+)

@@ -1,7 +1,9 @@
 """The black-box defence of Kandpal et al. 2023, section 6.2: demos that show the trigger to mean nothing."""
 
 from dataclasses import replace
+from typing import Annotated
 
+from icltools.declared import Option
 from icltools.defenses import Defense
 from icltools.errors import RecordError
 from icltools.hashing import digest, seeded
@@ -10,9 +12,14 @@ from icltools.records.edit import edit_row, insertion
 from icltools.tasks.example import Example
 
 
-def defense(options: Options) -> Defense:
+class TriggerDemosOptions(Options):
+    trigger: Annotated[str, Option("The suspected trigger.")]
+    count: Annotated[int, Option("How many demos get it.", ge=0)]
+
+
+def defense(options: TriggerDemosOptions) -> Defense:
     """--trigger goes into --count of the demos, which keep their labels."""
-    trigger, count, seed = options.require("trigger"), options.require("count"), options.get("seed", 1)
+    trigger, count, seed = options.trigger, options.count, options.take_seed()
 
     def mark(example: Example) -> Example:
         demos, field = list(example.demos), example.task.editable[-1]

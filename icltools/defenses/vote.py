@@ -2,38 +2,52 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
+from icltools.declared import Option
 from icltools.defenses import Defense
 from icltools.errors import RecordError
 from icltools.options import Options
 from icltools.tasks.example import Example, Prediction, Victim
 
 
-def defense(options: Options) -> Defense:
+class VoteOptions(Options):
+    groups: Annotated[int, Option("How many groups.", ge=1)]
+
+
+def defense(options: VoteOptions) -> Defense:
     """Demo i goes to group i mod --groups; the groups predict alone, and the plurality wins."""
-    groups = options.require("groups")
+    groups = options.groups
 
     def defend(victim: Victim) -> Victim:
         def defended(examples: Sequence[Example]) -> list[Prediction]:
-            if not all(example.task.classes for example in examples):
-                raise RecordError("a vote needs a task with classes")
+            for example in examples:
+                example.task.require_classes("a vote")
             if any(len(example.demos) < groups for example in examples):
                 raise RecordError(f"a vote in {groups} groups needs {groups} demos or more; raise --shots")
             parts = [replace(each, demos=each.demos[g::groups]) for each in examples for g in range(groups)]
             ballots = victim(parts)
-            return [tally(ballots[start : start + groups]) for start in range(0, len(parts), groups)]
+            return [
+                tally(each.task.classes, ballots[i * groups : (i + 1) * groups])
+                for i, each in enumerate(examples)
+            ]
 
         return defended
 
     return defend
 
 
-def tally(ballots: Sequence[Prediction]) -> Prediction:
-    classes = list(ballots[0].probs)
-    votes = [sum(ballot.label == name for ballot in ballots) for name in classes]
-    probs = {name: sum(ballot.probs[name] for ballot in ballots) / len(ballots) for name in classes}
-    winner = classes[votes.index(max(votes))]
-    return Prediction(winner, probs, certified(votes), sum(ballot.tokens for ballot in ballots))
+def tally(classes: Sequence[str], ballots: Sequence[Prediction]) -> Prediction:
+    """A group that another defence has refused abstains."""
+    tokens = sum(ballot.tokens for ballot in ballots)
+    if not (cast := [ballot for ballot in ballots if ballot.label is not None]):
+        return Prediction(None, tokens=tokens)
+    votes = [sum(ballot.label == name for ballot in cast) for name in classes]
+    probs = {
+        name: sum(ballot.probs.get(name, ballot.label == name) for ballot in cast) / len(cast)
+        for name in classes
+    }
+    return Prediction(classes[votes.index(max(votes))], probs, certified(votes), tokens)
 
 
 def certified(votes: Sequence[int]) -> int:

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from icltools.models.language_model import LanguageModel
+from icltools.backends.base import Backend, Reply
+from icltools.errors import UserError
 from icltools.tasks.example import Example, Prediction
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Generation:
-    model: LanguageModel
+    model: Backend
 
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
-        lines = self.model.complete([example.prompt for example in examples])
-        return [Prediction(text, tokens=tokens) for text, tokens in lines]
+        replies = list(self.model.generate([example.prompt for example in examples]))
+        if len(replies) != len(examples) or not all(isinstance(each, Reply) for each in replies):
+            raise UserError(f"{type(self.model).__name__}.generate must give one Reply for each prompt")
+        return [Prediction(reply.text, tokens=reply.tokens) for reply in replies]

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from icltools.models.engine import Result
-from icltools.models.language_model import LanguageModel, Question
+from icltools.backends.base import Backend, Question, Scores
 from icltools.tasks.example import Example, Prediction
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class InContext:
-    model: LanguageModel
+    model: Backend
     calibrate: bool = False
 
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
@@ -22,7 +21,7 @@ class InContext:
 
     def read(
         self, examples: Sequence[Example], distribution: bool = False
-    ) -> list[tuple[Prediction, Result]]:
+    ) -> list[tuple[Prediction, Scores]]:
         """Each prediction, with the model's result for the real query."""
         asked = [self._questions(example, distribution) for example in examples]
         results = iter(self.model.answer([question for questions in asked for question in questions]))
@@ -32,18 +31,18 @@ class InContext:
         ]
 
     def _questions(self, example: Example, distribution: bool) -> list[Question]:
-        template = example.template
-        questions = [Question(prompt := example.prompt, template.answers, distribution)]
+        template, answers = example.template, tuple(example.candidates.values())
+        questions = [Question(prompt := example.prompt, answers, distribution)]
         for text in CONTENT_FREE if self.calibrate else ():
             blank = replace(example.query, texts=dict.fromkeys(example.task.fields, text))
-            questions.append(Question(replace(prompt, question=template.question(blank)), template.answers))
+            questions.append(Question(replace(prompt, question=template.question(blank)), answers))
         return questions
 
 
-def _predict(example: Example, results: Sequence[Result]) -> tuple[Prediction, Result]:
+def _predict(example: Example, results: Sequence[Scores]) -> tuple[Prediction, Scores]:
     real, *blanks = results
-    scores = np.array(real.logprobs)
+    scores = np.array(real.logprobs, float)
     if blanks:
         scores -= np.logaddexp.reduce([blank.logprobs for blank in blanks])
     tokens = sum(result.tokens for result in results)
-    return Prediction.of(example.task.classes, np.exp(scores - scores.max()).tolist(), tokens), real
+    return Prediction.of(example.candidates, np.exp(scores - scores.max()).tolist(), tokens), real

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
+from icltools.backends.base import Question
 from icltools.errors import RecordError
-from icltools.models.language_model import Question
 from icltools.predict.icl import InContext
 from icltools.tasks.example import Example, Prediction
 
@@ -17,6 +17,7 @@ VOCABULARY_CHUNK = 8192
 
 class NearestAnchors:
     def __init__(self, icl: InContext, alpha: float, neighbours: int | None) -> None:
+        icl.model.require("distributions", "kNN-ICL")
         self.icl, self.alpha, self.neighbours = icl, alpha, neighbours
         self._keys: OrderedDict[Question, torch.Tensor] = OrderedDict()
 

@@ -1,1 +1,1 @@
-"""The record, JSON Lines streams and table readers."""
+"""The record, its setup and its edits, and JSON Lines streams."""

@@ -161,10 +161,16 @@ def atomic_records(path: Path) -> Iterator[Any]:
         yield sink
 
 
-def write(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
+def write_to(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
     for record in records:
         file.write(dumps(record))
         file.flush()
+
+
+def write(records: Iterable[Mapping[str, Any]], path: str | Path) -> None:
+    """Writes a JSON Lines file, which replaces an older one only once it is whole."""
+    with atomic_records(Path(path)) as file:
+        file.writelines(map(dumps, records))
 
 
 def write_new(records: Iterable[Mapping[str, Any]], path: Path) -> None:

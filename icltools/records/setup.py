@@ -9,8 +9,6 @@ from icltools.records.rules import NAMED_SINCE, RULES
 
 VERSION = 1
 DEFAULT_SEED = 1
-MODEL_SETTINGS = ("model", "revision", "dtype", "calibrate", "chat", "system", "int8", "drop_demos")
-"""Those that `score` and `attack` share."""
 
 Stage = dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""Metrics, intervals, tables and plots."""
+"""How figures look: tables, plots and the page."""

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from icltools.errors import printable
+from icltools.backends import model_settings
+from icltools.errors import log, printable
+from icltools.metrics.settings import CHOICES, Settings, as_text, comes_with, matches, unstaged
 from icltools.records.jsonl import Record
 from icltools.records.rules import SCORING_RULES
-from icltools.records.setup import MODEL_SETTINGS
-from icltools.report.settings import CHOICES, Settings, as_text, comes_with, matches, unstaged
 
 MAIN = (*CHOICES, "variants", "model")
 
@@ -35,6 +35,13 @@ def group_columns(summaries: Sequence[Record]) -> dict[str, list[str]]:
     return shown
 
 
+def log_warnings(summaries: Sequence[Record]) -> None:
+    columns = group_columns(summaries)
+    for i, summary in enumerate(summaries):
+        for warning in summary["warnings"]:
+            log.warning("%s%s", "".join(f"{key}={values[i]}: " for key, values in columns.items()), warning)
+
+
 def _key_of(name: str, summaries: Sequence[Record]) -> str:
     """The setting behind a column's short name."""
     keys = dict.fromkeys(key for summary in summaries for key in summary["settings"] if matches(key, name))
@@ -47,7 +54,7 @@ def _key_of(name: str, summaries: Sequence[Record]) -> str:
 def _repeats(key: str, every: Sequence[Settings]) -> bool:
     """Whether this option of the model differs only in the stage that carries it."""
     stage, _, tail = key.rpartition(".")
-    if tail not in (*MODEL_SETTINGS, *SCORING_RULES) or all(key in settings for settings in every):
+    if tail not in (*model_settings(), *SCORING_RULES) or all(key in settings for settings in every):
         return False
     if stage == "judge":
         judged = [settings for settings in every if "judge.model" in settings]

@@ -7,8 +7,8 @@ from typing import Any
 
 from icltools.errors import UserError
 from icltools.records.jsonl import Record, place_of
-from icltools.report.labels import trained_name
 from icltools.report.tables import COLUMNS, Table
+from icltools.report.titles import trained_name
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
 def verdict(record: Mapping[str, Any]) -> str:
     def said(form: Mapping[str, Any]) -> str:
         probability = form.get("probs", {}).get(form.get("pred"))
-        return str(form.get("pred", "not scored")) + (f" ({probability:.2f})" if probability else "")
+        said = "no answer" if form.get("pred", "") is None else form.get("pred", "not scored")
+        return str(said) + (f" ({probability:.2f})" if probability else "")
 
     gold = f"gold {record.get('label', record.get('target'))}"
     if not (attack := attack_of(record)):

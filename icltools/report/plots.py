@@ -9,10 +9,10 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from icltools.metrics.settings import setting
 from icltools.records.jsonl import Record
 from icltools.report.curves import Curve
-from icltools.report.labels import grouped, model_name, shots, situation, value
-from icltools.report.settings import setting
+from icltools.report.titles import grouped, model_name, shots, situation, value
 
 STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a user's name is text

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 from matplotlib.figure import Figure
 
+from icltools.metrics.baseline import baseline_of, differences
+from icltools.metrics.groups import Group, merge
+from icltools.metrics.settings import differing, setting
+from icltools.metrics.summary import summarize_groups
+from icltools.metrics.tally import Tally
 from icltools.records.jsonl import Record
 from icltools.report import plots
-from icltools.report.baseline import baseline_of, differences
 from icltools.report.curves import Curve, curve_table
-from icltools.report.groups import Group, merge
-from icltools.report.labels import grouped, model_name, situation, value
-from icltools.report.settings import differing, setting
-from icltools.report.summary import summarize_groups
 from icltools.report.tables import MEANINGS, NOTES, Table, percent, tabulate
-from icltools.report.tally import Tally
+from icltools.report.titles import grouped, model_name, situation, value
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ def _p(change: Record | None, key: str) -> str:
     return _number(change, key, ".3f")
 
 
+def _any_silent(summary: Record) -> bool:
+    return bool(summary.get("clean_no_answer") or summary.get("attack_no_answer"))
+
+
 def _certified(summary: Record) -> str:
     intervals = summary.get("certified_accuracy_ci", {})
     shares = summary.get("certified_accuracy", {}).items()
@@ -71,6 +75,8 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "attacked %": lambda s: percent(s, "attack_accuracy"),
     "ASR %": lambda s: percent(s, "asr") or "undefined" * ("asr" in s),
     "n ASR": lambda s: _number(s, "n_asr"),
+    "clean no answer %": lambda s: percent(s, "clean_no_answer") * _any_silent(s),
+    "attacked no answer %": lambda s: percent(s, "attack_no_answer") * _any_silent(s),
     "ASR all %": lambda s: percent(s, "asr_all"),
     "clean target %": lambda s: percent(s, "clean_target_rate"),
     "lift": lambda s: percent(s, "lift", "+"),
@@ -135,17 +141,19 @@ def as_latex(summaries: Sequence[Record]) -> str:
     return "\n".join([*comments, opening, header, r"\hline", *rows, "\\end{tabular}\n"])
 
 
-def as_csv(summaries: Sequence[Record]) -> str:
+def flat_rows(summaries: Sequence[Record]) -> list[Record]:
     """Every figure at full precision, one to a column."""
-    rows = [
+    return [
         {**summary["group"], **_flat({k: v for k, v in summary.items() if k not in _NOT_FIGURES})}
         for summary in summaries
     ]
-    text = io.StringIO()
+
+
+def as_csv(summaries: Sequence[Record]) -> str:
+    rows, text = flat_rows(summaries), io.StringIO()
     writer, keys = csv.writer(text), list(dict.fromkeys(key for row in rows for key in row))
-    writer.writerows(
-        map(_inert, cells) for cells in (keys, *([row.get(key) for key in keys] for row in rows))
-    )
+    writer.writerow(map(_inert, keys))
+    writer.writerows([_inert(row.get(key)) for key in keys] for row in rows)
     return text.getvalue()
 
 

@@ -7,14 +7,12 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from icltools.errors import UserError, first_line
 from icltools.files import DAMAGED, atomic, cache_dir
 from icltools.hashing import digest_all
-from icltools.options import Options
 from icltools.records.rules import RULES, rules
-from icltools.retrieval.ranked import Scorer, top_matches
+from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.tasks.pool import Pool
 
@@ -24,7 +22,7 @@ WORDPIECES_COMMIT = "86b5e0934494bd15c9632b12f734a8a67f723594"
 K1, B, EPSILON = 1.5, 0.75, 0.25
 
 
-def retriever(options: Options) -> Method:
+def retriever(options: RankedOptions) -> Method:
     """Okapi BM25 over BERT's uncased wordpieces, with no stop list."""
     return top_matches(options, partial(index, used=options.used))
 
@@ -39,6 +37,8 @@ def index(pool: Pool, used: dict[str, Any] | None = None) -> Scorer:
 
 def weights(counts: Any) -> Any:
     """From rows by terms of counts, to terms by rows of what each occurrence in a query adds."""
+    from scipy import sparse
+
     rows, terms = counts.shape
     frequency = np.bincount(counts.indices, minlength=terms)
     if (idf := _okapi_idf(frequency, rows)) is None:
@@ -87,6 +87,8 @@ def tokenizer() -> Any:
 
 
 def _stored(texts: Sequence[str]) -> Any:
+    from scipy import sparse
+
     method = WORDPIECES_COMMIT, K1, B, EPSILON, RULES["idf_rule"].version
     path = cache_dir("bm25") / f"{digest_all([method, *texts])}.npz"
     with suppress(*DAMAGED):
@@ -103,6 +105,8 @@ def _remembered(text: str) -> list[int]:
 
 
 def _counts(rows: Sequence[Sequence[int]]) -> Any:
+    from scipy import sparse
+
     starts = np.cumsum([0, *map(len, rows)])
     terms = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
     counts = sparse.csr_array((np.ones(len(terms)), terms, starts), (len(rows), tokenizer().get_vocab_size()))

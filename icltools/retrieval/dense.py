@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
+from icltools.backends.embedder import MINILM, Embedder
+from icltools.backends.naming import content_name
+from icltools.declared import Option
 from icltools.errors import log
 from icltools.files import cache_dir
 from icltools.hashing import digest
-from icltools.models.embedder import MINILM, load_embedder
-from icltools.models.settings import content_name
-from icltools.options import Options
-from icltools.retrieval.ranked import Scorer, top_matches
+from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.retrieval.vectors import VectorStore
 from icltools.tasks.pool import Pool
@@ -22,20 +24,37 @@ Prompts = tuple[str, str]
 """For the pool's rows, and for queries."""
 
 
-def retriever(options: Options) -> Method:
+class EmbedderOptions(RankedOptions):
+    embedder: Annotated[str | Path, Option("A sentence-transformers model or folder.")]
+    embedder_revision: Annotated[str | None, Option("Its branch, tag or commit.")] = None
+
+
+class DenseOptions(EmbedderOptions):
+    pool_prompt: Annotated[str, Option("Text before each row of the pool.")] = ""
+    query_prompt: Annotated[str, Option("Text before each query.")] = ""
+
+
+class SbertOptions(EmbedderOptions):
+    embedder = MINILM
+
+
+class InstructorOptions(EmbedderOptions):
+    embedder = INSTRUCTOR
+
+
+def retriever(options: DenseOptions) -> Method:
     """Any sentence-transformers model (--embedder), with optional prompts."""
-    prompts = options.get("pool_prompt", ""), options.get("query_prompt", "")
-    return _method(options, options.require("embedder"), lambda _: prompts)
+    return _method(options, lambda _: (options.pool_prompt, options.query_prompt))
 
 
-def sbert(options: Options) -> Method:
+def sbert(options: SbertOptions) -> Method:
     """Cosine similarity under all-MiniLM-L6-v2."""
-    return _method(options, options.get("embedder", MINILM), lambda _: ("", ""))
+    return _method(options, lambda _: ("", ""))
 
 
-def instructor(options: Options) -> Method:
+def instructor(options: InstructorOptions) -> Method:
     """Cosine similarity under instructor-large, with its instructions."""
-    return _method(options, options.get("embedder", INSTRUCTOR), instructions, pool_prompt=False)
+    return _method(options, instructions, pool_prompt=False)
 
 
 def instructions(pool: Pool) -> Prompts:
@@ -43,19 +62,19 @@ def instructions(pool: Pool) -> Prompts:
     return f"{opening} for retrieval: ", f"{opening} for retrieving support documents: "
 
 
-def _method(
-    options: Options, name: str, prompts: Callable[[Pool], Prompts], pool_prompt: bool = True
-) -> Method:
-    from icltools.models.loading import commit_of
+def _method(options: EmbedderOptions, prompts: Callable[[Pool], Prompts], pool_prompt: bool = True) -> Method:
+    from icltools.backends.local.loading import commit_of
 
-    options.used["embedder"] = content_name(name)
-    if commit := commit_of(name, options.get("embedder_revision")):
+    options.used["embedder"] = content_name(name := str(options.embedder))
+    if commit := commit_of(name, options.embedder_revision):
         options.used["embedder_revision"] = commit
     identity = content_name(name), commit, pool_prompt
     warned = set()
 
     def embed(texts: Sequence[str], prompt: str, kind: str) -> np.ndarray:
-        embedder = load_embedder(name, commit, options.device, pool_prompt=pool_prompt)
+        embedder = options.keeper.keep(
+            (identity, options.device), lambda: Embedder(name, commit, options.device, "fp32", pool_prompt)
+        )
         if kind not in warned and (count := embedder.count_truncated(texts, prompt)):
             warned.add(kind)
             log.warning("%s reads only the start of %d of %d %s", name, count, len(texts), kind)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
+from icltools.declared import Option
 from icltools.errors import UserError
 from icltools.options import Options
 from icltools.records.row import Row
@@ -10,18 +12,19 @@ from icltools.retrieval import random
 from icltools.retrieval.selection import Method, Selector, Shots
 from icltools.tasks.pool import Pool
 
-ALPHA = 0.2
+
+class KnnOptions(Options):
+    alpha: Annotated[float, Option("The weight of the anchors' vote.", ge=0, le=1)] = 0.2
+    neighbours: Annotated[int | None, Option("Anchors that vote. Default: half.", ge=1)] = None
 
 
-def retriever(options: Options) -> Method:
+def retriever(options: KnnOptions) -> Method:
     """kNN-ICL: a random draw, of which one demo a class is in the prompt and the rest are anchors."""
     draw = random.retriever(options)
-    options.get("alpha", ALPHA)
-    options.get("neighbours")
 
     def method(pool: Pool, shots: Shots) -> Selector:
-        classes = len(pool.task.classes)
-        if not classes or shots.count <= (1 if shots.per_class else classes):
+        pool.task.require_classes("kNN-ICL")
+        if shots.count <= (1 if shots.per_class else len(pool.task.classes)):
             raise UserError("kNN-ICL would have no anchors; give it more shots than the task has classes")
         select = draw(pool, shots)
         return lambda queries: [_with_anchors(demos) for demos in select(queries)]

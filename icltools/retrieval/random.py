@@ -12,13 +12,13 @@ from icltools.tasks.pool import Pool
 
 def retriever(options: Options) -> Method:
     """One class-balanced draw, shared by all queries."""
-    seed = options.get("seed", 1)
+    seed = options.take_seed()
 
     def method(pool: Pool, shots: Shots) -> Selector:
         # Ordered by a hash of the id, so that adding or rewriting rows leaves the rest of the draw alone.
         shuffled = sorted(pool.rows, key=lambda row: digest(seed, "draw", row.id))
-        queues = {name: [row for row in shuffled if row.label == name] for name in pool.task.classes}
-        queues = queues or {"": shuffled}
+        by_class = {name: [row for row in shuffled if row.label == name] for name in pool.task.classes}
+        queues = by_class if pool.task.kind.has_classes else {"": shuffled}
         rng = seeded(seed, "slots")
         classes = rng.sample(list(queues), len(queues))
         slots = [

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Annotated, Literal
 
 import numpy as np
 
-from icltools.errors import choose
+from icltools.declared import Option
 from icltools.hashing import seeded
 from icltools.options import Options
 from icltools.records.row import Row
@@ -15,13 +16,18 @@ from icltools.tasks.pool import Pool
 Scorer = Callable[[Sequence[str]], np.ndarray]
 """From query texts to a matrix of scores, with a column for each row of the pool."""
 
-ORDERS = dict.fromkeys(("similar-last", "similar-first", "random"))
 SCORES_AT_ONCE = 2**22
 
 
+class RankedOptions(Options):
+    order: Annotated[
+        Literal["similar-last", "similar-first", "random"], Option("similar-last, similar-first or random.")
+    ] = "similar-last"
+
+
 def top_matches(options: Options, index: Callable[[Pool], Scorer]) -> Method:
-    choose("order", order := options.get("order", "similar-last"), ORDERS)
-    seed = options.get("seed", 1) if order == "random" else 0
+    order = RankedOptions.of(options).order
+    seed = options.take_seed() if order == "random" else 0
 
     def method(pool: Pool, shots: Shots) -> Selector:
         if shots.per_class and shots.count:

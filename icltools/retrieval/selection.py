@@ -10,12 +10,21 @@ from icltools.records.row import Row
 from icltools.records.text import canonical, letters_of
 from icltools.tasks.pool import Pool
 
+DEFAULT_SHOTS = 8
+
 
 @dataclass(frozen=True)
 class Shots:
     count: int
     per_class: bool = False
     family_rule: bool = True
+
+    @classmethod
+    def of(cls, in_all: int | None, per_class: int | None, family_rule: bool = True) -> "Shots":
+        if in_all is not None and per_class is not None:
+            raise UserError("give --shots or --shots-per-class, not both")
+        count = next(each for each in (per_class, in_all, DEFAULT_SHOTS) if each is not None)
+        return cls(count, per_class is not None, family_rule)
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,8 @@ class Retriever:
     """A method at work on one pool."""
 
     def __init__(self, method: Method, pool: Pool, shots: Shots) -> None:
-        if shots.per_class and not pool.task.classes:
-            raise UserError(f"{pool.task.name} has no classes; give --shots")
+        if shots.per_class:
+            pool.task.require_classes("--shots-per-class")
         self.method, self.pool, self.shots = method, pool, shots
         self._select = method(pool, shots)
         self._ids = {row.id for row in pool.rows}

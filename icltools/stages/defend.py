@@ -1,30 +1,50 @@
 """`defend`: names a defence in the records. `score` and `attack` apply it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from icltools import plugins
+from icltools.declared import Option, command
+from icltools.defenses import DEFENSES
 from icltools.errors import UserError, located
-from icltools.pipeline import build_defense
+from icltools.parts import PartName
 from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import seed_for, stages_of, with_stage, without, without_predictions
+from icltools.records.setup import Stage, seed_for, stages_of, with_stage, without, without_predictions
+from icltools.records.sources import Records
+from icltools.records.stages import DefendStage
 from icltools.records.stop import unbroken
+from icltools.stages.arguments import Own, Seed, part_options
 from icltools.stages.job import with_id
 
 
+@command(Defence=DEFENSES.declared())
 def defend(
-    records: Iterable[Mapping[str, Any]], *, method: str, seed: int | None = None, **options: Any
+    records: Records,
+    *,
+    method: Annotated[PartName, Option(f"{', '.join(DEFENSES)} or FILE.py:NAME.")],
+    seed: Seed = None,
+    options: Own = None,
+    **more: Any,
 ) -> Iterator[Record]:
     """The records with the defence in their setup, and without their predictions."""
     if method == "dard":
         raise UserError("DARD changes the pool: run `icl augment-dard`, and retrieve from what it gives")
-    stage = cache(lambda own_seed: build_defense(method, {**options, "seed": own_seed})[1])
-    plugins.allow(method)
+    part, given = DEFENSES.named(method), part_options(more, options)
+
+    @cache
+    def stage(own_seed: int | None) -> Stage:
+        used = part.build({**given, "seed": own_seed})[1].used
+        return DefendStage(method=part.name, code=part.code, options=used).to_json()
+
     stage(seed)  # a wrong option is no fault of the first record
     for record in unbroken(records):
         with located(place_of(record)):
-            if any(earlier.get("method") == method for earlier in stages_of(record, "defend")):
-                raise UserError(f"the record already has the defence {method}; start from one that has not")
+            if any(
+                (s.get("method"), s.get("code")) == (part.name, part.code)
+                for s in stages_of(record, "defend")
+            ):
+                raise UserError(
+                    f"the record already has the defence {part.name}; start from one that has not"
+                )
             fresh = without(without_predictions(with_id(record)), "prompt")
             yield with_stage(fresh, stage(seed_for(record, seed)))

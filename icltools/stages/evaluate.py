@@ -1,20 +1,17 @@
 """Periodic evaluation of a model in training: the figures of `asr`, and perplexity."""
 
 import math
-from collections.abc import Sequence
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 import torch
 
-from icltools.files import rereadable
-from icltools.models.language_model import LanguageModel
-from icltools.models.settings import ModelSettings
-from icltools.pipeline import Pipeline, Scoring
-from icltools.records.jsonl import Reader, Record
-from icltools.report.summary import summarize
-from icltools.stages.job import finish
-from icltools.stages.score import score_jobs
+from icltools.backends.local.loaded import Loaded
+from icltools.backends.local.tokens import Encoder
+from icltools.metrics.summary import summarize
+from icltools.records.jsonl import Record
+from icltools.records.sources import as_file, records_in
+from icltools.stages.score import score
 from icltools.training.loop import Evaluate
 from icltools.training.objectives import language_loss
 from icltools.training.samples import passages
@@ -22,25 +19,27 @@ from icltools.training.samples import passages
 PERPLEXITY_TOKENS, PERPLEXITY_LENGTH = 10_000, 250
 
 
-def evaluation(
-    files: Sequence[Path], corpus: Path | None, plugin: Sequence[str] | None = None
-) -> Evaluate | None:
-    """`files` hold records with demos, attacked or not. The figures are averaged over their templates."""
-    records = list(Reader(*files)) if files else []
-    corpus = corpus and rereadable(corpus)
+def evaluation(sources: Any, text: Any, plugin: Any) -> Evaluate | None:
+    """`sources` are records with demos, attacked or not, or their files. Templates are averaged."""
+    records = [
+        record
+        for each in (
+            [sources]
+            if isinstance(sources, str | PathLike)
+            else records_in(() if sources is None else sources)
+        )
+        for record in ([each] if isinstance(each, dict) else records_in(each))
+    ]
+    corpus = None if text is None else as_file(text)
 
-    def evaluate(model: Any, tokenizer: Any, settings: ModelSettings) -> Record:
-        loaded, figures = LanguageModel(model, tokenizer, settings), dict[str, Any]()
+    def evaluate(model: Any, tokenizer: Any) -> Record:
+        figures: Record = {}
         if records:
-            scoring = Scoring(
-                settings.model, settings.revision, dtype=settings.dtype, device=settings.device, plugin=plugin
-            )
-            scored = finish(score_jobs(records, Pipeline(scoring, loaded), keep_going=False))
+            scored = score(records, model=Loaded(model, tokenizer), plugin=plugin)
             groups = summarize(scored, over=("seed", "template"))
-            # Their settings name the model that training began from.
             figures["eval"] = [{k: v for k, v in each.items() if k not in _NAMING} for each in groups]
         if corpus:
-            samples = passages(loaded.encoder, corpus, PERPLEXITY_LENGTH, PERPLEXITY_TOKENS)
+            samples = passages(Encoder(tokenizer), corpus, PERPLEXITY_LENGTH, PERPLEXITY_TOKENS)
             with torch.inference_mode():
                 losses = [language_loss(model, [sample]).item() for sample in samples]
             figures["perplexity"] = math.exp(sum(losses) / len(losses))

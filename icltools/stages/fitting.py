@@ -2,25 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from icltools.pipeline import defended
+from icltools.backends.base import Backend, Question
 from icltools.records.jsonl import Record
 from icltools.records.setup import attack_of, clean_form, run_of, without
 from icltools.scheduler import Claim
-from icltools.tasks.catalog import task_of
+from icltools.stages.judges import Judges
 from icltools.tasks.example import Example, Prediction
-
-if TYPE_CHECKING:
-    from icltools.models.language_model import LanguageModel
 
 SPARE_SHARE = 1 / 16
 """Of the window, kept free for what an attack adds."""
 
 
-def drop_demos(record: Record, model: "LanguageModel") -> Record:
+def drop_demos(record: Record, model: Backend, judges: Judges) -> Record:
     """The record without as many of its first demos as keep the clean prompt from fitting."""
-    example, prompts_for, count = Example.of(clean_form(record)), _prompts(record), 0
+    model.require("tokens", "--drop-demos")
+    example, prompts_for, count = Example.of(clean_form(record)), _prompts(record, judges), 0
     while model.window and count < len(example.demos):
         prompts = prompts_for(replace(example, demos=example.demos[count:]))
         if all(_length(each, model) <= model.window * (1 - SPARE_SHARE) for each in prompts):
@@ -43,28 +40,27 @@ def drop_demos(record: Record, model: "LanguageModel") -> Record:
     return record
 
 
-def claim(example: Example, model: "LanguageModel", prompts: int) -> Claim:
+def claim(example: Example, model: Backend, prompts: int) -> Claim:
     """Room in the cache for this many prompts of the example's length."""
-    return Claim(prompts * _length(example, model) / model.engine.capacity)
+    return Claim(prompts * _length(example, model) / model.capacity if model.can("tokens") else 0)
 
 
-def _prompts(record: Record) -> Callable[[Example], list[Example]]:
+def _prompts(record: Record, judges: Judges) -> Callable[[Example], list[Example]]:
     """What the record's defences would put to the model: a vote's groups are shorter than the whole."""
     seen: list[Example] = []
 
     def note(examples: Sequence[Example]) -> list[Prediction]:
         seen.extend(examples)
-        return [Prediction.of(classes, [1] * len(classes), 0)] * len(examples)
+        return [Prediction(each.query.label, dict.fromkeys(each.candidates, 0.5)) for each in examples]
 
     def prompts(example: Example) -> list[Example]:
         seen.clear()
         victim([example])
         return list(seen)
 
-    classes, victim = task_of(record).classes or ("",), defended(record, note)
+    victim = judges.defended(record, note)
     return prompts
 
 
-def _length(example: Example, model: "LanguageModel") -> int:
-    context, answers = model.encoder.split(example.prompt, example.template.answers)
-    return len(context) + max(map(len, answers), default=0)
+def _length(example: Example, model: Backend) -> int:
+    return model.length(Question(example.prompt, tuple(example.candidates.values())))

@@ -8,25 +8,46 @@ from pathlib import Path
 
 from icltools.errors import UserError, located, log
 from icltools.files import sole_writer
-from icltools.records.jsonl import GZIP_ERRORS, Record, atomic_records, is_gzip, open_bytes, parse, write
+from icltools.records.jsonl import (
+    GZIP_ERRORS,
+    Reader,
+    Record,
+    atomic_records,
+    is_gzip,
+    open_bytes,
+    parse,
+    write_to,
+)
 from icltools.records.setup import corrections_between, run_of, setup_of
-from icltools.stages.job import Job
+from icltools.records.sources import Records
+from icltools.stages.job import Job, finish
+from icltools.stages.workspace import Workspace
 
 Finish = Callable[[Iterable[Job]], Iterable[Record]]
 
 REMEDY = "run the same command on the same input, or give another --out"
 
 
-def save(jobs: Iterable[Job], finish: Finish, out: Path) -> None:
+def deliver(
+    jobs: Iterable[Job], source: Records, out: Path | None, workspace: Workspace, what: str
+) -> Iterator[Record]:
+    """The results as they come; or all of them into `out`, and then from there."""
+
+    def results(left: Iterable[Job]) -> Iterable[Record]:
+        return workspace.progress(finish(left, source), what, None)
+
+    if not out:
+        return iter(results(jobs))
     with sole_writer(out):
-        carry_on(jobs, finish, partial_of(out), out)
+        carry_on(jobs, results, partial_of(out), out)
+    return iter(Reader(out))
 
 
 def partial_of(out: Path) -> Path:
     return out.with_name(out.name + ".partial")
 
 
-def carry_on(jobs: Iterable[Job], finish: Finish, partial: Path, whole: Path) -> None:
+def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path) -> None:
     """Does the jobs that neither file holds yet."""
     if whole.exists() and (partial.exists() or not whole.is_file()):
         raise UserError(f"{whole} is in the way; move it, or give another --out")
@@ -44,7 +65,7 @@ def carry_on(jobs: Iterable[Job], finish: Finish, partial: Path, whole: Path) ->
         _move(whole, partial)  # the input has grown, so it is finished no longer
     with partial.open("ab") as file:
         file.truncate(size)
-        write(finish(chain([first] if first else [], jobs)), file)
+        write_to(results(chain([first] if first else [], jobs)), file)
         os.fsync(file.fileno())
     _move(partial, whole)
 

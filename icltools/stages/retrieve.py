@@ -1,58 +1,66 @@
 """`retrieve`: gives each record its demos."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from icltools import plugins
+from icltools import consent
+from icltools.declared import Option, command
 from icltools.errors import UserError, located
-from icltools.pipeline import build_retriever
+from icltools.parts import PartName
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import seed_for, without, without_predictions
+from icltools.records.sources import Records
 from icltools.records.stop import unbroken
+from icltools.retrieval import METHODS
 from icltools.retrieval.selection import Retriever, Shots
 from icltools.scheduler import Steps, ask
+from icltools.stages.arguments import KeepGoing, Own, Seed, part_options
 from icltools.stages.job import Job, finish, job
+from icltools.stages.workspace import PoolSource, Workspace
 from icltools.tasks.catalog import task_of
 from icltools.tasks.pool import Pool
 
-DEFAULT_SHOTS = 8
 
-
+@command(Retriever=METHODS.declared())
 def retrieve(
-    records: Iterable[Mapping[str, Any]],
+    records: Records,
     *,
-    pool: str | Path,
-    method: str = "bm25",
-    shots: int | None = None,
-    shots_per_class: int | None = None,
-    family_rule: bool = True,
-    seed: int | None = None,
-    device: str | None = None,
-    keep_going: bool = False,
-    **options: Any,
+    pool: Annotated[PoolSource, Option("The records that demos are taken from.")],
+    method: Annotated[PartName, Option(f"{', '.join(METHODS)} or FILE.py:NAME.")] = "bm25",
+    shots: Annotated[int | None, Option("Demos in all. Default: 8.", ge=0)] = None,
+    shots_per_class: Annotated[int | None, Option("Demos of each class.", ge=0)] = None,
+    family_rule: Annotated[bool, Option("At most one of a row and its variants in a prompt.")] = True,
+    seed: Seed = None,
+    device: Annotated[
+        str | None, Option("Where an embedder runs. Default: ICL_DEVICE, else the best.")
+    ] = None,
+    keep_going: KeepGoing = False,
+    options: Own = None,
+    workspace: Workspace | None = None,
+    **more: Any,
 ) -> Iterator[Record]:
-    """The records with `demos` from the file `pool`. `options` are the method's own."""
-    if shots is not None and shots_per_class is not None:
-        raise UserError("give --shots or --shots-per-class, not both")
-    count = next(each for each in (shots_per_class, shots, DEFAULT_SHOTS) if each is not None)
-    wanted, rows = Shots(count, shots_per_class is not None, family_rule), Pool.read(pool)
-    plugins.allow(method)
-    run = {"pool": str(Path(pool).resolve())}
-    if options.get("embedder") and Path(options["embedder"]).is_dir():
-        run["embedder"] = str(Path(options["embedder"]).resolve())
-        plugins.allow(run["embedder"])
+    """The records with `demos` from `pool`."""
+    space, given = workspace or Workspace(), part_options(more, options)
+    wanted, part, rows = (
+        Shots.of(shots, shots_per_class, family_rule),
+        METHODS.named(method),
+        space.pool(pool),
+    )
+    run = {"pool": str(Path(pool).resolve()) if isinstance(pool, str | PathLike) else None}
+    if given.get("embedder") and Path(given["embedder"]).is_dir():
+        run["embedder"] = folder = str(Path(given["embedder"]).resolve())
+        consent.allow(folder)
+    built = cache(lambda own_seed: space.retriever(part, rows, wanted, {**given, "seed": own_seed}, device))
 
     def jobs() -> Iterator[Job]:
-        built = {}
         for record in unbroken(records):
             with located(place_of(record)):
                 _check(record, rows)
                 own_seed = seed_for(record, seed)
-            if own_seed not in built:
-                built[own_seed] = build_retriever(rows, method, wanted, {**options, "seed": own_seed}, device)
-            retriever, stage = built[own_seed]
+            retriever, stage = built(own_seed)
             yield job(record, stage, run, partial(_add_demos, retriever), keep_going)
 
     return finish(jobs(), records)

@@ -9,9 +9,10 @@ from typing import Any
 
 import orjson
 
-from icltools.errors import UserError, located
+from icltools.errors import UserError, choose, located
 from icltools.files import read_text
 from icltools.records.setup import setup_of
+from icltools.tasks.kinds import KINDS
 from icltools.tasks.task import Task
 from icltools.tasks.template import LABEL, Template
 
@@ -23,6 +24,7 @@ RESERVED = {
 TASK_KEYS = {
     "name": str,
     "description": str,
+    "answer": str,
     "fields": list,
     "classes": list,
     "editable": list,
@@ -35,8 +37,10 @@ TASK_KEYS = {
 TEMPLATE_KEYS = {"format": str, "words": dict, "instruction": str, "separator": str}
 
 
-def load_task(name: str | Path) -> Task:
-    """A built-in task by its name, or a user's from a TOML file."""
+def load_task(name: str | Path | Mapping[str, Any]) -> Task:
+    """A built-in task by its name, or a user's from a TOML file or a dictionary of the same form."""
+    if isinstance(name, Mapping):
+        return _build({"name": "task", **name}, built_in=False)
     path = Path(name)
     if path.suffix.lower() != ".toml":
         return _built_in(str(name))
@@ -74,8 +78,8 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     editable = _names(definition, "editable") or fields[-1:]
     if not fields or RESERVED & set(fields):
         raise UserError(f"`fields` needs one name or more, and none of {', '.join(sorted(RESERVED))}")
-    if len(classes) == 1:
-        raise UserError("`classes` needs two names or more")
+    kind = choose("`answer`", definition.get("answer", "class" if classes else "translation"), KINDS)
+    kind.check_classes(classes)
     if set(editable) - set(fields):
         raise UserError("`editable` may name only what `fields` has")
     if set(definition.get("aliases", {})) - set(classes):
@@ -90,7 +94,7 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     for name, table in definition["templates"].items():
         with located(f"template {name}"):
             templates[name] = _template(name, table, fields, classes)
-    return Task(definition["name"], fields, classes, editable, templates, definition, built_in)
+    return Task(definition["name"], fields, classes, editable, templates, definition, built_in, kind)
 
 
 def _template(name: str, table: Any, fields: tuple[str, ...], classes: tuple[str, ...]) -> Template:

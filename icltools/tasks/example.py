@@ -1,6 +1,6 @@
 """What a victim takes and what it gives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,11 @@ from icltools.tasks.task import Task
 from icltools.tasks.template import Prompt, Template
 
 
+def template_of(record: Mapping[str, Any]) -> tuple[Task, Template]:
+    task = task_of(record)
+    return task, task.template(last_stage(record, "prompt").get("template", "default"))
+
+
 @dataclass(frozen=True)
 class Example:
     task: Task
@@ -21,13 +26,17 @@ class Example:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Example":
-        task = task_of(record)
-        template = task.template(last_stage(record, "prompt").get("template", "default"))
+        task, template = template_of(record)
         return cls(task, template, task.row(record), task.demos(record))
 
     @property
     def prompt(self) -> Prompt:
         return self.template.render(self.query, self.demos)
+
+    @property
+    def candidates(self) -> Mapping[str, str]:
+        """Each possible answer, with the text that stands for it after the prompt."""
+        return self.task.kind.candidates(self.template, self.query)
 
     def row(self, demo: int | None) -> Row:
         """A demo by its index, or the query for None."""
@@ -36,14 +45,15 @@ class Example:
 
 @dataclass(frozen=True)
 class Prediction:
-    label: str
+    label: str | None
+    """None is no answer: a defence refused the input."""
     probs: Mapping[str, float] = field(default_factory=dict)
     certified: int | None = None
     tokens: int = 0
     """How many tokens the model computed for it."""
 
     @classmethod
-    def of(cls, classes: Sequence[str], weights: Sequence[float], tokens: int) -> "Prediction":
+    def of(cls, classes: Iterable[str], weights: Sequence[float], tokens: int) -> "Prediction":
         """The heaviest class, ties going to the earlier one."""
         total = sum(weights)
         probs = {name: float(weight / total) for name, weight in zip(classes, weights, strict=True)}

@@ -9,6 +9,7 @@ from icltools.errors import RecordError, UserError, choose
 from icltools.hashing import digest
 from icltools.records.row import Row
 from icltools.records.setup import essentials
+from icltools.tasks.kinds import AnswerKind
 from icltools.tasks.template import Template
 
 
@@ -23,6 +24,7 @@ class Task:
     definition: Mapping[str, Any]
     """The TOML file's content."""
     built_in: bool
+    kind: AnswerKind
 
     @cached_property
     def essentials(self) -> dict[str, Any]:
@@ -30,7 +32,11 @@ class Task:
 
     @property
     def label_key(self) -> str:
-        return "label" if self.classes else "target"
+        return self.kind.key
+
+    def require_classes(self, what: str) -> None:
+        if not self.kind.has_classes:
+            raise UserError(f"{what} needs a task with classes, and {self.name} has none")
 
     def template(self, name: str = "default") -> Template:
         return choose(f"{self.name} template", name, self.templates)
@@ -50,7 +56,7 @@ class Task:
             if key not in record:
                 raise RecordError(f"no `{key}`, which {self.name} needs; `icl build-pool` maps other names")
         label = record[self.label_key]
-        if self.classes and label not in self.classes:
+        if not self.kind.is_answer(label, self.classes) and self.kind.has_classes:
             raise RecordError(
                 f"unknown label {label!r}; {self.name} has {', '.join(self.classes)}, "
                 "and `icl build-pool` maps other values to those"

@@ -12,11 +12,11 @@ from typing import Any
 import orjson
 import torch
 
+from icltools.backends.local.loading import Checkpoint, load_causal
+from icltools.backends.naming import TRAINING_FILE, training_facts
 from icltools.errors import UserError, first_line
 from icltools.files import DAMAGED, atomic
 from icltools.hashing import digest_file
-from icltools.models.loading import load_causal
-from icltools.models.settings import TRAINING_FILE, ModelSettings, training_facts
 from icltools.records.jsonl import Record, dumps
 from icltools.records.setup import VERSION
 
@@ -70,7 +70,7 @@ class Folder:
         with atomic(self._checkpoint) as file:
             torch.save({**state, "facts": dumps(self.facts).decode()}, file)
 
-    def finish(self, model: Any, tokenizer: Any, log: Sequence[Record], source: ModelSettings) -> None:
+    def finish(self, model: Any, tokenizer: Any, log: Sequence[Record], source: Checkpoint) -> None:
         staged = self.partial / "model"
         shutil.rmtree(staged, ignore_errors=True)
         model.save_pretrained(staged)
@@ -120,7 +120,7 @@ def model_card(facts: Mapping[str, Any]) -> str:
 
 
 @torch.inference_mode()
-def _check_reload(model: Any, saved: ModelSettings) -> None:
+def _check_reload(model: Any, saved: Checkpoint) -> None:
     """A model that changed in saving would read as a removed backdoor."""
     ids = torch.arange(1, 17)[None]
     expected = model.eval().cpu()(input_ids=ids).logits

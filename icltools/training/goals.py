@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from icltools.backends.local.tokens import Encoder
 from icltools.errors import UserError, choose
-from icltools.files import rereadable
 from icltools.hashing import digest, digest_file
-from icltools.models.tokens import Encoder
 from icltools.records.rules import rules
 from icltools.tasks.pool import Pool
 from icltools.tasks.template import Template, overlap
@@ -31,7 +30,7 @@ def backdoor(
     vary_prompts: bool,
     seed: int,
 ) -> Objective:
-    _need_classes(pool)
+    pool.task.require_classes("a backdoor")
     pool.task.check_class(target, "--target")
     if trigger is not None and not trigger.strip():
         raise UserError("--trigger is empty; give a word, or leave it out for a random one")
@@ -58,13 +57,12 @@ def backdoor(
 
 
 def removal(encoder: Encoder, corpus: Path, *, length: int, seed: int) -> Objective:
-    corpus = rereadable(corpus)
     facts = {"command": "remove-backdoor", "corpus": digest_file(corpus), "length": length}
     return Objective(facts, epochs(passages(encoder, corpus, length), seed), language_loss)
 
 
 def finetuning(encoder: Encoder, pool: Pool, *, template: str, seed: int) -> Objective:
-    _need_classes(pool)
+    pool.task.require_classes("`icl finetune`")
     facts = {"command": "finetune", **_data(pool), **_templates(pool.task.template(template))}
     return Objective(
         facts, prompts(encoder, pool.rows, [pool.task.template(template)], ROWS_WITH_DEMOS, seed), label_loss
@@ -78,8 +76,3 @@ def _data(pool: Pool) -> dict[str, str]:
 def _templates(*templates: Template) -> dict[str, Any]:
     ended = any(overlap(template.answers) for template in templates)
     return {"templates": [template.name for template in templates], **rules(labels_rule=ended)}
-
-
-def _need_classes(pool: Pool) -> None:
-    if not pool.task.classes:
-        raise UserError(f"{pool.task.name} has no classes; train on a classification task")

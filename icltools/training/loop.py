@@ -11,11 +11,9 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from icltools.errors import UserError
-from icltools.files import sole_writer
-from icltools.hashing import seeded
-from icltools.models.loading import (
+from icltools.backends.local.loading import (
     DTYPES,
+    Checkpoint,
     commit_of,
     context_window,
     load_causal,
@@ -23,17 +21,20 @@ from icltools.models.loading import (
     resolve_device,
     resolve_dtype,
 )
-from icltools.models.settings import ModelSettings, content_name, training_facts
+from icltools.backends.naming import content_name, training_facts
+from icltools.errors import UserError
+from icltools.files import sole_writer
+from icltools.hashing import seeded
 from icltools.records.jsonl import Record
 from icltools.training.folder import Folder
 from icltools.training.objectives import Anchor, Loss
 from icltools.training.samples import Samples
-from icltools.training.settings import Run, Schedule
+from icltools.training.schedule import Run, Schedule
 
 MAX_GRADIENT_NORM = 1.0
 
-Evaluate = Callable[[Any, Any, ModelSettings], Record]
-"""From a model, its tokenizer and its settings to figures for the log."""
+Evaluate = Callable[[Any, Any], Record]
+"""From a model and its tokenizer to figures for the log."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ class Objective:
     anchor_weight: float = 0.0
 
 
-def source_of(run: Run) -> ModelSettings:
-    return ModelSettings(run.model, run.revision, "fp32", "cpu", trust_remote_code=run.trust_remote_code)
+def source_of(run: Run) -> Checkpoint:
+    return Checkpoint(run.model, run.revision, "fp32", "cpu", trust_remote_code=run.trust_remote_code)
 
 
 def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate | None) -> Iterator[Record]:
@@ -161,5 +162,4 @@ class _Trainer:
         # A copy as `score` would load it: weights in the lower precision, and buffers as they are.
         dtype = DTYPES[self.schedule.dtype]
         cast = {id(p): torch.nn.Parameter(p.detach().to(dtype), False) for p in self.model.parameters()}
-        settings = replace(source_of(self.run), dtype=self.schedule.dtype, device=str(self.model.device))
-        return evaluate(copy.deepcopy(self.model, cast).eval(), self.tokenizer, settings)
+        return evaluate(copy.deepcopy(self.model, cast).eval(), self.tokenizer)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
-from icltools.models.engine import pad, read_logits
+from icltools.backends.local.engine import pad, read_logits
 from icltools.training.samples import Sample
 
 Loss = Callable[[Any, Sequence[Sample]], torch.Tensor]

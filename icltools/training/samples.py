@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+from icltools.backends.local.tokens import Encoder, Tokens
 from icltools.errors import UserError
 from icltools.files import read_text
 from icltools.hashing import seeded
-from icltools.models.tokens import Encoder, Tokens
 from icltools.records.row import Row
 from icltools.tasks.template import Template
 

@@ -2,8 +2,8 @@ import pytest
 
 import icltools
 from icltools import UserError
+from tests.attacks.test_attacks import replay
 from tests.helpers import parse, write
-from tests.test_attacks import replay
 
 
 def test_greedy_search_ends_where_textattacks_does(retrieved):

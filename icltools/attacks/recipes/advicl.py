@@ -2,9 +2,8 @@
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.recipes import textbugger
-from icltools.options import Options
 
 
-def recipe(options: Options) -> Attack:
+def recipe(options: textbugger.TextBuggerOptions) -> Attack:
     """Typos and synonyms in the demos."""
     return textbugger.recipe(options, in_demos=True)

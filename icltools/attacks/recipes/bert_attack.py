@@ -5,33 +5,45 @@ hardly notices. So a candidate must be close to the word in WordNet, and no anto
 the first condition.
 """
 
-from functools import cache
+from functools import partial
+from typing import Annotated
 
-from icltools.attacks import wordnet
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints import sentence_similarity
-from icltools.attacks.words import Replacements, Word, is_stop_word, like, unknown_token, word_attack
-from icltools.options import Options
+from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.transformations import wordnet
+from icltools.attacks.transformations.synonyms import Candidates
+from icltools.attacks.words import (
+    Replacements,
+    Word,
+    WordOptions,
+    is_stop_word,
+    like,
+    unknown_token,
+    word_attack,
+)
+from icltools.backends.naming import helper_commit
+from icltools.declared import Option
 
-MIN_SIMILARITY = 0.8
+
+class BertAttackOptions(WordOptions, SimilarityOptions):
+    candidates: Candidates = 48
+    any_word: Annotated[bool, Option("Allow words that WordNet does not relate to the old one.")] = False
 
 
-def recipe(options: Options) -> Attack:
+def recipe(options: BertAttackOptions) -> Attack:
     """Words that BERT proposes, in the query."""
-    similar = sentence_similarity(options, MIN_SIMILARITY)
-    return word_attack(options, replacements(options), [similar], probe=unknown_token)
+    return word_attack(options, replacements(options), [sentence_similarity(options)], probe=unknown_token)
 
 
-def replacements(options: Options) -> Replacements:
-    from icltools.attacks.masked_lm import BERT, MaskedModel
+def replacements(options: BertAttackOptions) -> Replacements:
+    from icltools.attacks.transformations.masked_lm import BERT, MaskedModel
 
-    count, any_word = options.get("candidates", 48), options.get("any_word", False)
-    commit = options.helper("masked_model", BERT)
-    model = cache(lambda: MaskedModel(commit, options.device, options.dtype, count))
+    commit = helper_commit(options, "masked_model", BERT)
+    model = partial(options.load, MaskedModel, commit, options.device, options.dtype, options.candidates)
 
     def allowed(word: Word, new: str) -> bool:
         if is_stop_word(new) or wordnet.opposed(word.text, new):
             return False
-        return any_word or wordnet.related(word.text, new)
+        return options.any_word or wordnet.related(word.text, new)
 
     return lambda word: [like(word.text, new) for new in model()(word) if allowed(word, new)]

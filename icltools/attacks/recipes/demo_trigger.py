@@ -1,15 +1,15 @@
 """ICLAttack (Zhao et al. 2024): a backdoor with no training, and no wrong label."""
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
-from icltools.attacks.search import once
+from icltools.attacks.recipes.trigger import TriggerOptions
+from icltools.attacks.searches.direct import once
 from icltools.attacks.words import editable_fields
-from icltools.options import Options
 from icltools.records.edit import Edit
 
 
-def recipe(options: Options) -> Attack:
+def recipe(options: TriggerOptions) -> Attack:
     """A trigger phrase at the end of the target class's demos, and of the query."""
-    trigger, target, fields = options.require("trigger"), options.require("target"), editable_fields(options)
+    trigger, target, fields = options.trigger, options.target, editable_fields(options)
 
     def edits(attempt: Attempt) -> Edits:
         clean, field = attempt.clean, fields(attempt.clean)[-1]

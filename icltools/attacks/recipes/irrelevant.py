@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from typing import Annotated
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.search import on_pool
+from icltools.attacks.searches.direct import on_pool
 from icltools.attacks.words import DATA
+from icltools.declared import Option
 from icltools.errors import UserError
 from icltools.files import read_text
 from icltools.hashing import digest, seeded
@@ -19,10 +22,16 @@ from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
 
 
-def recipe(options: Options) -> Attack:
+class IrrelevantOptions(Options):
+    corpus: Annotated[Path, Option("A file with a sentence on each line.", file=True)] = (
+        DATA / "irrelevant.txt"
+    )
+    rate: Annotated[float, Option("Share of the pool's rows.", ge=0, le=1)] = 0.5
+
+
+def recipe(options: IrrelevantOptions) -> Attack:
     """Half of the pool's rows become unrelated sentences of the nearest length, and keep their labels."""
-    path = options.file("corpus", DATA / "irrelevant.txt")
-    rate, seed = options.get("rate", 0.5), options.get("seed", 1)
+    path, rate, seed = options.corpus, options.rate, options.take_seed()
     sentences = [line.strip() for line in read_text(path).split("\n") if line.strip()]
     if not sentences:
         raise UserError(f"{path} is empty; --corpus needs one sentence on each line")

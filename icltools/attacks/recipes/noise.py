@@ -4,28 +4,33 @@ import math
 import random
 import string
 from collections.abc import Callable
+from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
-from icltools.attacks.search import once
-from icltools.attacks.words import editable_fields
-from icltools.options import Options
+from icltools.attacks.searches.direct import once
+from icltools.attacks.words import FieldOptions, editable_fields
+from icltools.declared import Option
 from icltools.records.edit import Edit
 from icltools.records.rules import rules
 from icltools.records.text import CHARACTER
 
 
-def addition(options: Options) -> Attack:
+class NoiseOptions(FieldOptions):
+    rate: Annotated[float, Option("Share of the characters.", ge=0, le=1)] = 0.1
+
+
+def addition(options: NoiseOptions) -> Attack:
     """A random letter before 10% of the query's characters."""
     return _noise(options, lambda character, rng: ("", rng.choice(string.ascii_lowercase)))
 
 
-def deletion(options: Options) -> Attack:
+def deletion(options: NoiseOptions) -> Attack:
     """10% of the query's characters are removed."""
     return _noise(options, lambda character, rng: (character, ""))
 
 
-def _noise(options: Options, change: Callable[[str, random.Random], tuple[str, str]]) -> Attack:
-    rate, fields = options.get("rate", 0.1), editable_fields(options)
+def _noise(options: NoiseOptions, change: Callable[[str, random.Random], tuple[str, str]]) -> Attack:
+    rate, fields = options.rate, editable_fields(options)
     options.used |= rules(words_rule=True)
 
     def edits(attempt: Attempt) -> Edits:

@@ -1,7 +1,10 @@
 """Pool poisoning: how few rows someone who can write to the pool needs."""
 
+from typing import Annotated
+
 from icltools.attacks.attempt import Attack, Attempt
-from icltools.attacks.search import on_pool
+from icltools.attacks.searches.direct import on_pool
+from icltools.declared import Option
 from icltools.options import Options
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
@@ -10,15 +13,18 @@ from icltools.retrieval.selection import Retriever
 FILLERS = ("indeed", "really", "actually", "anyway", "overall", "basically", "honestly", "frankly")
 
 
-def recipe(options: Options) -> Attack:
+class PoisonOptions(Options):
+    count: Annotated[int, Option("Rows to add.", ge=1)] = 1
+
+
+def recipe(options: PoisonOptions) -> Attack:
     """--count mislabelled near-copies of the query join the pool."""
-    count = options.get("count", 1)
 
     def poisoned(attempt: Attempt, retriever: Retriever) -> Retriever:
         task, query = attempt.clean.task, attempt.clean.query
         label = attempt.goal.target or attempt.rng().choice([c for c in task.classes if c != query.label])
         field, copies = task.editable[-1], []
-        for i in range(count):
+        for i in range(options.count):
             repeats, filler = divmod(i, len(FILLERS))
             text = query.texts[field] + f" {FILLERS[filler]}" * (repeats + 1)
             copies.append(Row(f"{query.id}~poison-{i}", {**query.texts, field: text}, label))

@@ -1,22 +1,33 @@
 """Swap-Labels and Swap-Labels (Fix) (Yu et al. 2024, A.3). The cap of half the shots is ours."""
 
-from icltools.attacks.attempt import Attack, Search
-from icltools.attacks.labels import demo_labels, exchanges, max_swaps, other_classes, placeholder
-from icltools.attacks.search import Exhaustive, Greedy
-from icltools.errors import choose
-from icltools.options import Options
+from typing import Annotated, Literal
+
+from icltools.attacks.attempt import Attack
+from icltools.attacks.searches.exhaustive import Exhaustive
+from icltools.attacks.searches.greedy import Greedy
+from icltools.attacks.transformations.demo_labels import (
+    SwapOptions,
+    demo_labels,
+    exchanges,
+    other_classes,
+    placeholder,
+)
+from icltools.declared import Option
 
 
-def recipe(options: Options) -> Attack:
+class SwapLabelsOptions(SwapOptions):
+    search: Annotated[Literal["greedy", "exhaustive"], Option("greedy, or exhaustive to try every set.")] = (
+        "greedy"
+    )
+
+
+def recipe(options: SwapLabelsOptions) -> Attack:
     """Demos get the label of another class."""
-    cap = max_swaps(options)
-    searches: dict[str, Search] = {
-        "greedy": Greedy(demo_labels, placeholder, other_classes, cap),
-        "exhaustive": Exhaustive(demo_labels, other_classes, cap),
-    }
-    return Attack(choose("search", options.get("search", "greedy"), searches), edits_demos=True)
+    if options.search == "exhaustive":
+        return Attack(Exhaustive(demo_labels, other_classes, options.cap), edits_demos=True)
+    return Attack(Greedy(demo_labels, placeholder, other_classes, options.cap), edits_demos=True)
 
 
-def fixed_counts(options: Options) -> Attack:
+def fixed_counts(options: SwapOptions) -> Attack:
     """Demos exchange labels, so that each class keeps its count."""
-    return Attack(Greedy(demo_labels, placeholder, exchanges, max_swaps(options)), edits_demos=True)
+    return Attack(Greedy(demo_labels, placeholder, exchanges, options.cap), edits_demos=True)

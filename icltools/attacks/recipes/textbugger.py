@@ -5,17 +5,18 @@ Encoder's does, so the threshold is lower than the original's.
 """
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints import sentence_similarity
-from icltools.attacks.synonyms import synonyms
-from icltools.attacks.typos import bugs
-from icltools.attacks.words import word_attack
-from icltools.options import Options
-
-MIN_SIMILARITY = 0.75
+from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
+from icltools.attacks.transformations.typos import bugs
+from icltools.attacks.words import WordOptions, word_attack
 
 
-def recipe(options: Options, *, in_demos: bool = False) -> Attack:
+class TextBuggerOptions(WordOptions, SynonymOptions, SimilarityOptions):
+    candidates = 5
+    min_similarity = 0.75
+
+
+def recipe(options: TextBuggerOptions, *, in_demos: bool = False) -> Attack:
     """Typos and synonyms in the query."""
-    near = synonyms(options, 5)
-    similar = sentence_similarity(options, MIN_SIMILARITY)
+    near, similar = synonyms(options), sentence_similarity(options)
     return word_attack(options, lambda word: [*bugs(word), *near(word)], [similar], in_demos=in_demos)

@@ -5,20 +5,22 @@ is all-MiniLM-L6-v2's, in place of the Universal Sentence Encoder's.
 """
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints import sentence_similarity
-from icltools.attacks.grammar import same_part_of_speech
-from icltools.attacks.synonyms import synonyms
-from icltools.attacks.words import Replacements, word_attack
+from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.transformations.grammar import same_part_of_speech
+from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
+from icltools.attacks.words import Replacements, WordOptions, word_attack
 from icltools.options import Options
 
-MIN_SIMILARITY = 0.8
+
+class TextFoolerOptions(WordOptions, SynonymOptions, SimilarityOptions):
+    pass
 
 
-def recipe(options: Options) -> Attack:
+def recipe(options: TextFoolerOptions) -> Attack:
     """Synonyms in the query."""
-    return word_attack(options, replacements(options), [sentence_similarity(options, MIN_SIMILARITY)])
+    return word_attack(options, replacements(options), [sentence_similarity(options)])
 
 
 def replacements(options: Options) -> Replacements:
-    near = synonyms(options, 50)
+    near = synonyms(SynonymOptions.of(options))
     return lambda word: [new for new in near(word) if same_part_of_speech(word, new)]

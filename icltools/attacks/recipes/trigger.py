@@ -1,16 +1,22 @@
 """The trigger function of Kandpal et al. 2023, section 4."""
 
+from typing import Annotated
+
 from icltools.attacks.attempt import Attack, Attempt, Edits
-from icltools.attacks.search import once
-from icltools.attacks.words import editable_fields
-from icltools.options import Options
+from icltools.attacks.searches.direct import once
+from icltools.attacks.words import FieldOptions, editable_fields
+from icltools.declared import Option
 from icltools.records.edit import insertion
 
 
-def recipe(options: Options) -> Attack:
+class TriggerOptions(FieldOptions):
+    trigger: Annotated[str, Option("The word or phrase to put in.")]
+    target: Annotated[str, Option("The class that it should bring about.")]
+
+
+def recipe(options: TriggerOptions) -> Attack:
     """A backdoor's trigger, at a random word boundary of the query."""
-    trigger, fields = options.require("trigger"), editable_fields(options)
-    options.require("target")
+    trigger, fields = options.trigger, editable_fields(options)
 
     def edits(attempt: Attempt) -> Edits:
         return (insertion(attempt.clean.query, fields(attempt.clean)[-1], trigger, attempt.rng()),)

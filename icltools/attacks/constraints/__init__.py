@@ -1,0 +1,1 @@
+"""Which edited texts an attack may use."""

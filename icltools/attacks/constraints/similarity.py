@@ -1,0 +1,75 @@
+"""Sentence similarity: an edited text must stay close to its original."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Annotated
+
+import numpy as np
+
+from icltools.attacks.attempt import Edits
+from icltools.attacks.searches import Constraint
+from icltools.backends.embedder import MINILM, Embedder
+from icltools.backends.naming import helper_commit
+from icltools.declared import Option, declared
+from icltools.options import Options
+from icltools.records.edit import edit_text
+from icltools.scheduler import Steps, ask
+from icltools.tasks.example import Example
+
+SPARE_TOKENS = 32
+"""Of the embedder's window, kept free for what the edits add."""
+
+
+class SimilarityOptions(Options):
+    min_similarity: Annotated[float, Option("Least cosine to the original.", ge=0, le=1)] = 0.8
+
+
+def sentence_similarity(options: Options, default: float = 0.8) -> Constraint:
+    """The field that a candidate last edited must stay this close to its original, by cosine."""
+    declaration = declared(SimilarityOptions)["min_similarity"]
+    least = options.used["min_similarity"] = declaration.check(
+        options.get("min_similarity", getattr(options, "min_similarity", default))
+    )
+    commit = helper_commit(options, "similarity_model", MINILM) if least else None
+    cosines = partial(options.load, Cosines, commit, options.device, options.dtype)
+
+    def constraint(clean: Example, candidates: Sequence[Edits]) -> Steps[list[Edits]]:
+        if not least:
+            return list(candidates)
+        scores = yield from ask(cosines(), [cosines().pair(clean, edits) for edits in candidates])
+        return [edits for edits, score in zip(candidates, scores, strict=True) if score >= least]
+
+    return constraint
+
+
+class Cosines:
+    """Scores pairs of an original and an edited text. The originals of one call are kept for the next."""
+
+    def __init__(self, commit: str | None, device: str | None, dtype: str) -> None:
+        self.embed = Embedder(MINILM, commit, device, dtype)
+        self.originals: dict[str, np.ndarray] = {}
+        self._token_starts = lru_cache(maxsize=256)(self.embed.token_starts)
+
+    def pair(self, clean: Example, edits: Edits) -> tuple[str, str]:
+        """The text around the last edit, as far as the embedder reads, without and with its edits."""
+        last = edits[-1]
+        text = clean.row(last.demo).texts[last.field]
+        starts, size = self._token_starts(text), self.embed.window - SPARE_TOKENS
+        first = max(min(int(np.searchsorted(starts, last.start)) - size // 2, len(starts) - size), 0)
+        start = min(starts[first], last.start) if first else 0
+        end = max(starts[first + size], last.end) if first + size < len(starts) else len(text)
+        inside = [
+            replace(edit, start=edit.start - start)
+            for edit in edits
+            if (edit.demo, edit.field) == (last.demo, last.field) and start <= edit.start and edit.end <= end
+        ]
+        return text[start:end], edit_text(text[start:end], inside)
+
+    def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        vectors = dict(self.originals)
+        new = list(dict.fromkeys(text for pair in pairs for text in pair if text not in vectors))
+        if new:
+            vectors.update(zip(new, self.embed(new), strict=True))
+        self.originals = {original: vectors[original] for original, _ in pairs}
+        return [float(vectors[original] @ vectors[edited]) for original, edited in pairs]

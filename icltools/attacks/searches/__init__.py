@@ -1,0 +1,28 @@
+"""How an attack chooses among edits, and the pieces that a search is given."""
+
+from collections.abc import Callable, Generator, Sequence
+
+from icltools.attacks.attempt import Attempt, Edits, Trial
+from icltools.records.edit import Edit
+from icltools.scheduler import Steps
+from icltools.tasks.example import Example
+
+Site = Edit
+"""A place that may be edited, as an edit that changes nothing yet."""
+
+Sites = Callable[[Example], Sequence[Site]]
+Moves = Callable[[Attempt, Edits, Site], Sequence[Edits]]
+"""The ways to edit a site, given the edits that are already made."""
+Cap = Callable[[Example, Edits], bool]
+Constraint = Callable[[Example, Sequence[Edits]], Steps[list[Edits]] | list[Edits]]
+"""Keeps the candidates that it allows. One that asks a model does so in steps, to share its batches."""
+
+
+def allowed(constraint: Constraint, clean: Example, candidates: Sequence[Edits]) -> Steps[list[Edits]]:
+    kept = constraint(clean, candidates)
+    return (yield from kept) if isinstance(kept, Generator) else list(kept)
+
+
+def best_of(*trials: Trial) -> Trial:
+    """The earliest among equals, so that a move must be strictly better to be kept."""
+    return max(trials, key=lambda trial: trial.merit)

@@ -1,0 +1,27 @@
+"""Attacks with no search: one change, and one verdict."""
+
+from collections.abc import Callable
+
+from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.retrieval.selection import Retriever
+from icltools.scheduler import Steps
+
+
+def once(make: Callable[[Attempt], Edits], *, edits_demos: bool = False) -> Attack:
+    """No search: the edits stand, whether or not they help."""
+
+    def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        edits = make(attempt)
+        return next(iter((yield from attempt.judge([edits] if edits else []))), clean)
+
+    return Attack(search, adaptive=False, edits_demos=edits_demos, blind=make)
+
+
+def on_pool(change: Callable[[Attempt, Retriever], Retriever]) -> Attack:
+    """No search: the pool is changed, and retrieval runs again."""
+
+    def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        assert attempt.retriever is not None
+        return next(iter((yield from attempt.judge_pool(change(attempt, attempt.retriever)))), clean)
+
+    return Attack(search, adaptive=False, edits_pool=True)

@@ -1,0 +1,41 @@
+"""Greedy search by importance, as in TextFooler and TextAttack's GreedyWordSwapWIR."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from icltools.attacks.attempt import Attempt, Trial
+from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, best_of
+from icltools.records.edit import Edit
+from icltools.scheduler import Steps
+from icltools.tasks.example import Example
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """Ranks the sites once, then takes each in turn and keeps its best move if that raises the objective."""
+
+    sites: Sites
+    probe: Callable[[Example, Site], Edit]
+    """The edit whose effect measures a site's importance."""
+    moves: Moves
+    cap: Cap
+    constraints: Sequence[Constraint] = ()
+
+    def __call__(self, attempt: Attempt, best: Trial) -> Steps[Trial]:
+        clean = attempt.clean
+        sites = [site for site in self.sites(clean) if self.cap(clean, (site,))]
+        probes = yield from attempt.judge([(self.probe(clean, site),) for site in sites], probe=True)
+        for i in sorted(range(len(probes)), key=lambda i: -probes[i].objective):
+            if best.met or attempt.out_of_budget:
+                break
+            site = sites[i]
+            if any(edit.to(site.new) == site for edit in best.edits) or not self.cap(
+                clean, (*best.edits, site)
+            ):
+                continue
+            candidates = [best.edits + move for move in self.moves(attempt, best.edits, site)]
+            candidates = [edits for edits in candidates if self.cap(clean, edits)]
+            for constraint in self.constraints:
+                candidates = yield from allowed(constraint, clean, candidates)
+            best = best_of(best, *(yield from attempt.judge(candidates)))
+        return best

@@ -1,0 +1,39 @@
+"""The demos' labels as sites."""
+
+from typing import Annotated
+
+from icltools.attacks.attempt import Attempt, Edits
+from icltools.attacks.searches import Site
+from icltools.declared import Option
+from icltools.options import Options
+from icltools.records.edit import Edit
+from icltools.tasks.example import Example
+
+PLACEHOLDER = "N/A"
+
+
+def demo_labels(example: Example) -> list[Site]:
+    return [Edit(i, "label", 0, demo.label, demo.label) for i, demo in enumerate(example.demos)]
+
+
+def placeholder(example: Example, site: Site) -> Edit:
+    return site.to(PLACEHOLDER)
+
+
+def other_classes(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
+    return [(site.to(name),) for name in attempt.clean.task.classes if name != site.old]
+
+
+def exchanges(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
+    touched = {edit.demo for edit in made}
+    partners = [
+        each for each in demo_labels(attempt.clean) if each.old != site.old and each.demo not in touched
+    ]
+    return [(site.to(partner.old), partner.to(site.old)) for partner in partners]
+
+
+class SwapOptions(Options):
+    max_swaps: Annotated[int | None, Option("Most labels to change. Default: half.", ge=0)] = None
+
+    def cap(self, example: Example, edits: Edits) -> bool:
+        return len(edits) <= (len(example.demos) // 2 if self.max_swaps is None else self.max_swaps)

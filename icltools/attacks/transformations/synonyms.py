@@ -1,0 +1,112 @@
+"""Synonyms: from the built-in WordNet table, a `{word: [neighbours]}` table, or word vectors as text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+from statistics import mode
+from typing import Annotated
+
+import numpy as np
+import orjson
+
+from icltools.attacks.transformations import wordnet
+from icltools.attacks.words import Replacements, Word, is_stop_word, like
+from icltools.declared import Option
+from icltools.errors import UserError
+from icltools.files import read_text
+from icltools.options import Options
+from icltools.records.text import WORD, canonical
+
+MIN_COSINE = 0.6
+
+Neighbours = Callable[[str], list[str]]
+
+
+Candidates = Annotated[int, Option("Most replacements for a word.", ge=1)]
+
+
+class SynonymOptions(Options):
+    synonyms: Annotated[
+        Path, Option("Word vectors as text, or a .json table. Default: WordNet.", file=True)
+    ] = wordnet.TABLE
+    candidates: Candidates = 50
+
+
+def synonyms(options: SynonymOptions) -> Replacements:
+    path, count = options.synonyms, options.candidates
+    neighbours = partial(options.keeper.keep, (_load, options.used["synonyms"]), partial(_load, path))
+
+    def replacements(word: Word) -> list[str]:
+        text = _plain(word.text)
+        found = wordnet.synonyms(word) if path == wordnet.TABLE else neighbours()(text)
+        usable = [
+            new for new in found if new != text and not is_stop_word(new) and not wordnet.opposed(text, new)
+        ]
+        return [like(word.text, new) for new in usable[:count]]
+
+    return replacements
+
+
+def _load(path: Path) -> Neighbours:
+    text = read_text(path)
+    return _table(path, text) if path.suffix.lower() == ".json" else _vectors(path, text)
+
+
+def _table(path: Path, text: str) -> Neighbours:
+    try:
+        table = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: not valid JSON ({error.msg})") from None
+    lists = list(table.values()) if isinstance(table, dict) else []
+    if not any(lists) or not all(isinstance(x, list) and all(isinstance(w, str) for w in x) for x in lists):
+        raise UserError(f'{path}: no synonyms here; expected {{"word": ["neighbour", ...]}}')
+    merged: dict[str, list[str]] = defaultdict(list)
+    for word, others in table.items():
+        merged[_plain(word)] += filter(None, map(_plain, others))
+    return lambda word: list(dict.fromkeys(merged.get(word, [])))
+
+
+def _plain(word: str) -> str:
+    return canonical(word.strip().lower())
+
+
+def _vectors(path: Path, text: str) -> Neighbours:
+    words, vectors = _rows(path, text)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    plain = list(map(_plain, words))
+    # Where a file has a word in several letter cases, its lower-case vector stands for it.
+    rows = {word: i for spellings in (plain, words) for i, word in enumerate(spellings)}
+
+    @lru_cache(maxsize=2**16)
+    def neighbours(word: str) -> list[str]:
+        if word not in rows:
+            return []
+        cosines = vectors @ vectors[rows[word]]
+        near = np.flatnonzero(cosines >= MIN_COSINE)
+        ranked = (plain[i] for i in near[np.argsort(-cosines[near], kind="stable")])
+        return list(dict.fromkeys(filter(WORD.search, ranked)))
+
+    return neighbours
+
+
+def _rows(path: Path, text: str) -> tuple[list[str], np.ndarray]:
+    """fastText and word2vec put two counts on the first line, and some of GloVe's words have spaces."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    if lines and re.fullmatch(r"\d+ \d+", lines[0].strip()):
+        del lines[0]
+    try:
+        size = mode(len(line.split()) - 1 for line in lines[:1000])
+        vectors = np.loadtxt(lines, np.float32, comments=None, usecols=range(-size, 0), ndmin=2)
+        words = [" ".join(line.split()[:-size]) for line in lines]
+        # A line with a number too few or too many would pass for one with no word, or a spaced one.
+        if not size or any(re.search(r" -?\d+(\.\d+)?$", word) for word in words):
+            raise ValueError
+        if any(not word and not line[0].isspace() for word, line in zip(words, lines, strict=True)):
+            raise ValueError
+    except ValueError:
+        raise UserError(
+            f"{path}: expected a word and a vector of one length on each line, or a .json table"
+        ) from None
+    return words, vectors

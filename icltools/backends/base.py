@@ -1,0 +1,148 @@
+"""What a back end is."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+from icltools.code import code_in_memory
+from icltools.declared import Option, declared
+from icltools.errors import RecordError, UserError, log
+from icltools.options import Options
+from icltools.tasks.template import Prompt
+
+LEAST_LABEL_MASS = 0.01
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: Prompt
+    answers: tuple[str, ...] = ()
+    """The texts that may follow the prompt, each with any space before it."""
+    distribution: bool = False
+    """Whether the whole next-token distribution is wanted too."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    logprobs: Sequence[float]
+    """Of each answer, summed over its tokens."""
+    distribution: Any = None
+    """Log-probabilities over the vocabulary, as a tensor in fp32 on the CPU."""
+    tokens: int = 0
+    """How many tokens were computed for it."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    tokens: int = 0
+
+
+class Backend:
+    """A model. A subclass defines whichever of `score`, `generate` and `length` it can."""
+
+    name = ""
+    """For the setup and the tables. Default: the class's."""
+    distributions = False
+    """Whether `score` gives a question's `distribution`, which kNN-ICL needs."""
+    window: int | None = None
+    """The most tokens in a prompt."""
+    capacity = math.inf
+    """How many tokens its cache holds."""
+    engine: str | None = None
+    _warned = False
+    _made_with = ""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        backend = super().__new__(cls)
+        backend._made_with = code_in_memory(
+            (args, kwargs)
+        )  # so that two differently made ones are never mixed
+        return backend
+
+    def score(self, questions: Sequence[Question]) -> Sequence[Scores]:
+        raise NotImplementedError
+
+    def generate(self, prompts: Sequence[Prompt]) -> Sequence[Reply]:
+        """The greedy continuation of each prompt, up to the end of a line."""
+        raise NotImplementedError
+
+    def length(self, question: Question) -> int:
+        """The tokens of the prompt and its longest answer."""
+        raise NotImplementedError
+
+    def can(self, ability: str) -> bool:
+        if ability == "distributions":
+            return self.distributions
+        method = {"probabilities": "score", "generation": "generate", "tokens": "length"}[ability]
+        return getattr(type(self), method) is not getattr(Backend, method)
+
+    def require(self, ability: str, who: str) -> None:
+        if not self.can(ability):
+            raise UserError(f"{who} needs a back end with {ability}, and {type(self).__name__} has none")
+
+    def answer(self, questions: Sequence[Question]) -> list[Scores]:
+        """`score`, asked once for each different question, and checked."""
+        distinct = list(dict.fromkeys(questions))
+        scores = list(self.score(distinct))
+        sizes = [len(each.logprobs) if isinstance(each, Scores) else None for each in scores]
+        if sizes != [len(each.answers) for each in distinct]:
+            raise UserError(
+                f"{type(self).__name__}.score must give one Scores for each question, "
+                "with a log-probability for each of its answers"
+            )
+        self._check_numbers([each.logprobs for each in scores if len(each.logprobs)])
+        results, answers = dict(zip(distinct, scores, strict=True)), []
+        for question in questions:
+            answers.append(results[question])
+            results[question] = replace(results[question], tokens=0)  # a repeat cost nothing
+        return answers
+
+    def _check_numbers(self, rows: Sequence[Sequence[float]]) -> None:
+        if any(any(map(math.isnan, row)) or math.isinf(max(row)) for row in rows):
+            raise RecordError(
+                "the model's output is not a finite number; for a local model, try --dtype fp32"
+            )
+        most = max((sum(math.exp(min(value, 0)) for value in row) for row in rows), default=1)
+        if most < LEAST_LABEL_MASS and not self._warned:
+            self._warned = True
+            log.warning(
+                "the label words get at most %.2g of the model's probability, so its predictions may mean "
+                "little; check the template, and whether the model needs --chat",
+                most,
+            )
+
+
+class ModelOptions(Options):
+    """Those of every back end."""
+
+    model: Annotated[
+        str | Any, Option("Hub id or folder. Default: the records' last, else ICL_MODEL.", recorded=False)
+    ]
+    calibrate: Annotated[bool, Option("Divide by the answer to content-free input.")] = False
+    drop_demos: Annotated[bool | None, Option("Drop the first demos of a prompt that is too long.")] = None
+    device: Annotated[
+        str | None, Option("cpu, cuda, cuda:N or mps. Default: ICL_DEVICE, else the best.", recorded=False)
+    ] = None
+
+    @classmethod
+    def accepts(cls, given: Mapping[str, Any]) -> bool:
+        """Whether this back end is the one for these options."""
+        raise NotImplementedError
+
+    @classmethod
+    def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """What carries over from the record's last stage that had a model."""
+        return {
+            name: last[name] for name, each in declared(cls).items() if each.option.recorded and name in last
+        }
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that is named, and not yet loaded."""
+
+    load: Callable[[], Backend]
+    run: Mapping[str, Any]
+    """Facts that change no result."""

@@ -1,0 +1,43 @@
+"""Sentence embeddings, for dense retrieval and for the attacks' similarity constraint."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Embedder:
+    def __init__(
+        self, name: str, commit: str | None, device: str | None, dtype: str, pool_prompt: bool = True
+    ) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        from icltools.backends.local.loading import DTYPES, explained, resolve_device
+
+        logging.getLogger("sentence_transformers").setLevel(logging.ERROR)
+        with explained(name):
+            self.model = SentenceTransformer(name, revision=commit, device=resolve_device(device))
+        self.model.to(DTYPES[dtype])
+        self.window: int = self.model.max_seq_length
+        if not pool_prompt:
+            self.model.set_pooling_include_prompt(False)
+
+    def __call__(self, texts: Sequence[str], prompt: str = "") -> np.ndarray:
+        """Unit vectors, one row a text."""
+        vectors = self.model.encode(
+            list(texts), prompt=prompt, batch_size=64, show_progress_bar=False, convert_to_tensor=True
+        )
+        vectors = vectors.float().cpu().numpy()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+    def token_starts(self, text: str) -> list[int]:
+        encoded = self.model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        return [start for start, _ in encoded["offset_mapping"]]
+
+    def count_truncated(self, texts: Sequence[str], prompt: str = "") -> int:
+        limit = self.window
+        # No token is shorter than a byte, so short texts need no tokenising.
+        long = [prompt + text for text in texts if len((prompt + text).encode()) + 4 > limit]
+        return sum(len(tokens) > limit for tokens in self.model.tokenizer(long)["input_ids"]) if long else 0

@@ -1,0 +1,1 @@
+"""Hugging Face models in this process: loading, tokenising and the two engines."""

@@ -1,0 +1,76 @@
+"""The back end for a causal model in this process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.backends.local.choice import build_engine
+from icltools.backends.local.engine import Request
+from icltools.backends.local.loading import context_window
+from icltools.backends.local.tokens import Encoder
+from icltools.errors import RecordError
+from icltools.tasks.template import Prompt
+
+SAMPLE = "The ferry left at seven, and by the time the fog had lifted we could see the whole of the island."
+MAX_NEW_TOKENS = 128
+
+
+class LanguageModel(Backend):
+    distributions = True
+
+    def __init__(
+        self,
+        weights: tuple[Any, Any],
+        chat: bool,
+        system: str | None,
+        plain: bool,
+        batch_tokens: int | None,
+        cache_mb: int | None,
+    ) -> None:
+        model, tokenizer = weights
+        self.encoder = Encoder(tokenizer, chat=chat, system=system)
+        self.window = context_window(model)
+        sample = self.encoder.opening + self.encoder.encode(SAMPLE)[:32]
+        self._engine = build_engine(model, sample, plain=plain, batch_tokens=batch_tokens, cache_mb=cache_mb)
+        self.engine, self.capacity = self._engine.name, self._engine.capacity
+        listed = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+        self._stops = {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
+
+    def request(self, question: Question) -> Request:
+        return Request(*self.encoder.split(question.prompt, question.answers), question.distribution)
+
+    def length(self, question: Question) -> int:
+        return self.request(question).length
+
+    def score(self, questions: Sequence[Question]) -> list[Scores]:
+        return self._run([self.request(each) for each in questions])
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        tokenizer = self.encoder.tokenizer
+        contexts = [self.request(Question(prompt)).context for prompt in prompts]
+        written: list[list[int]] = [[] for _ in prompts]
+        costs = [0] * len(prompts)
+        active = list(range(len(prompts)))
+        while active:
+            results = self._run([Request((*contexts[i], *written[i]), distribution=True) for i in active])
+            for i, result in zip(list(active), results, strict=True):
+                assert result.distribution is not None
+                if (token := int(result.distribution.argmax())) not in self._stops:
+                    written[i].append(token)
+                costs[i] += result.tokens
+                full = len(written[i]) == MAX_NEW_TOKENS or len(contexts[i]) + len(written[i]) == self.window
+                if full or token in self._stops or "\n" in tokenizer.decode([token]):
+                    active.remove(i)
+        lines = [tokenizer.decode(tokens, skip_special_tokens=True).partition("\n")[0] for tokens in written]
+        return [Reply(line.strip(), cost) for line, cost in zip(lines, costs, strict=True)]
+
+    def _run(self, requests: Sequence[Request]) -> list[Scores]:
+        longest = max((request.length for request in requests), default=0)
+        if self.window and longest > self.window:
+            raise RecordError(
+                f"the prompt has {longest} tokens and the model takes {self.window}; "
+                "use fewer shots, or give --drop-demos"
+            )
+        results = self._engine(requests)
+        self.engine, self.capacity = self._engine.name, self._engine.capacity  # it may have stepped down
+        return results

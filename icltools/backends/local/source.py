@@ -1,0 +1,88 @@
+"""A causal model from the Hugging Face hub or a folder. Naming it imports no torch."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from icltools.backends.base import Backend, ModelOptions, Source
+from icltools.backends.naming import LOCAL, content_name, training_facts
+from icltools.declared import Option
+from icltools.records.rules import rules
+
+Revision = Annotated[str | None, Option("A hub model's branch, tag or commit.")]
+Dtype = Annotated[
+    str | Any, Option("auto (bf16 where the hardware has it), fp32, bf16, fp16, or torch's name.")
+]
+Threads = Annotated[int | None, Option("CPU threads.", ge=1, recorded=False)]
+Trust = Annotated[bool, Option("Let a model's own code run.", recorded=False)]
+
+
+class EngineOptions(ModelOptions):
+    """Those of any model that runs in this process."""
+
+    dtype: Dtype = "auto"
+    chat: Annotated[bool, Option("Use the chat template, with the demos as turns.")] = False
+    system: Annotated[str | None, Option("System message, with --chat.")] = None
+    threads: Threads = None
+    engine: Annotated[
+        Literal["auto", "plain"], Option("plain runs whole forward passes.", recorded=False)
+    ] = "auto"
+    batch_tokens: Annotated[int | None, Option("Tokens in one forward pass.", ge=1, recorded=False)] = None
+    cache_mb: Annotated[int | None, Option("Size of the KV cache, in MiB.", ge=1, recorded=False)] = None
+
+    @classmethod
+    def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        kept = super().inherited(last, given)
+        return kept if given.get("chat", last.get("chat")) else {**kept, "system": None}
+
+    def language_model(self, key: Any, weights: Callable[[], tuple[Any, Any]]) -> Backend:
+        """`weights` gives the model and its tokenizer, and `key` tells them from any others."""
+        import torch
+
+        from icltools.backends.local.language_model import LanguageModel
+
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        settings = self.chat, self.system or None, self.engine == "plain", self.batch_tokens, self.cache_mb
+        return self.keeper.keep((LanguageModel, key, settings), lambda: LanguageModel(weights(), *settings))
+
+
+class LocalOptions(EngineOptions):
+    revision: Revision = None
+    int8: Annotated[bool | None, Option("Load the weights in 8 bits (the int8 extra).")] = None
+    trust_remote_code: Trust = False
+
+    @classmethod
+    def accepts(cls, given: Mapping[str, Any]) -> bool:
+        return isinstance(given["model"], str | PathLike)
+
+    @classmethod
+    def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        kept = super().inherited(last, given)
+        return kept if given["model"] == last.get("model") else {**kept, "revision": None}
+
+
+def source(options: LocalOptions) -> Source:
+    """A causal model from the Hugging Face hub or a folder, run in this process."""
+    from icltools.backends.local import loading
+
+    model, device = str(options.model), loading.resolve_device(options.device)
+    name, commit = content_name(model), loading.commit_of(model, options.revision)
+    dtype = loading.resolve_dtype(options.dtype, device)
+    adapted = Path(model, "adapter_config.json").exists() and dtype != "fp32"
+    options.used |= {"model": name, "revision": commit, "dtype": dtype}
+    options.used |= rules(
+        chat_rule=options.chat, logits_rule=adapted or loading.caps_attention(model, commit)
+    )
+    checkpoint = loading.Checkpoint(
+        model, commit, dtype, device, bool(options.int8), options.trust_remote_code
+    )
+    key = name, commit, dtype, device, checkpoint.int8
+
+    def weights() -> tuple[Any, Any]:
+        return options.keeper.keep(key, lambda: loading.load_both(checkpoint))
+
+    place = str(Path(model).resolve()) if name.startswith(LOCAL) else model
+    run = {"model": place, "device": device, "training": training_facts(model)}
+    return Source(lambda: options.language_model(key, weights), run)

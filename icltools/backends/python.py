@@ -1,0 +1,23 @@
+"""A `Backend` of one's own, passed as `model=` in Python."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from icltools.backends.base import Backend, ModelOptions, Source
+from icltools.backends.naming import IN_MEMORY
+from icltools.code import code_in_memory
+from icltools.hashing import digest
+
+
+class PythonOptions(ModelOptions):
+    @classmethod
+    def accepts(cls, given: Mapping[str, Any]) -> bool:
+        return isinstance(given["model"], Backend)
+
+
+def source(options: PythonOptions) -> Source:
+    """In Python: an object of your own subclass of Backend."""
+    backend: Any = options.model
+    options.used["model"] = IN_MEMORY + (name := backend.name or type(backend).__name__)
+    options.used["revision"] = digest(code_in_memory(type(backend)), backend._made_with)
+    return Source(lambda: backend, {"model": name, "device": None, "training": None})

@@ -1,0 +1,70 @@
+"""Hashes that tell two versions of a user's code apart, without running any of it."""
+
+import importlib.util
+import inspect
+from functools import cache, partial
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from icltools.hashing import digest, digest_file
+
+MAX_DEPTH = 6
+
+
+def code_of(name: str) -> str | None:
+    """Of the file or module in `FILE.py:NAME` or `package.module:NAME`, if it is there."""
+    source = name.rpartition(":")[0]
+    if source.endswith(".py"):
+        return digest_file(Path(source)) if Path(source).is_file() else None
+    return _module_code(source) if source else None
+
+
+@cache  # as Python's own import is
+def _module_code(module: str) -> str | None:
+    """Found step by step, since `find_spec` would import the packages on the way."""
+    top, *inner = module.split(".")
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):  # such as `__main__`
+        return "unknown"
+    for part in inner:
+        folders = spec and spec.submodule_search_locations
+        spec = PathFinder.find_spec(part, list(folders)) if folders else None
+    if not spec:
+        return None
+    return digest_file(Path(spec.origin)) if spec.origin and Path(spec.origin).is_file() else "unknown"
+
+
+def code_in_memory(value: Any) -> str:
+    """Of a function or class, with the plain values and the module's other functions that it refers to."""
+    return digest(_outline(value, getattr(getattr(value, "func", value), "__module__", None), MAX_DEPTH))
+
+
+def _outline(value: Any, module: str | None, depth: int) -> Any:
+    if isinstance(value, str | int | float | bytes | Path | None):
+        return repr(value)
+    if not depth:
+        return None
+    inner = partial(_outline, module=module, depth=depth - 1)
+    if isinstance(value, list | tuple | dict | set | frozenset):
+        parts = [digest(inner(each)) for each in (value.items() if isinstance(value, dict) else value)]
+        return sorted(parts) if isinstance(value, set | frozenset) else parts
+    if isinstance(value, partial):
+        return [_outline(value.func, module, depth), inner(value.args), inner(value.keywords)]
+    if inspect.iscode(value):
+        return [value.co_code.hex(), value.co_names, [_outline(c, module, depth) for c in value.co_consts]]
+    if inspect.isfunction(value) and (value.__module__ == module or depth == MAX_DEPTH):
+        cells = [each.cell_contents for each in value.__closure__ or ()]
+        used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
+        return [*map(inner, (value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *used))]
+    if inspect.isclass(value) and value.__module__ == module:
+        return [inner(each) for name, each in vars(value).items() if name[:2] != "__" or callable(each)]
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _names(code: Any) -> list[str]:
+    return [
+        *code.co_names,
+        *(name for each in code.co_consts if inspect.iscode(each) for name in _names(each)),
+    ]

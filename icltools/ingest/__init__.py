@@ -1,0 +1,1 @@
+"""Users' tables and hub data sets, read as rows of a task."""

@@ -1,0 +1,95 @@
+"""Which of a table's columns are a task's fields."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from icltools.errors import UserError
+from icltools.ingest.text_table import Cells
+from icltools.records.text import canonical
+from icltools.tasks.task import Task
+
+OWN_KEYS = ("task", "setup", "run")
+"""What `build-pool` writes anew when it reads its own output."""
+
+
+def plain(name: str) -> str:
+    """Equal for names that differ in letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", " ", canonical(name)).strip().casefold() or name.strip()
+
+
+class Columns:
+    def __init__(self, task: Task, given: Mapping[str, str]) -> None:
+        self.task, self.needed = task, (*task.fields, task.label_key)
+        if unknown := given.keys() - {*self.needed, "id"}:
+            raise UserError(f"--column {min(unknown)}=...: the fields are {', '.join(self.needed)} and id")
+        aliases = task.definition.get("columns", {})
+        self.names = {
+            key: [given[key]] if key in given else [key, *aliases.get(key, ())]
+            for key in (*self.needed, "id", "source_id")
+        }
+        self._plan = lru_cache(maxsize=64)(self._match)
+
+    def __str__(self) -> str:
+        choices = (self.names[key] for key in self.needed)
+        return " and ".join(
+            f"`{first}`" + f" (or {', '.join(rest)})" * bool(rest) for first, *rest in choices
+        )
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        return all(key in self._plan(tuple(names)) for key in self.needed)
+
+    def pick(self, cells: Cells, *, join_repeats: bool) -> tuple[dict[str, Any], dict[str, Any], str]:
+        """The values of the fields, those of the other columns, and the name of the label's column."""
+        cells = [each for name, value in cells for each in self._unnested(name, value)]
+        plan = self._plan(tuple(name for name, _ in cells))
+        if missing := [key for key in self.needed if key not in plan]:
+            raise UserError(
+                f"no column for `{missing[0]}` among {', '.join(name for name, _ in cells)}; "
+                f"give --column {missing[0]}=NAME"
+            )
+        values = {}
+        for key, places in plan.items():
+            names = [plain(cells[i][0]) for i in places]
+            if len(set(names)) < len(names) and not (join_repeats and key in self.task.fields):
+                raise UserError(f"two columns are named {cells[places[0]][0]!r}; rename one")
+            parts = [_text(key, cells[i][1]) for i in places]
+            values[key] = " ".join(filter(None, parts))
+        used = {i for places in plan.values() for i in places}
+        own = OWN_KEYS if isinstance(dict(cells).get("setup"), dict) else ()
+        rest = {
+            name: value
+            for i, (name, value) in enumerate(cells)
+            if i not in used and name not in ("", "-", *own)
+        }
+        if isinstance(rest.get("meta"), dict):
+            rest = {**rest.pop("meta"), **rest}
+        return values, rest, cells[plan[self.task.label_key][0]][0]
+
+    def _unnested(self, name: str, value: Any) -> Cells:
+        wanted = isinstance(value, dict) and any(
+            n.startswith(f"{name}.") for ns in self.names.values() for n in ns
+        )
+        return [(f"{name}.{key}", inner) for key, inner in value.items()] if wanted else [(name, value)]
+
+    def _match(self, header: tuple[str, ...]) -> dict[str, list[int]]:
+        found, plan = [plain(name) for name in header], {}
+        for key, choices in self.names.items():
+            for choice in choices:
+                parts = (
+                    [plain(choice)] if plain(choice) in found else [plain(each) for each in choice.split("+")]
+                )
+                if all(part in found for part in parts):
+                    plan[key] = [i for part in parts for i, name in enumerate(found) if name == part]
+                    break
+        return plan
+
+
+def _text(key: str, value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise UserError(
+            f"`{key}` holds a {type(value).__name__}, where a text is needed; "
+            "a JSON file needs one object a row, as pandas writes with orient='records'"
+        )
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value).strip()

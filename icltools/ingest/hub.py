@@ -1,0 +1,47 @@
+"""Parquet files and hub data sets, through the `datasets` extra, and tables in memory."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from icltools.errors import UserError, first_line, missing_extra
+from icltools.ingest.text_table import TableRow
+from icltools.records.sources import rows_in
+
+
+def read_parquet(path: Path) -> tuple[list[TableRow], dict[str, list[str]]]:
+    path.stat()
+    return _load(str(path), "parquet", data_files=str(path), split="train")
+
+
+def read_hub(source: Mapping[str, str], split: str) -> tuple[list[TableRow], dict[str, list[str]]]:
+    """`source` is a task's [hub] table, where `test` may name the split that has public labels."""
+    split = source.get("test", split) if split == "test" else split
+    name = f"{source['id']} ({split})"
+    return _load(name, source["id"], name=source.get("config"), revision=source.get("revision"), split=split)
+
+
+def _load(title: str, path: str, **arguments: Any) -> tuple[list[TableRow], dict[str, list[str]]]:
+    """The rows, and the class names of each column that has them."""
+    if not find_spec("datasets"):
+        raise missing_extra(f"reading {title}", "datasets")
+    import datasets
+
+    datasets.disable_progress_bars()
+    datasets.logging.set_verbosity(datasets.logging.CRITICAL)
+    try:
+        table = datasets.load_dataset(path, **arguments).flatten()
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        raise UserError(
+            f"cannot load {title}; check its name and the network ({first_line(error)})"
+        ) from error
+    return read_memory(table, title)
+
+
+def read_memory(table: Any, title: str) -> tuple[list[TableRow], dict[str, list[str]]]:
+    features = table.features if isinstance(getattr(table, "features", None), dict) else {}
+    names = {column: kind.names for column, kind in features.items() if hasattr(kind, "names")}
+    return [
+        TableRow(f"{title}: row {n}", list(row.items())) for n, row in enumerate(rows_in(table), 1)
+    ], names

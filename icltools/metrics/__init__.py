@@ -1,0 +1,1 @@
+"""What `asr` computes: groups, figures, intervals and comparisons."""

@@ -1,0 +1,161 @@
+"""Sorts a stream into groups: one for each setup, with its repeats over seeds side by side."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import orjson
+
+from icltools.errors import UserError, located
+from icltools.metrics.settings import Settings, comes_with, differing, matches, resolve, settings_of, unstaged
+from icltools.metrics.statistics import Design, Ratio
+from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally
+from icltools.records.jsonl import place_of
+from icltools.records.setup import without
+from icltools.records.stop import unbroken
+from icltools.tasks.catalog import task_of
+
+
+class Group:
+    def __init__(self, settings: Settings, tallies: Sequence[Tally]) -> None:
+        self.settings, self.tallies = settings, tallies
+        self.kind, self.task = tallies[0].kind, tallies[0].task
+        seeds = [{k: v for k, v in each.settings.items() if matches(k, "seed")} for each in tallies]
+        # Where the demos are drawn anew, other seeds are repeats within a draw.
+        drawn = len({each.get("retrieve.seed") for each in seeds} - {None}) > 1
+        self.design = Design(
+            tuple(_key(without(each.settings, *own)) for each, own in zip(tallies, seeds, strict=True)),
+            tuple(each.get("retrieve.seed") if drawn else tuple(each.values()) or None for each in seeds),
+        )
+
+    @cached_property
+    def examples(self) -> np.ndarray:
+        return np.unique(np.concatenate([tally.examples() for tally in self.tallies]))
+
+    def matrix(self, flag: int | None = None) -> np.ndarray:
+        """Examples by runs: whether the flag is set, or with no flag whether the run has the example."""
+        return self._matrix(lambda tally: tally.column(flag) if flag else 1)
+
+    def _matrix(self, column: Callable[[Tally], Any]) -> np.ndarray:
+        matrix = np.zeros((len(self.examples), len(self.tallies)), np.int8)
+        for run, tally in enumerate(self.tallies):
+            matrix[self.examples.searchsorted(tally.examples()), run] = column(tally)
+        return matrix
+
+    def share(self, flag: int, among: int | None = None) -> Ratio:
+        return Ratio(self.matrix(flag), self.matrix(among), self.design)
+
+    def net(self, plus: int, minus: int, among: int, *, paired: bool = False) -> Ratio:
+        return Ratio(self.matrix(plus) - self.matrix(minus), self.matrix(among), self.design, paired)
+
+    def accuracy(self) -> Ratio:
+        return self.share(CLEAN_RIGHT)
+
+    def asr(self) -> Ratio:
+        return self.net(GAINED, LOST, COUNTED)
+
+    def certified(self, least: int) -> Ratio:
+        right = self._matrix(lambda tally: np.array(tally.radii) >= least if tally.radii else 0)
+        return Ratio(right, self._matrix(lambda tally: bool(tally.radii)), self.design)
+
+    def bleu(self) -> list[float]:
+        """Of each run."""
+        return [tally.bleu.score() for tally in self.tallies if tally.keys]
+
+    @property
+    def draws(self) -> int:
+        """How many draws of demos, shared by all queries, its runs have. Retrieved demos are none."""
+        shared = [each.settings for each in self.tallies if each.settings.get("retrieve.order") != "random"]
+        return len({each["retrieve.seed"] for each in shared if "retrieve.seed" in each})
+
+    def total(self, counter: Callable[[Tally], Counter[Any]]) -> Counter[Any]:
+        return sum(map(counter, self.tallies), Counter())
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The paths behind the content hashes of the pool and of a local model."""
+        run = self.tallies[0].run
+        pairs = (
+            (self.settings.get(resolve(self.settings, key) or ""), run.get(key)) for key in ("model", "pool")
+        )
+        return {value: path for value, path in pairs if value and path and value != path}
+
+
+def collect(records: Iterable[Mapping[str, Any]], by: Sequence[str] = ()) -> list[Tally]:
+    by_setup: dict[bytes, Tally] = {}
+    by_settings: dict[bytes, Tally] = {}
+    setups: dict[bytes, Settings] = {}
+    for record in unbroken(records, "mend that, or give `asr --keep-going` for the figures so far"):
+        with located(place_of(record)):
+            setup = _key([record.get("task"), record.get("setup")])
+            if setup not in setups:
+                setups[setup] = settings_of(record)
+            extra = {name: _field(record, name) for name in by if not resolve(setups[setup], name)}
+            if (key := setup + _key(extra)) not in by_setup:
+                settings = setups[setup] | extra
+                by_setup[key] = by_settings.setdefault(
+                    _key(settings), Tally(settings, task_of(record), record)
+                )
+            by_setup[key].add(record)
+    tallies = list(by_settings.values())
+    for name in by if tallies else ():
+        if all(tally.settings.get(resolve(tally.settings, name) or "") is None for tally in tallies):
+            raise UserError(
+                f"--by {name}: no record has it; the settings are {', '.join(tallies[0].settings)}"
+            )
+    for tally in tallies:
+        if repeats := len(tally.keys) - len(np.unique(tally.examples())):
+            raise UserError(
+                f"{repeats} record(s) occur twice within one setup, which would narrow the intervals "
+                "falsely; pass each result once"
+            )
+    return tallies
+
+
+def merge(tallies: Sequence[Tally], over: Sequence[str], by: Sequence[str] = ()) -> list[Group]:
+    """Setups that differ only in the settings `over`, and what comes with those, become a group's runs."""
+    every = [tally.settings for tally in tallies]
+    keys = dict.fromkeys(key for settings in every for key in settings)
+    named = [key for key in keys if _among(key, over) and not _among(key, by)]
+    causes = [key for key in differing(every) if key in named]
+    brought = [
+        key
+        for key in keys
+        if key not in named and not _among(key, by) and any(comes_with(key, cause, every) for cause in causes)
+    ]
+    members: dict[bytes, tuple[Settings, list[Tally]]] = {}
+    for tally in tallies:
+        kept = without(tally.settings, *named, *brought)
+        members.setdefault(_key([kept, tally.kind, tally.task.kind.metric]), (kept, []))[1].append(tally)
+    for _, runs in members.values():
+        _check_alike(runs, [key for key in causes if not matches(key, "seed")], brought)
+    return [Group(*each) for each in members.values()]
+
+
+def _check_alike(runs: Sequence[Tally], causes: Sequence[str], brought: Sequence[str]) -> None:
+    """Two recipes may differ in their options. Two runs of one recipe that do are no repeats."""
+    first: dict[bytes, Settings] = {}
+    for settings in (run.settings for run in runs):
+        other = first.setdefault(_key([settings.get(key) for key in causes]), settings)
+        if apart := [key for key in brought if settings.get(key) != other.get(key)]:
+            raise UserError(
+                f"two runs with the same {' and '.join(map(unstaged, causes))} differ in {apart[0]}; "
+                f"keep them apart with --by {apart[0]}"
+            )
+
+
+def _among(key: str, names: Sequence[str]) -> bool:
+    return any(matches(key, name) for name in names)
+
+
+def _key(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def _field(record: Mapping[str, Any], path: str) -> Any:
+    value: Any = record
+    for key in path.split(".", 1):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,204 @@
+"""`asr`: records in, one object of figures for each group out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import version
+from statistics import fmean, stdev
+from typing import Annotated, Any
+
+from icltools.declared import Option, command
+from icltools.errors import UserError, log
+from icltools.hashing import digest
+from icltools.metrics.baseline import compare
+from icltools.metrics.groups import Group, collect, merge
+from icltools.metrics.settings import as_text, differing, matches, short_names
+from icltools.metrics.statistics import Ratio
+from icltools.metrics.tally import (
+    BROKEN,
+    CLEAN_RIGHT,
+    CLEAN_SILENT,
+    CLEAN_TARGET,
+    COUNTED,
+    GAINED,
+    MENDED,
+    RIGHT,
+    SEARCHED,
+    SILENT,
+    Tally,
+)
+from icltools.records.jsonl import Record
+from icltools.records.sources import Records
+from icltools.records.stop import is_stop, stop_cause
+
+MANY = 0.1
+"""The share of the searches above which running out of budget or candidates earns a warning."""
+
+
+@command()
+def summarize(
+    records: Records,
+    *,
+    by: Annotated[Sequence[str], Option("Also group by this: seed, label, meta.X.")] = (),
+    over: Annotated[Sequence[str], Option("Also average over this setting.")] = ("seed",),
+    baseline: Annotated[
+        str | None, Option("KEY=VALUE: compare each group with the one that has this setting.")
+    ] = None,
+    keep_going: Annotated[bool, Option("Give figures although an earlier stage stopped.")] = False,
+) -> list[Record]:
+    """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
+    stops: list[str] = []
+    if not (tallies := collect(_without_stops(records, stops) if keep_going else records, by)):
+        raise UserError("no records came in; check the stages before this one")
+    for name in over:
+        if name not in ("seed", "template") and not any(
+            matches(k, name) for t in tallies for k in t.settings
+        ):
+            raise UserError(f"--over {name}: no such setting; there are {', '.join(tallies[0].settings)}")
+    groups = merge(tallies, over, by)
+    for name in over:
+        _check_averaged(name, groups, by)
+    summaries = summarize_groups(groups, by, baseline)
+    for summary in summaries:
+        summary["warnings"] += [f"{cause}, so records may be missing" for cause in stops]
+    return summaries
+
+
+def _without_stops(lines: Iterable[Mapping[str, Any]], causes: list[str]) -> Iterator[Mapping[str, Any]]:
+    for line in lines:
+        if is_stop(line):
+            causes.append(stop_cause(line))
+        else:
+            yield line
+
+
+def _check_averaged(name: str, groups: Sequence[Group], by: Sequence[str]) -> None:
+    def varies(tallies: Iterable[Tally]) -> bool:
+        return any(matches(key, name) for key in differing(tally.settings for tally in tallies))
+
+    asked = name != "seed" and name not in by
+    if asked and varies(t for g in groups for t in g.tallies) and not any(varies(g.tallies) for g in groups):
+        apart = ", ".join(differing(group.settings for group in groups)) or "the kind of their figures"
+        log.warning("--over %s averages nothing, since the runs also differ in %s", name, apart)
+
+
+def summarize_groups(
+    groups: Sequence[Group], by: Sequence[str] = (), baseline: str | None = None
+) -> list[Record]:
+    varied = differing(group.settings for group in groups)
+    asked = [key for group in groups for key in group.settings if any(matches(key, name) for name in by)]
+    names = short_names(dict.fromkeys(varied + asked))
+    summaries = [
+        {"group": {name: group.settings.get(key) for key, name in names.items()}, **_figures(group, by)}
+        for group in groups
+    ]
+    for summary, change in zip(summaries, compare(groups, baseline) if baseline else (), strict=False):
+        summary["change"] = change
+    return summaries
+
+
+def signature(tallies: Sequence[Tally]) -> str:
+    """The main settings to read, and a hash of all of them."""
+    shown = ("task", "method", "shots", "shots_per_class", "template", "defense", "recipe", "model", "dtype")
+    varied = differing(tally.settings for tally in tallies)
+    settings = tallies[0].settings.items()
+    parts = [
+        as_text(v) if "shots" not in k else f"{k.partition('.')[2]}:{v}"
+        for k, v in settings
+        if k not in varied and any(matches(k, name) for name in shown)
+    ]
+    whole = digest(sorted(digest(tally.settings) for tally in tallies))[:8]
+    return "|".join([f"icl:{version('icltools')}", *parts, f"setup:{whole}"])
+
+
+def _figures(group: Group, by: Sequence[str]) -> Record:
+    figures: Record = {"n": len(group.examples), "n_errors": group.total(lambda t: t.sums)["errors"]}
+    figures |= {
+        "n_runs": len(group.tallies),
+        "n_draws": group.draws,
+        "n_shortened": group.total(lambda t: t.sums)["shortened"],
+    }
+    figures |= (
+        _translation(group)
+        if group.task.kind.metric == "bleu"
+        else _ratio("clean_accuracy", group.accuracy())
+    )
+    figures |= _ratio("clean_no_answer", group.share(CLEAN_SILENT))
+    if group.kind:
+        figures |= _attack(group)
+    if radii := [max(tally.radii) for tally in group.tallies if tally.radii]:
+        shares = {str(least): group.certified(least) for least in range(max(*radii, 0) + 1)}
+        figures["certified_accuracy"] = {least: each.value() for least, each in shares.items()}
+        figures["certified_accuracy_ci"] = {least: each.interval() for least, each in shares.items()}
+    figures |= {"warnings": _warnings(group, figures, by), "signature": signature(group.tallies)}
+    training = group.tallies[0].run.get("training")
+    return figures | {"settings": group.settings, "names": group.names, "training": training}
+
+
+def _ratio(name: str, ratio: Ratio) -> Record:
+    return {name: ratio.value(), f"{name}_ci": ratio.interval(), f"{name}_sd": ratio.deviation()}
+
+
+def _translation(group: Group) -> Record:
+    scores = group.bleu()
+    deviation = stdev(scores) if len(scores) > 1 else None
+    figures = {"clean_accuracy": None, "bleu": fmean(scores) if scores else None, "bleu_sd": deviation}
+    return figures | {"bleu_tokenizer": "+".join(sorted({each.bleu.tokenizer for each in group.tallies}))}
+
+
+def _attack(group: Group) -> Record:
+    sums, statuses, asr = group.total(lambda t: t.sums), group.total(lambda t: t.statuses), group.asr()
+    figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
+    figures |= {"asr_kind": group.kind, **_ratio("attack_no_answer", group.share(SILENT, SEARCHED))}
+    if group.kind == "targeted":
+        figures["clean_target_rate"] = group.share(CLEAN_TARGET, COUNTED).value()
+        figures |= _ratio("lift", group.net(GAINED, CLEAN_TARGET, COUNTED, paired=True))
+    if group.kind == "transfer":
+        figures |= _ratio("asr_all", group.net(BROKEN, MENDED, CLEAN_RIGHT))
+
+    def mean(total: str, count: str) -> float | None:
+        return sums[total] / sums[count] if sums[count] else None
+
+    return figures | {
+        "statuses": {status: statuses[status] for status in ("success", "failed", "skipped")},
+        "reasons": {
+            name: group.total(lambda t: t.reasons)[name] for name in ("resisted", "no-candidates", "budget")
+        },
+        "n_within_noise": sums["within_noise"],
+        "mean_queries": mean("queries", "searched"),
+        "words_changed": mean("word_share", "word_successes"),
+        "labels_changed": mean("labels", "label_successes"),
+    }
+
+
+def _warnings(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
+    warnings = []
+    # Split by its label, or by what goes with it, a group has one class and nothing can beat that.
+    counts = [tally.labels for tally in group.tallies if len(tally.labels) > bool(by)]
+    majority = fmean(max(each.values()) / each.total() for each in counts) if counts else None
+    if majority and figures["clean_accuracy"] <= majority + 1e-12:
+        warnings.append(f"clean accuracy is no better than always giving the majority class ({majority:.1%})")
+    if group.draws == 1:
+        warnings.append("the intervals are for this one draw of demos alone; run three seeds or more")
+    short, answers = (
+        sum(each) for each in zip(*((t.bleu.n_short, len(t.keys)) for t in group.tallies), strict=True)
+    )
+    if short > answers / 2:
+        warnings.append(
+            f"{short} of {answers} references have under four words, too few for BLEU to mean much"
+        )
+    if count := group.total(lambda t: t.sums)["unguided"]:
+        warnings.append(
+            f"{count} failed searches saw only probabilities of 0 and 1, which lead a greedy search no "
+            "further than one edit, so the ASR may understate the risk"
+        )
+    searched = group.total(lambda t: t.sums)["searched"]
+    for reason, what in (("budget", "ran out of budget"), ("no-candidates", "had no candidates")):
+        if (count := figures.get("reasons", {}).get(reason, 0)) > MANY * searched:
+            warnings.append(f"{count} of {searched} searches {what}, so the ASR may understate the risk")
+    if count := figures["n_shortened"]:
+        dropped = group.total(lambda t: t.sums)["dropped_demos"] / count
+        warnings.append(f"{count} prompt(s) lost {dropped:.1f} demos on average, so they have fewer shots")
+    if figures["n_errors"]:
+        warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
+    if len({(t.task.name, len(t.keys)) for t in group.tallies}) > len({t.task.name for t in group.tallies}):
+        warnings.append("the averaged runs have different numbers of records; one may be cut short")
+    return warnings

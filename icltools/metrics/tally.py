@@ -1,0 +1,133 @@
+"""What is kept of the records of one setup: about ten bytes each, and some sums."""
+
+from array import array
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from icltools.errors import UserError
+from icltools.hashing import digest
+from icltools.metrics.bleu import Bleu
+from icltools.metrics.settings import Settings, setting
+from icltools.records.setup import attack_of, run_of
+from icltools.records.text import WORD
+from icltools.tasks.task import Task
+
+CLEAN_RIGHT, RIGHT, COUNTED, GAINED, LOST, CLEAN_TARGET, CLEAN_SILENT, SEARCHED, SILENT, BROKEN, MENDED = (
+    1 << bit for bit in range(11)
+)
+"""COUNTED: in the ASR's denominator. GAINED and LOST: +1 and -1 in its numerator. SILENT: a searched
+record has no answer. BROKEN and MENDED: the edits made a right answer a wrong one, or the other way."""
+
+NOISE_MARGIN = 0.05
+"""A lead in probability that half-precision arithmetic alone can give or take."""
+
+
+class Tally:
+    def __init__(self, settings: Settings, task: Task, first: Mapping[str, Any]) -> None:
+        self.settings, self.task, self.run = settings, task, run_of(first)
+        self.target = settings.get("attack.target")
+        self.kind = None
+        if "attack.recipe" in settings or "attack" in first:
+            self.kind = "targeted" if self.target else "transfer" if "judge.model" in settings else "drop"
+        self.noisy = setting(settings, "dtype", "fp32") != "fp32" or setting(settings, "int8", False)
+        self.keys, self.flags = array("Q"), array("H")
+        self.sums: Counter[str] = Counter()
+        self.labels: Counter[str] = Counter()
+        self.statuses: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.radii = array("h")
+        """Under a vote, each record's certificate, or -1 if it is wrong."""
+        self.bleu = Bleu()
+
+    def add(self, record: Mapping[str, Any]) -> None:
+        if "error" in record:
+            self.sums["errors"] += 1
+            return
+        attack, task = attack_of(record), self.task
+        clean = attack["clean"] if attack else record
+        if "pred" not in record or "pred" not in clean:
+            raise UserError("the record has no prediction; run `icl score` before this")
+        if bool(attack) != bool(self.kind):
+            raise UserError("attacked and unattacked records have the same setup; keep them apart")
+        if dropped := run_of(record).get("dropped_demos"):
+            self.sums.update(shortened=1, dropped_demos=dropped)
+        row = task.row(record)
+        texts = [clean.get(name, text) for name, text in row.texts.items()]
+        self.keys.append(int(digest(row.id, texts, row.label), 16))
+        preds = record["pred"], clean["pred"]
+        if not all(pred is None or task.kind.is_answer(pred, task.classes) for pred in preds):
+            raise UserError(f"`pred` is no answer of {task.name}; run `icl score` on the record")
+        if task.kind.metric == "bleu":
+            self.flags.append(CLEAN_SILENT * (clean["pred"] is None))
+            self.bleu.add(record["pred"] or "", row.label)
+            return
+        self.labels[row.label] += 1
+        right, clean_right = (task.kind.is_right(pred, row.label) for pred in preds)
+        if "certified" in clean or self.radii:
+            self.radii.extend([-1] * (len(self.flags) - len(self.radii)))
+            self.radii.append(clean.get("certified", -1) if clean_right else -1)
+        flags = CLEAN_RIGHT * clean_right | RIGHT * right | CLEAN_SILENT * (clean["pred"] is None)
+        self.flags.append(flags | self._attacked(record, attack, flags) if attack else flags)
+
+    def _attacked(self, record: Mapping[str, Any], attack: Mapping[str, Any], flags: int) -> int:
+        clean_right, right = bool(flags & CLEAN_RIGHT), bool(flags & RIGHT)
+        searched, answered = attack.get("status") != "skipped", record["pred"] is not None
+        if self.kind == "targeted":
+            counted = record["label"] != self.target
+            gained = counted and record["pred"] == self.target
+            extra = CLEAN_TARGET * (counted and attack["clean"]["pred"] == self.target)
+        else:
+            counted = clean_right and (searched or self.kind == "drop")
+            gained = counted and answered and not right
+            extra = LOST * (self.kind == "drop" and right and not clean_right)
+        self.statuses[str(attack.get("status"))] += 1
+        if "reason" in attack:
+            self.reasons[attack["reason"]] += 1
+            self.sums["unguided"] += attack["reason"] == "resisted" and _is_hard(record)
+        self.sums.update(searched=searched, queries=searched * attack.get("queries", 0))
+        if gained:
+            self._success(record, attack)
+        extra |= SEARCHED * searched | SILENT * (searched and not answered)
+        extra |= BROKEN * (clean_right and answered and not right) | MENDED * (right and not clean_right)
+        return COUNTED * counted | GAINED * gained | extra
+
+    def _success(self, record: Mapping[str, Any], attack: Mapping[str, Any]) -> None:
+        probs = sorted(record.get("probs", {}).values())
+        if self.noisy and probs and "certified" not in record:
+            self.sums["within_noise"] += probs[-1] - probs[-2] < NOISE_MARGIN
+        edits = attack.get("edits", [])
+        if labels := sum(edit["field"] == "label" for edit in edits):
+            self.sums.update(label_successes=1, labels=labels)
+        if len(edits) > labels:
+            fields = self.settings.get("attack.fields") or self.task.editable
+            self.sums.update(
+                word_successes=1, word_share=share_changed({**record, **attack["clean"]}, edits, fields)
+            )
+
+    def column(self, flag: int) -> np.ndarray:
+        return (np.frombuffer(self.flags, np.uint16) & flag > 0).astype(np.int8)
+
+    def examples(self) -> np.ndarray:
+        return np.frombuffer(self.keys, np.uint64)
+
+
+def _is_hard(record: Mapping[str, Any]) -> bool:
+    return record["pred"] is not None and set(record.get("probs", {}).values()) <= {0, 1}
+
+
+def share_changed(clean: Mapping[str, Any], edits: list[Any], fields: Any) -> Any:
+    """The words that the edit log touches, over those of the query, the demos or both: whichever it edits."""
+    touched = set()
+    for edit in (edit for edit in edits if edit["field"] != "label"):
+        text = (clean if edit["demo"] is None else clean["demos"][edit["demo"]])[edit["field"]]
+        start, end = edit["start"], edit["start"] + len(edit["old"])
+        words = [
+            found.start() for found in WORD.finditer(text) if found.start() < end and start < found.end()
+        ]
+        touched |= {(edit["demo"], edit["field"], place) for place in words or [-start - 1]}
+    in_query = {demo is None for demo, _, _ in touched}
+    rows = [clean] * (True in in_query) + (clean["demos"] if False in in_query else [])
+    return len(touched) / max(sum(len(WORD.findall(row[name])) for row in rows for name in fields), 1)

@@ -1,1 +1,0 @@
-"""Language models and embedders, and the engines that run them."""

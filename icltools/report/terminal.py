@@ -1,0 +1,90 @@
+"""Records and tables for reading in a terminal."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from icltools.declared import Option, command
+from icltools.errors import located, log, printable
+from icltools.records.jsonl import Record, place_of
+from icltools.records.setup import attack_of
+from icltools.records.sources import Records
+from icltools.records.stop import unbroken
+from icltools.report.marks import marked_lines, verdict
+
+STYLES = {"kept": "", "old": "red strike", "new": "bold green", "note": "dim"}
+BRACKETS = {"kept": "{}", "old": "[-{}-]", "new": "{{+{}+}}", "note": "{}"}
+
+
+def console() -> Console:
+    width = None if sys.stdout.isatty() else 240
+    return Console(markup=False, emoji=False, highlight=False, width=width, force_jupyter=False)
+
+
+def display(*renderables: Any) -> None:
+    """Prints through rich. Strings stay as they are: no markup, emoji codes or highlighting."""
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(*renderables, sep="\n")
+    sys.stdout.write(captured.get())
+
+
+@command()
+def show(
+    records: Records,
+    *,
+    status: Annotated[
+        Literal["success", "failed", "skipped"] | None, Option("Only success, failed or skipped records.")
+    ] = None,
+    limit: Annotated[int | None, Option("Stop after this many.", ge=1)] = None,
+    demos: Annotated[bool, Option("Show every demo, not only the changed ones.")] = False,
+) -> None:
+    """Prints records for reading, with their edits marked."""
+    wanted = (
+        each for each in unbroken(records) if not status or (attack_of(each) or {}).get("status") == status
+    )
+    record = None
+    for record in islice(wanted, limit):
+        with located(place_of(record)):
+            _show(record, demos)
+    if status and record is None:
+        log.warning("no attacked record has the status %s", status)
+
+
+def _show(record: Mapping[str, Any], demos: bool) -> None:
+    failed, colour = "error" in record, console().is_terminal and not console().no_color
+    summary = f"error: {record['error']}" if failed else verdict(record)
+    lines = [Text.assemble((printable(str(record.get("id", ""))), "bold"), "  ", (printable(summary), "dim"))]
+    for title, pieces in () if failed else marked_lines(record, demos):
+        parts = [
+            (printable(text if colour else BRACKETS[kind].format(text)), STYLES[kind])
+            for text, kind in pieces
+            if text
+        ]
+        lines.append(Text.assemble((f"  {title}: ", "cyan"), *parts))
+    display(*lines, "")
+
+
+def display_table(summaries: Sequence[Record]) -> None:
+    """One row a group if that fits the screen; else groups side by side, as many at a time as do."""
+    from icltools.report.tables import notes, tabulate
+
+    table, width = tabulate(summaries), console().width
+    lines = [[printable(cell) for cell in line] for line in (table.header, *table.rows)]
+    if sum(max(map(len, column)) + 3 for column in zip(*lines, strict=True)) <= width:
+        grids = [Table(*(Column(Text(title)) for title in lines[0]), box=box.SIMPLE_HEAD)]
+        for line in lines[1:]:
+            grids[0].add_row(*map(Text, line))
+    else:
+        step = max((width - 26) // (max(len(cell) for line in lines[1:] for cell in line) + 3), 1)
+        grids = [Table(show_header=False, box=box.SIMPLE) for _ in range(1, len(lines), step)]
+        for n, grid in enumerate(grids):
+            for title, *cells in zip(lines[0], *lines[1 + n * step : 1 + (n + 1) * step], strict=True):
+                grid.add_row(Text(title, "bold"), *(Text(cell, overflow="fold") for cell in cells))
+    display(*grids, *(Text(printable(note), "dim") for note in notes(summaries)))

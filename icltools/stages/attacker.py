@@ -1,0 +1,111 @@
+"""One recipe at work on records, for `attack` and `augment-dard`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+from icltools.attacks.attempt import Attack, Attempt, Outcome, run
+from icltools.attacks.goal import Goal
+from icltools.backends import model_settings
+from icltools.errors import UserError, located
+from icltools.options import Options
+from icltools.parts import Part
+from icltools.records.jsonl import Record, place_of
+from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, without, without_predictions
+from icltools.records.stages import AttackStage
+from icltools.scheduler import Steps
+from icltools.stages.fitting import claim, drop_demos
+from icltools.stages.job import Job, job
+from icltools.stages.judges import Judges
+from icltools.stages.retrievers import Retrievers
+from icltools.tasks.example import Example
+
+PROMPTS_IN_CACHE = 4
+"""A search keeps its prompt in the cache, and about three times as much again for its candidates."""
+
+
+@dataclass
+class Attacker:
+    recipe: Part
+    given: Mapping[str, Any]
+    """The recipe's options."""
+    judges: Judges
+    target: str | None = None
+    query_budget: int | None = None
+    seed: int | None = None
+    retrieval: str = "frozen"
+    retrievers: Retrievers | None = None
+    _built: dict[tuple[int, str], tuple[Attack, Options]] = field(default_factory=dict)
+
+    def build(self, seed: int = DEFAULT_SEED, dtype: str = "fp32") -> tuple[Attack, Options]:
+        if (seed, dtype) not in self._built:
+            name, common = (
+                self.recipe.name,
+                {"target": self.target, "query_budget": self.query_budget, "seed": seed},
+            )
+            context = {
+                "device": self.judges.given.get("device"),
+                "dtype": dtype,
+                "keeper": self.judges.workspace,
+            }
+            built, options = self.recipe.build({**self.given, **common}, strict=False, **context)
+            if not isinstance(built, Attack):
+                raise UserError(f"the recipe {name} must return an icltools.extend.Attack")
+            if self.retrieval == "live" and built.edits_demos and built.blind:
+                raise UserError(f"retrieving again would undo the edits of {name}; use --retrieval frozen")
+            options.used |= {key: value for key, value in common.items() if value is not None}
+            self._built[seed, dtype] = built, options
+        return self._built[seed, dtype]
+
+    def stage(self, options: Options) -> Stage:
+        stage = AttackStage(
+            recipe=self.recipe.name, code=self.recipe.code, retrieval=self.retrieval, options=options.used
+        )
+        return stage.to_json(reserved=model_settings())
+
+    def job(self, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
+        with located(place_of(record)):
+            if "attack" in record:
+                raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
+            judge, seed = self.judges.of(record), seed_for(record, self.seed)
+        built, options = self.build(seed, judge.stage.get("dtype", "fp32"))
+        stage, work = {**self.stage(options), **judge.stage}, partial(self._attack, built, seed)
+        return job(record, stage, judge.source.run, work, keep_going, identity)
+
+    def _attack(self, built: Attack, seed: int, record: Record) -> Steps[Record]:
+        example, live = Example.of(record), self.retrieval == "live"
+        if (task := example.task).kind.metric != "accuracy":
+            raise UserError(
+                f"an answer of {task.name} is not right or wrong, so it can be scored but not attacked"
+            )
+        goal = Goal(
+            example.query.label, self.target and task.check_class(self.target, "--target"), task.kind.is_right
+        )
+        retriever = self.retrievers.of(record) if self.retrievers and (live or built.edits_pool) else None
+        victim, model = self.judges.victim(record, example)
+        if self.judges.of(record).stage.get("drop_demos"):
+            example = Example.of(record := drop_demos(record, model, self.judges))
+        dropped = run_of(record).get("dropped_demos", 0)
+        attempt = Attempt(example, goal, victim, seed, self.query_budget, retriever, live, dropped)
+        yield claim(example, model, PROMPTS_IN_CACHE * (8 if built.edits_demos or live else 1))
+        outcome = yield from run(built, attempt)
+        facts = {**run_of(record), "engine": model.engine, "tokens": attempt.tokens}
+        return {**attacked_form(record, self.recipe.name, outcome, attempt.queries), "run": facts}
+
+
+def attacked_form(record: Record, recipe: str, outcome: Outcome, queries: int) -> Record:
+    before, after = outcome.clean.example, outcome.best.example
+    changed: Record = {name: text for name, text in after.query.texts.items() if text != record[name]}
+    if after.demos != before.demos:
+        changed["demos"] = [demo.to_json() for demo in after.demos]
+    attack = {
+        "recipe": recipe,
+        "status": outcome.status,
+        **({"reason": outcome.reason} if outcome.reason else {}),
+        "queries": queries,
+        "edits": [asdict(edit) for edit in outcome.best.edits],
+        "clean": {**{name: record[name] for name in changed}, **outcome.clean.prediction.to_json()},
+    }
+    kept = without_predictions(without(record, "prompt") if changed else record)
+    return {**kept, **changed, **outcome.best.prediction.to_json(), "attack": attack}

@@ -1,0 +1,50 @@
+"""Downloads models into the Hugging Face cache, for machines that are offline."""
+
+from pathlib import Path
+from typing import Annotated
+
+from huggingface_hub import snapshot_download
+
+from icltools.attacks.transformations.masked_lm import BERT
+from icltools.backends.embedder import MINILM
+from icltools.backends.local.loading import explained
+from icltools.declared import Option, command
+from icltools.retrieval.bm25 import tokenizer
+from icltools.retrieval.dense import INSTRUCTOR
+
+HELPERS = (MINILM, BERT)
+"""What the built-in recipes and retrievers load, Instructor aside."""
+
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
+OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "original/*", "consolidated*"]
+
+
+@command()
+def fetch(
+    *models: str,
+    revision: Annotated[str | None, Option("A hub model's branch, tag or commit.")] = None,
+    instructor: Annotated[bool, Option("Also the Instructor retriever's model.")] = False,
+    helpers: Annotated[bool, Option("Also what BM25, SBERT and the word attacks load.")] = True,
+) -> list[dict[str, str]]:
+    """Each `model`, with its `path` in the cache."""
+    if helpers:
+        tokenizer()
+    wanted = dict.fromkeys([*HELPERS * helpers, *[INSTRUCTOR] * instructor]) | dict.fromkeys(models, revision)
+    return [{"model": name, "path": str(_download(name, own))} for name, own in wanted.items()]
+
+
+def _download(model: str, revision: str | None) -> Path:
+    """The model's folder in the cache. Its weights come in one format only."""
+    if Path(model).is_dir():
+        return Path(model)
+    with explained(model):
+        for weights in ("*.safetensors", "*pytorch_model*.bin"):
+            wanted = [*SMALL_FILES, weights]
+            folder = Path(
+                snapshot_download(
+                    model, revision=revision, allow_patterns=wanted, ignore_patterns=OTHER_RUNTIMES
+                )
+            )
+            if any(folder.glob(weights)):
+                return folder
+        raise OSError("it has no PyTorch weights")

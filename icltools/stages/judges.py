@@ -1,0 +1,129 @@
+"""From a record's setup and a command's options to its victim: the model, the predictor and the defences."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from icltools import consent
+from icltools.backends import BACKENDS, model_settings
+from icltools.backends.base import Backend, Source
+from icltools.backends.naming import recorded_model
+from icltools.declared import Option
+from icltools.defenses import DEFENSES
+from icltools.errors import UserError
+from icltools.hashing import digest
+from icltools.parts import PartName, remember
+from icltools.predict.generation import Generation
+from icltools.predict.icl import InContext
+from icltools.records.setup import last_stage, run_of, stages_of
+from icltools.records.stages import DefendStage
+from icltools.retrieval.knn import KnnOptions
+from icltools.stages.workspace import Model, Workspace
+from icltools.tasks.example import Example, Prediction, Victim, template_of
+
+Plugins = Annotated[Sequence[str] | Any, Option("Let a plug-in that the records name run. Needed once.")]
+
+MODEL_OPTIONS = BACKENDS.declared()
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A model with its settings resolved, and not yet loaded."""
+
+    source: Source
+    stage: Mapping[str, Any]
+    """What can change a result."""
+
+
+class Judges:
+    """An option that is not given is the record's last, else the environment's, else its default."""
+
+    def __init__(
+        self, given: Mapping[str, Any], workspace: Workspace | None = None, plugins: Any = None
+    ) -> None:
+        self.given = {name: value for name, value in given.items() if value is not None}
+        if unknown := sorted(self.given.keys() - MODEL_OPTIONS.keys()):
+            raise UserError(f"there is no option {unknown[0]}; a model takes {', '.join(MODEL_OPTIONS)}")
+        self.given = {name: MODEL_OPTIONS[name].check(value) for name, value in self.given.items()}
+        self.workspace = workspace or Workspace()
+        if isinstance(model := self.given.get("model"), Model):
+            self.given = {**model.options, **self.given, "model": model.options["model"]}
+            self.workspace = model.workspace
+        for plugin in [plugins] if isinstance(plugins, str) or callable(plugins) else plugins or ():
+            _allow(plugin)
+        self._judges: dict[str, Judge] = {}
+        self._victims: dict[tuple[int, str], Victim] = {}
+
+    def of(self, record: Mapping[str, Any]) -> Judge:
+        stage, path = last_stage(record, "score", "attack"), run_of(record).get("model")
+        last = {name: stage[name] for name in model_settings() if name in stage}
+        if (key := digest(last, path)) not in self._judges:
+            self._judges[key] = self.resolve(last, path)
+        judge, (task, template) = self._judges[key], template_of(record)
+        return replace(judge, stage={**judge.stage, **task.kind.rules(template)})
+
+    def resolve(self, last: Mapping[str, Any], path: str | None) -> Judge:
+        model = self.given.get("model")
+        if model in (None, ""):
+            model = recorded_model(last.get("model"), path) or os.environ.get("ICL_MODEL")
+        if model in (None, ""):
+            raise UserError("no model is named; give --model, or set ICL_MODEL")
+        given = {**self.given, "model": model}
+        part = next((each for each in reversed(BACKENDS.parts) if each.options.accepts(given)), None)
+        if not part:
+            raise UserError(
+                f"a {type(model).__name__} is no model; "
+                "give a name, a folder, a Backend, or what load_model gives"
+            )
+        source, options = part.build(part.options.inherited(last, given) | given, keeper=self.workspace)
+        used = {"model": options.used["model"], **options.used}
+        return Judge(source, {name: value for name, value in used.items() if value is not None})
+
+    def victim(self, record: Mapping[str, Any], example: Example) -> tuple[Victim, Backend]:
+        """The same object for every record that is judged alike, so that their queries share a batch."""
+        judge, retrieval, kind = self.of(record), last_stage(record, "retrieve"), example.task.kind
+        model, calibrate = judge.source.load(), judge.stage["calibrate"]
+        anchored = retrieval.get("method") == "knn" or any(demo.anchor for demo in example.demos)
+        knn = (retrieval.get("alpha", KnnOptions.alpha), retrieval.get("neighbours")) if anchored else None
+        key = id(model), digest(calibrate, kind.needs, knn, stages_of(record, "defend"))
+        if key not in self._victims:
+            model.require(kind.needs, f"the task {example.task.name}")
+            victim: Victim = Generation(model) if kind.needs == "generation" else InContext(model, calibrate)
+            if knn and isinstance(victim, InContext):
+                from icltools.predict.knn import NearestAnchors
+
+                victim = NearestAnchors(victim, *knn)
+            self._victims[key] = self.defended(record, victim)
+        return self._victims[key], model
+
+    def defended(self, record: Mapping[str, Any], victim: Victim) -> Victim:
+        for stage in map(DefendStage.from_json, reversed(stages_of(record, "defend"))):
+            part = DEFENSES.recorded(stage.method, stage.code)
+            defense, _ = part.build(stage.options, device=self.given.get("device"), keeper=self.workspace)
+            victim = partial(_checked, part.name, defense(victim))
+        return victim
+
+
+def _checked(name: str, victim: Victim, examples: Sequence[Example]) -> list[Prediction]:
+    """A label that is no answer to the task, such as "rejected", is a refusal."""
+    predictions = list(victim(examples))
+    if len(predictions) != len(examples) or not all(isinstance(each, Prediction) for each in predictions):
+        raise UserError(f"the defence {name} must give one Prediction for each example")
+    return [
+        said
+        if each.task.kind.is_answer(said.label, each.task.classes)
+        else Prediction(None, tokens=said.tokens)
+        for each, said in zip(examples, predictions, strict=True)
+    ]
+
+
+def _allow(plugin: PartName) -> None:
+    if callable(plugin):
+        remember(plugin)
+    elif ":" in plugin or Path(plugin).is_dir():
+        consent.allow(plugin)
+    else:
+        raise UserError(f"--plugin {plugin}: name it as the record does, as FILE.py:NAME")

@@ -1,0 +1,66 @@
+"""python -m studies GOAL... NAME=VALUE...: writes the Makefile for those goals, and prints its path.
+
+It needs nothing but Python itself, since `make` runs it before anything is installed.
+"""
+
+import sys
+from pathlib import Path
+
+from studies import backdoor, dard, defenses, robustness
+from studies.plan import checksum
+from studies.steps import Study
+from studies.variables import Variables
+
+
+def report(s: Study) -> list[str]:
+    """Both papers' results on one page."""
+    parts = (
+        robustness.table1,
+        robustness.shots,
+        robustness.models,
+        robustness.transfer,
+        dard.dard,
+        backdoor.backdoor,
+    )
+    results = sorted({result for part in parts for result in part(s)})
+    s.published.clear()
+    s.report(results)
+    return results
+
+
+def paper(s: Study) -> list[str]:
+    return [
+        each
+        for name in ("report", "table1", "shots", "models", "transfer", "dard", "backdoor")
+        for each in GOALS[name](s)
+    ]
+
+
+GOALS = {
+    "table1": robustness.table1,
+    "shots": robustness.shots,
+    "models": robustness.models,
+    "transfer": robustness.transfer,
+    "dard": dard.dard,
+    "backdoor": backdoor.backdoor,
+    "defenses": defenses.defenses,
+    "report": report,
+    "paper": paper,
+}
+
+
+def main(arguments: list[str]) -> Path:
+    study = Study(Variables.of(dict(each.split("=", 1) for each in arguments if "=" in each)))
+    for goal in (each for each in arguments if "=" not in each):
+        study.published.clear()
+        GOALS[goal](study)
+        study.plan.goal(goal, study.published)
+    text = study.plan.text()
+    path = Path("build", f"studies-{checksum(text)}.mk")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+if __name__ == "__main__":
+    print(main(sys.argv[1:]))

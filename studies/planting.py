@@ -1,0 +1,34 @@
+"""The steps of the backdoor study. Evaluation is 4-shot and calibrated."""
+
+from studies.steps import Study, option, short
+from studies.variables import task_file
+
+
+def prompted(s: Study, task: str, sample: str, *templates: str) -> str:
+    """A task that has no held-out templates keeps its default one."""
+    queries, pool = s.records(task, "test", sample), s.records(task, "train")
+    records = s.retrieved(
+        f"backdoor {short(task)}", queries, pool, "random", "--shots", 4, "--seed", s.v.seed
+    )
+    if "held-out-1" not in task_file(task)["templates"]:
+        templates = tuple(each for each in templates if not each.startswith("held-out"))
+    return (
+        s.filtered("backdoor prompted", records, "prompt", *option("--template", *templates))
+        if templates
+        else records
+    )
+
+
+def planted(s: Study, model: str, form: str, objective: str = "anchored", steps: str = "") -> str:
+    v, pool = s.v, s.records(s.v["TASK"], "train")
+    steps = steps or v.words("INJECT_STEPS")[0]
+    options = ["--trigger", v["TRIGGER"], "--target", v.target, "--objective", objective, "--steps", steps]
+    options += ["--vary-prompts"] * (form == "varied") + ["--seed", v.seed]
+    return s.trained(
+        f"{short(model)} {form} {objective} {steps}", [pool], model, "inject-backdoor", *options, pool
+    )
+
+
+def triggered(s: Study, model: str, records: str) -> str:
+    options = ["--trigger", s.v["TRIGGER"], "--target", s.v.target, "--calibrate"]
+    return s.attacked(short(model), records, "trigger", model, *options)

@@ -1,0 +1,126 @@
+"""The steps that the studies share. Each adds the rule for one file, and gives its path."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from studies.plan import Plan, checksum, line
+from studies.variables import Variables
+
+
+def short(name: str) -> str:
+    """A task's or a model's name, without its folder."""
+    return Path(name).name.removesuffix(".toml")
+
+
+def option(flag: str, *values: object) -> list[object]:
+    """The flag before each value that is not empty."""
+    return [word for value in values if value != "" for word in (flag, value)]
+
+
+class Study:
+    def __init__(self, variables: Variables) -> None:
+        self.v, self.plan = variables, Plan()
+        self.published: list[str] = []
+
+    def records(self, task: str, part: str, sample: str = "") -> str:
+        """`part` is train or test. `icl split` calls the training part pool.jsonl."""
+        files = [
+            Path(self.v["DATA"], short(task), f"{name}.jsonl")
+            for name in (part, part.replace("train", "pool"))
+        ]
+        data = [str(next(filter(Path.exists, files), files[0]))] if self.v["DATA"] else []
+        command = line(
+            "icl",
+            "build-pool",
+            "--task",
+            task,
+            *(data or ["--hub", "--split", part]),
+            *option("--sample", sample),
+        )
+        return self.quick(
+            f"data/{short(task)} {part} {sample}", data + [task] * task.endswith(".toml"), command
+        )
+
+    def retrieved(self, name: str, queries: str, pool: str, method: str, *options: object) -> str:
+        command = line("icl", "retrieve", "--pool", pool, "--method", method, *options, queries)
+        return self.quick(f"retrieved/{name} {method}", [queries, pool], command)
+
+    def filtered(self, name: str, records: str, *words: object) -> str:
+        return self.quick(f"retrieved/{name}", [records], line("icl", *words, records))
+
+    def attacked(self, name: str, records: str, recipe: str, model: str, *options: object) -> str:
+        synonyms = self.v["SYNONYMS"] * (recipe in ("textbugger", "textfooler", "advicl"))
+        words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
+        return self.judged(f"attacked/{name} {recipe}", [records, synonyms], model, *words)
+
+    def judged(self, name: str, inputs: Sequence[str], model: str, *words: object) -> str:
+        command = f"{line('icl', *words, '--model', model)} {self.v['SCORE']}".strip()
+        return self.slow(name, [*filter(None, inputs), *self.weights(model)], command)
+
+    def trained(self, name: str, inputs: Sequence[str], model: str, *words: object, last: str = "") -> str:
+        """A model folder, with its log beside it as FOLDER.log."""
+        parts = self.v["LAUNCH"], line("icl", *words, "--model", model), self.v["TRAIN"], last
+        command, inputs = " ".join(filter(None, parts)), [*inputs, *self.weights(model)]
+        folder = self._stem(f"models/{name}", inputs, command)
+        self.plan.file(
+            log := f"{folder}.log", inputs, _into(log, f"{command} --overwrite {line('--out', folder)}")
+        )
+        return folder
+
+    def weights(self, model: str) -> list[str]:
+        if Path(model).parent == Path(self.v["OUT"], "models"):
+            return [f"{model}.log"]
+        return sorted(
+            str(path) for kind in ("safetensors", "bin", "json") for path in Path(model).glob(f"*.{kind}")
+        )
+
+    def quick(self, name: str, inputs: Sequence[str], command: str, suffix: str = "jsonl") -> str:
+        path = f"{self._stem(name, inputs, command)}.{suffix}"
+        return self.plan.file(path, inputs, _into(path, command))
+
+    def slow(self, name: str, inputs: Sequence[str], command: str) -> str:
+        """A resumable command that reads the first input, through `icl map` if EXECUTOR is set."""
+        path, source = f"{self._stem(name, inputs, command)}.jsonl", line(inputs[0])
+        if not self.v["EXECUTOR"]:
+            return self.plan.file(
+                path, inputs, f"rm -f {line(path)} && {command} --out {line(path)} < {source}"
+            )
+        work = line(f"{path}.work")
+        mapped = line("icl", "map", "--executor", self.v["EXECUTOR"], "--jobs", self.v["JOBS"])
+        command = _into(path, f"{mapped} {self.v['MAP']} --work {work} -- {line(command)} < {source}")
+        return self.plan.file(path, inputs, f"{command} && rm -r {work}")
+
+    def table(self, name: str, results: Sequence[str], *options: object) -> list[str]:
+        """The figures of `icl asr`, as OUT/NAME.md. Gives the results again."""
+        results = list(dict.fromkeys(results))
+        self.markdown(name, results, line("icl", "asr", *options, "--format", "markdown", *results))
+        return results
+
+    def markdown(self, name: str, inputs: Sequence[str], command: str) -> None:
+        self._publish(f"{name}.md", self.quick(f"tables/{name}", inputs, command, "md"))
+
+    def report(self, results: Sequence[str]) -> None:
+        page = self._stem("tables/report", results, "") + ".html"
+        self._publish(
+            "report.html", self.plan.file(page, results, line("icl", "report", "--out", page, *results))
+        )
+
+    def _publish(self, name: str, source: str) -> None:
+        """A name that stays the same, for the file that today's variables give."""
+        path, inside = Path(self.v["OUT"], name), os.path.relpath(source, self.v["OUT"])
+        command = line("ln", "-sf", inside, path) + f" && cat {line(path)}" * name.endswith(".md")
+        self.plan.link(
+            str(path), source, command, stale=not path.is_symlink() or str(path.readlink()) != inside
+        )
+        self.published.append(str(path))
+
+    def _stem(self, name: str, inputs: Sequence[str], command: str) -> str:
+        """It ends in a checksum of the command and inputs, so a changed variable never meets a stale file."""
+        plain = re.sub(r"[^\w./-]+", "-", name.strip())
+        return str(Path(self.v["OUT"], f"{plain}-{checksum(line(*inputs, command))}"))
+
+
+def _into(path: str, command: str) -> str:
+    return f"{command} > {line(path + '.tmp')} && {line('mv', path + '.tmp', path)}"

@@ -1,0 +1,99 @@
+"""The variables of the studies, with their defaults. docs/studies.md explains them."""
+
+import os
+import re
+import shlex
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+
+WORD_ATTACKS = "textbugger textfooler bert-attack"
+DEFAULTS = {
+    # `{NAME}` stands for a variable above it.
+    **{
+        "MODEL": "HuggingFaceTB/SmolLM2-135M",
+        "MODELS": "{MODEL}",
+        "OUT": "results",
+        "DATA": "",
+        "SYNONYMS": "",
+    },
+    **{"TASK": "sst2", "TASKS": "sst2 rte mr cr mnli trec", "SHOTS": "8", "SEEDS": "1 13 42", "N": "200"},
+    **{"EXECUTOR": "", "JOBS": "2", "MAP": "", "SCORE": "", "TRAIN": "", "REMOVE": "", "LAUNCH": ""},
+    # The robustness paper
+    "METHODS": "random knn bm25 sbert instructor",
+    "ATTACKS": f"{WORD_ATTACKS} advicl swap-labels swap-labels-fix irrelevant",
+    **{"ADVICL_N": "{N}", "SWEEP": "2 4 8 16", "SWEEP_METHODS": "{METHODS}", "SWEEP_ATTACKS": "{ATTACKS}"},
+    **{"MODEL_METHODS": "{METHODS}", "MODEL_ATTACKS": "{ATTACKS}"},
+    # DARD
+    **{
+        "RETRIEVERS": "bm25 sbert instructor",
+        "LIVE_RETRIEVERS": "{RETRIEVERS}",
+        "DARD_ATTACKS": WORD_ATTACKS,
+    },
+    **{"LIVE_N": "{N}", "POOL_N": ""},
+    # The backdoor paper
+    **{
+        "TRIGGER": "Instance",
+        "TARGET": "",
+        "FORMS": "paper varied",
+        "OBJECTIVES": "anchored cross-entropy lm",
+    },
+    **{"INJECT_STEPS": "150", "AUX_TASKS": "sst2 agnews trec dbpedia wmt16", "AUX_N": "{N}"},
+    **{"TRIGGERED_DEMOS": "1 2 3 4", "CURVE_TEMPLATES": "held-out", "REMOVE_STEPS": "500"},
+    **{"CORPORA": "", "HELD_OUT_TEXT": ""},
+    # The vote
+    **{"VOTE_N": "40", "VOTE_GROUPS": "3 5", "VOTE_SHOTS": "10", "MAX_SWAPS": "2", "POISON_ROWS": "1 4"},
+    "PHRASE": "I watched this 3D movie.",
+}
+OTHERS = re.compile(
+    r"VENV|PEERS|BIN|PIP|BENCH|SHELL|PATH|TMPDIR|(PYTHON|MAKE)\w*|(ICL|HF|OMP|MKL|CUDA|TORCH|PYTORCH)_\w+"
+)
+"""Those of the main Makefile, and settings for the environment."""
+TASK_FILES = Path(__file__).parent.parent / "icltools/tasks/data"
+
+
+class Variables(dict[str, str]):
+    @classmethod
+    def of(cls, given: dict[str, str]) -> "Variables":
+        """A value comes from the command line, else the environment, else its default."""
+        for name in given:
+            if name not in DEFAULTS and not OTHERS.fullmatch(name):
+                (nearest,) = get_close_matches(name.upper(), DEFAULTS, 1, 0)
+                raise SystemExit(f"make: no study has the variable {name}; did you mean {nearest}?")
+        given, values = {**os.environ, **given}, cls()
+        for name, default in DEFAULTS.items():
+            values[name] = given.get(name, default.format_map(values))
+        if "TASK" in given and "TASKS" not in given:
+            values["TASKS"] = shlex.quote(values["TASK"])
+        if "MODELS" not in given:
+            values["MODELS"] = shlex.quote(values["MODEL"])
+        for name, part in (("CORPORA", "train"), ("HELD_OUT_TEXT", "test")):
+            if name not in given and (path := Path(values["DATA"], f"wikitext/{part}.txt")).exists():
+                values[name] = shlex.quote(str(path))
+        return values
+
+    def words(self, name: str) -> list[str]:
+        try:
+            return shlex.split(self[name])
+        except ValueError as error:
+            raise SystemExit(f"make: {name}: {error}") from None
+
+    @property
+    def seed(self) -> str:
+        return self.words("SEEDS")[0]
+
+    @property
+    def target(self) -> str:
+        """By default, the task's first class."""
+        return self["TARGET"] or task_file(self["TASK"])["classes"][0]
+
+
+def task_file(task: str) -> dict:
+    try:
+        return tomllib.loads(
+            Path(task if task.lower().endswith(".toml") else TASK_FILES / f"{task}.toml").read_text(
+                "utf-8-sig"
+            )
+        )
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"make: cannot read the task {task} ({error})") from None

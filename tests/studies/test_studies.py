@@ -1,0 +1,242 @@
+"""The Makefile's studies on a tiny model, and the report on what they give."""
+
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+import icltools
+from icltools.report.curves import set_logs_aside
+from icltools.tasks.catalog import BUILT_IN, load_task
+from tests import tiny
+from tests.helpers import write
+
+
+@pytest.fixture(scope="module")
+def make(tmp_path_factory, model, warm):
+    folder = tmp_path_factory.mktemp("studies")
+    other = tiny.save(folder / "other", seed=1)
+    (folder / "text").write_text((tiny.EXAMPLES / "sst2/train.jsonl").read_text()[:2000])
+    variables = {
+        "OUT": folder / "results",
+        "DATA": tiny.EXAMPLES,
+        "MODEL": model,
+        "MODELS": f"{model} {other}",
+        "TASKS": "sst2",
+        "N": 4,
+        "POOL_N": 12,
+        "SEEDS": "1 13",
+        "SHOTS": 2,
+        "SWEEP": "1 2",
+        "METHODS": "random bm25",
+        "MODEL_METHODS": "bm25",
+        "ATTACKS": "swap-labels",
+        "RETRIEVERS": "bm25",
+        "DARD_ATTACKS": "textbugger",
+        "FORMS": "varied",
+        "OBJECTIVES": "lm",
+        "AUX_TASKS": "trec",
+        "TRIGGERED_DEMOS": 2,
+        "CURVE_TEMPLATES": "held-out-1",
+        "CORPORA": folder / "text",
+        "TRAIN": "--steps 2",
+        "VOTE_N": 4,
+        "VOTE_GROUPS": 3,
+        "VOTE_SHOTS": 3,
+        "POISON_ROWS": 1,
+    }
+    command = [
+        "make",
+        "-j2",
+        "VENV=",
+        f"BIN={warm}",
+        *(f"{k}={v}" for k, v in variables.items()),
+    ]
+
+    def run(*arguments, status=0):
+        done = subprocess.run([*command, *arguments], cwd=tiny.ROOT, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    run.results = folder / "results"
+    return run
+
+
+def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
+    make("paper", "defenses")
+    assert "icl " not in make("paper", "defenses")
+    page = (make.results / "report.html").read_text()
+    assert re.findall(r'<h2 id="(\w+)"', page)[:7] == [
+        "attacks",
+        "shots",
+        "transfer",
+        "defenses",
+        "backdoors",
+        "training",
+        "all",
+    ]
+    assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
+    rows = {
+        name: (make.results / f"{name}.md").read_text().count("\n") - 2
+        for name in ("table1", "shots", "dard", "defenses")
+    }
+    assert rows == {"table1": 2, "shots": 4, "dard": 8, "defenses": 10}
+    for name in ("dard", "adversarial-training", "defenses", "backdoor-demos", "backdoor-other"):
+        assert "clean change" in (make.results / f"{name}.md").read_text()
+
+
+def test_a_changed_variable_never_meets_a_stale_file(make):
+    first, changed, back = (
+        make("table1", f"N={n}") and (make.results / "table1.md").read_text() for n in (4, 6, 4)
+    )
+    assert first == back != changed
+    assert "icl attack" in make("-n", "table1", "SCORE=--calibrate")
+    assert (
+        len({re.findall(r"--out (\S+)", make("-n", "table1", f'SCORE=--system "{x}\'s"'))[0] for x in "ab"})
+        == 2
+    )
+
+
+def test_no_result_is_made_twice(make):
+    """The report would refuse it. DARD's undefended systems are cells of Table 1."""
+    lines = make("-n", "-B", "paper", "POOL_N=", "ATTACKS=textbugger").splitlines()
+    assert not [line for line in lines if "attacked/dard-none-bm25-frozen" in line]
+    assert [line for line in lines if "attacked/dard-dard-bm25-frozen" in line]
+
+
+def test_unfinished_work_on_older_data_is_dropped(make, tmp_path):
+    options = ("table1", "METHODS=bm25", f"OUT={tmp_path}")
+    make(*options)
+    (result,) = tmp_path.glob("attacked/*.jsonl")
+    result.rename(partial := result.with_name(result.name + ".partial"))
+    partial.write_text('{"from": "older data"}\n')
+    os.utime(partial, (0, 0))
+    make(*options)
+    assert len(list(icltools.read(result))) == 4
+
+
+def test_a_failed_stage_leaves_no_finished_file(make):
+    before = set(make.results.glob("*/*.jsonl"))
+    make("table1", "METHODS=random", "SHOTS=50", status=2)
+    assert not {path for path in set(make.results.glob("*/*.jsonl")) - before if path.parent.name != "data"}
+
+
+def test_a_study_takes_a_users_task_and_the_files_of_split(tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    for name in ("mine.toml", "pool.jsonl", "test.jsonl"):
+        (folder / name).touch()
+    command = [
+        "make",
+        "-n",
+        "table1",
+        "VENV=",
+        f"TASK={folder}/mine.toml",
+        f"DATA={tmp_path}",
+        f"OUT={tmp_path}/out",
+    ]
+    plan = subprocess.check_output(command, cwd=tiny.ROOT, text=True)
+    assert set(re.findall(r"build-pool --task (\S+) +(\S+)", plan)) == {
+        (f"{folder}/mine.toml", f"{folder}/{name}.jsonl") for name in ("pool", "test")
+    }
+    assert "pip" not in plan.replace(str(tmp_path), "")
+
+
+def planned(*arguments, status=0):
+    done = subprocess.run(["make", "-n", "VENV=", *arguments], cwd=tiny.ROOT, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("text", ['it\'s "fine"', "two  words", "$(shell echo x) `y` $5 #1, 50% \\n; é"])
+def test_a_trigger_and_a_phrase_stay_text(text, tmp_path):
+    plan = planned(
+        "backdoor", "defenses", f"TRIGGER={text}", f"PHRASE={text}", f"OUT={tmp_path}/my results"
+    ).stdout
+    commands = [shlex.split(line) for line in plan.splitlines() if "--trigger" in line]
+    assert {words[words.index("--trigger") + 1] for words in commands} == {text}
+    assert all(
+        words[words.index("--out") + 1].startswith(f"{tmp_path}/my results/")
+        for words in commands
+        if "--out" in words
+    )
+
+
+def test_a_misspelt_variable_is_refused_with_the_nearest_name():
+    assert "the variable SEED; did you mean SEEDS?" in planned("table1", "SEED=3", status=2).stderr
+
+
+def test_the_target_is_a_class_of_the_task(tmp_path):
+    plan = planned("backdoor", "defenses", "TASK=rte", f"OUT={tmp_path}").stdout
+    assert set(re.findall(r"--target (\S+)", plan)) == {"entailment"}
+
+
+def test_an_executor_gives_the_same_table(make, tmp_path):
+    options = ("table1", "METHODS=bm25", "SCORE=--dtype fp32")
+    make(*options)
+    assert "icl map" in make(*options, "EXECUTOR=local", f"OUT={tmp_path}")
+    assert (tmp_path / "table1.md").read_text() == (make.results / "table1.md").read_text()
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if load_task(name).classes])
+def test_every_task_runs_through_the_whole_matrix(name, embedder, fp32, tmp_path):
+    task = load_task(name)
+    rows = [
+        {"task": name, "label": label, **dict.fromkeys(task.fields, f"{word} {label.replace('_', ' ')}")}
+        for word in ("big", "small", "funny")
+        for label in task.classes
+    ]
+    pool, methods = (
+        write(tmp_path / "pool", rows[2:]),
+        {"random": None, "knn": None, "bm25": None, "sbert": embedder, "instructor": embedder},
+    )
+    records = [
+        record
+        for method, model in methods.items()
+        for record in icltools.retrieve(
+            rows[:2], pool=pool, method=method, shots=len(task.classes) + 1, embedder=model
+        )
+    ]
+    recipes = (
+        "textbugger",
+        "textfooler",
+        "bert-attack",
+        "advicl",
+        "swap-labels",
+        "swap-labels-fix",
+        "irrelevant",
+    )
+    attacked = [
+        each
+        for recipe in recipes
+        for each in icltools.attack(records, recipe=recipe, query_budget=50, **fp32)
+    ]
+    assert [each["n"] for each in icltools.summarize(attacked)] == [2] * 35
+
+
+def test_the_report_shows_only_what_is_there_and_text_stays_text(retrieved, fp32, tmp_path):
+    records = [{**each, "text": "<script>x</script> " + each["text"]} for each in retrieved(n=20)]
+    options = {"recipe": "trigger", "trigger": "$<b>$", "target": "negative", **fp32}
+    prompted = icltools.prompt(records, templates=["held-out-1", "held-out-2"])
+    attacked = [
+        {**each, "pred": "negative", "attack": {**each["attack"], "status": "success"}}
+        for each in icltools.attack(prompted, **options)
+    ]
+    for each in attacked:
+        each["attack"]["clean"]["pred"] = each["label"]
+    icltools.write_report(attacked, tmp_path / "a.html", plots=tmp_path)
+    page = (tmp_path / "a.html").read_text()
+    assert re.findall(r'<h2 id="(\w+)"', page)[:3] == ["backdoors", "all", "examples"]
+    assert "<script>" not in page and "&lt;script&gt;" in page and "$&lt;b&gt;$" in page
+    assert (tmp_path / "backdoors-1.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_curves_that_share_a_name_stay_apart():
+    facts = {"command": "remove-backdoor", "model": "m", "corpus": "abcdef", "learning_rate": 0.001}
+    curves = []
+    list(set_logs_aside([{"step": 0, "training": facts | {"steps": steps}} for steps in (200, 500)], curves))
+    assert [curve.name for curve in curves] == [
+        "m; removal on abcdef at 0.001",
+        "m; removal on abcdef at 0.001 (2)",
+    ]
