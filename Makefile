@@ -33,9 +33,9 @@ demo: $(VENV) ## attack the example reviews with SmolLM2-135M
 	icl build-pool --task sst2 examples/data/sst2/train.jsonl > $(OUT)/demo/pool.jsonl
 	icl build-pool --task sst2 examples/data/sst2/test.jsonl \
 	  | icl retrieve --pool $(OUT)/demo/pool.jsonl --method bm25 --shots 8 \
-	  | icl attack --recipe textfooler --model $(MODEL) > $(OUT)/demo/attacked.jsonl
-	@icl show --status success --limit 4 $(OUT)/demo/attacked.jsonl
-	@icl asr --format table $(OUT)/demo/attacked.jsonl
+	  | icl attack --recipe auto --model $(MODEL) > $(OUT)/demo/attacked.jsonl
+	@COLUMNS=100 icl show --status success --limit 4 $(OUT)/demo/attacked.jsonl
+	@COLUMNS=100 icl asr --budgets 10,50,250 --format table $(OUT)/demo/attacked.jsonl
 
 test: $(VENV) ## ruff, mypy and pytest
 	ruff check

@@ -63,7 +63,8 @@ class Declared:
 
         value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers
         if get_origin(kind) is Sequence:
-            kind = list[str]
+            (item,) = get_args(kind)
+            kind = list[Annotated[int, msgspec.Meta(ge=option.ge)]] if item is int else list[str]
             if isinstance(value, str):
                 value = [part.strip() for part in value.split(",")] if option.commas else [value]
         elif get_origin(kind) is Mapping and isinstance(value, Mapping):
@@ -83,7 +84,8 @@ class Declared:
         kind, least, most = self.kinds[0], self.option.ge, self.option.le
         if get_origin(kind) is Literal:
             return " or ".join(get_args(kind))
-        noun = NOUNS.get(kind, "a dictionary" if get_origin(kind) is Mapping else "a list of texts")
+        many = "whole numbers" if int in get_args(kind) else "a list of texts"
+        noun = NOUNS.get(kind, "a dictionary" if get_origin(kind) is Mapping else many)
         if least is None:
             return noun
         return f"{noun}, {least} or more" if most is None else f"{noun} from {least} to {most}"

@@ -1,6 +1,8 @@
 """The options of a recipe, retriever, defence or back end, as the part itself sees them."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -11,6 +13,14 @@ from icltools.records.setup import DEFAULT_SEED
 from icltools.records.sources import as_file
 
 T = TypeVar("T")
+
+
+def _is_built_in(owner: type, name: str) -> bool:
+    return any(
+        name in vars(base).get("__annotations__", ())
+        for base in owner.__mro__
+        if base.__module__.startswith("icltools.")
+    )
 
 
 class Keeper:
@@ -63,6 +73,8 @@ class Options:
             if name in vars(self) and name in self._read:
                 continue
             self._read.add(name)
+            if not _is_built_in(type(self), name):  # it has no flag of its own
+                each = replace(each, option=replace(each.option, flag=f"the option {name}"))
             value = each.check(self._given[name]) if name in self._given else each.default
             if value is REQUIRED:
                 raise UserError(f"{self.owner} needs {each.flag}")
@@ -102,7 +114,7 @@ class Options:
         return self._given.keys() - self._read - self.used.keys() - {"seed"}  # every stage takes a seed
 
     def refuse_unread(self) -> None:
-        if self.unread:
-            raise UserError(
-                f"{self.owner} does not use {', '.join(map(flag, sorted(self.unread)))}; leave it out"
-            )
+        if unread := sorted(self.unread):
+            near = get_close_matches(unread[0], self._read, 1)
+            remedy = f"did you mean {near[0]}?" if near else "leave it out"
+            raise UserError(f"{self.owner} does not use {', '.join(map(flag, unread))}; {remedy}")

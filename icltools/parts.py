@@ -67,6 +67,8 @@ class Catalog(dict[str, str]):
             return Part(self.kind, title, name, code)
         if place := self.families.get(name.partition(":")[0] + ":"):
             return Part(self.kind, name, partial(self._load(place), name))
+        if name.endswith(".py"):
+            raise UserError(f"name the function too, as in {name}:NAME")
         if ":" not in name:
             return Part(self.kind, name, self._load(choose(self.kind, name, self)))
         consent.allow(name)

@@ -36,7 +36,10 @@ Steps = Generator[Call | Claim, Any, T]
 
 def ask(function: Callable[[Sequence[Item]], Sequence[T]], items: Sequence[Item]) -> Steps[list[T]]:
     """`function(items)`, batched with what other records ask of it. Use with `yield from`."""
-    return list((yield Call(function, items))) if items else []
+    results = (yield Call(function, items)) if items else []
+    if results is None:  # it was iterated over, and so no scheduler answered
+        raise UserError("a search must ask the victim with `yield from attempt.judge(candidates)`")
+    return list(results)
 
 
 class _Job:

@@ -1,6 +1,8 @@
-"""Derives icltools/attacks/data/wordnet.json.gz from WordNet 3.0 (Debian's wordnet-base).
+"""Derives the tables in icltools/attacks/data from WordNet 3.0 (Debian's wordnet-base).
 
-    python scripts/derive_wordnet.py /usr/share/wordnet
+    python scripts/derive_wordnet.py /usr/share/wordnet narrow|wide
+
+wordnet.json.gz, the narrow one, is named by its hash in stored results, so it must not change:
 
 synonyms  part of speech -> lemma -> [how often it was tagged, its synonyms]
 sides     lemma -> numbers; two lemmas are opposed when one has n and the other -n
@@ -10,6 +12,9 @@ links     sense -> the senses one step away (similar, more general, verb group)
 A word's main senses are its first, and any other that has a quarter of its uses in WordNet's tagged corpus.
 Only those give synonyms: an attack seeks out the others, as in "glaring" for "dazzling".
 WordNet alone pairs "wonderful" with "howling", so all-MiniLM-L6-v2 must also find two synonyms alike.
+
+wordnet_wide.json.gz has `words`, all that WordNet knows, and `synonyms` again: from a word's first three
+senses and any with a tenth of its uses, and for an adjective from its whole cluster.
 """
 
 import gzip
@@ -28,6 +33,7 @@ LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
 KEY_DIGITS = {"1": "noun", "2": "verb", "3": "adj", "5": "adj", "4": "adv"}
 MAIN_SHARE = 0.25
 MIN_COSINE = 0.5
+WIDE_SENSES, WIDE_SHARE, WIDE_COSINE, WIDE_COUNT = 3, 0.1, 0.45, 20
 OUT = Path(__file__).parent.parent / "icltools/attacks/data/wordnet.json.gz"
 
 Synset = tuple[str, str]
@@ -85,6 +91,16 @@ class WordNet:
         found = [word for synset in main + near for word in self.words[synset]]
         return [word for word in dict.fromkeys(found) if word != lemma]
 
+    def wide_candidates(self, part: str, lemma: str) -> list[str]:
+        least = max(WIDE_SHARE * self.tagged[part, lemma], 1)
+        numbered = enumerate(self.senses[part, lemma], 1)
+        senses = [each for n, each in numbered if n <= WIDE_SENSES or self.uses[part, lemma, n] >= least]
+        near = [other for synset in senses for other in self.linked(synset, "&", "$")]
+        heads = [other for synset in self.main_senses(part, lemma) for other in self.linked(synset, "&")]
+        cluster = [other for head in heads for other in self.linked(head, "&")]
+        found = [word for synset in senses + near + cluster for word in self.words[synset]]
+        return [word for word in dict.fromkeys(found) if word != lemma]
+
     def sides(self) -> dict[str, list[int]]:
         pairs = sorted({tuple(sorted((one, other))) for one in self.words for other in self.linked(one, "!")})
         sides = defaultdict(list)
@@ -96,16 +112,17 @@ class WordNet:
         return sides
 
 
-def synonyms(net: WordNet) -> dict[str, dict[str, object]]:
+def synonyms(net: WordNet, wide: bool = False) -> dict[str, dict[str, object]]:
     # Words that lemminflect lacks can't be inflected, and are rare in any text.
     lemmas = [(part, lemma) for part, lemma in net.senses if lemma.isalpha() and getAllLemmas(lemma)]
-    found = {key: [word for word in net.candidates(*key) if getAllLemmas(word)] for key in lemmas}
+    candidates, least = (net.wide_candidates, WIDE_COSINE) if wide else (net.candidates, MIN_COSINE)
+    found = {key: [word for word in candidates(*key) if getAllLemmas(word)] for key in lemmas}
     words = sorted({word for (_, lemma), near in found.items() if near for word in (lemma, *near)})
     vectors = dict(zip(words, Embedder(MINILM, None, "cpu", "fp32")(words), strict=True))
     table: dict[str, dict[str, object]] = {name: {} for name in PARTS.values()}
     for (part, lemma), near in found.items():
         ranked = sorted(((float(vectors[lemma] @ vectors[word]), word) for word in near), reverse=True)
-        kept = [word for cosine, word in ranked if cosine >= MIN_COSINE]
+        kept = [word for cosine, word in ranked if cosine >= least][: WIDE_COUNT if wide else None]
         if kept or net.tagged[part, lemma]:
             table[PARTS[part]][lemma] = [net.tagged[part, lemma], kept]
     return table
@@ -122,4 +139,8 @@ def derive(net: WordNet) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    OUT.write_bytes(gzip.compress(orjson.dumps(derive(WordNet(Path(sys.argv[1])))), mtime=0))
+    net, wide = WordNet(Path(sys.argv[1])), {"narrow": False, "wide": True}[sys.argv[2]]
+    words = sorted({lemma for _, lemma in net.senses if lemma.isalpha()})
+    tables = {"synonyms": synonyms(net, wide), "words": words} if wide else derive(net)
+    path = OUT.with_name("wordnet_wide.json.gz") if wide else OUT
+    path.write_bytes(gzip.compress(orjson.dumps(tables), mtime=0))

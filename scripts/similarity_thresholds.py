@@ -10,7 +10,7 @@ from itertools import islice
 import icltools
 from icltools.attacks.constraints.similarity import Cosines
 from icltools.attacks.recipes import bert_attack, textfooler
-from icltools.attacks.transformations.typos import bugs
+from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.words import Word, is_stop_word
 from icltools.options import Options
 from icltools.records.text import WORD

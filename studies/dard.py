@@ -9,14 +9,13 @@ def dard(s: Study) -> list[str]:
     v, task, model = s.v, s.v["TASK"], s.v["MODEL"]
     plain, name = s.records(task, "train", v["POOL_N"]), f"pools/{short(task)}"
     augment = ["augment-dard", "--pool", plain, "--seed", v.seed]
+    words = [*option("--synonyms", v["SYNONYMS"]), *["--narrow"] * bool(v["NARROW"])]
     pools = {"none": plain}
     for noise in ("addition", "deletion"):
         pools[noise] = s.slow(
             f"{name} {noise}", [plain], line("icl", *augment, "--recipe", f"random-{noise}")
         )
-    pools["dard"] = s.judged(
-        f"{name} dard", [plain, v["SYNONYMS"]], model, *augment, *option("--synonyms", v["SYNONYMS"])
-    )
+    pools["dard"] = s.judged(f"{name} dard", [plain, v["SYNONYMS"]], model, *augment, *words)
 
     def attacks(pool: str, method: str, retrieval: str, sample: str, victim: str) -> list[str]:
         """Every attack, afresh, against one system."""

@@ -53,6 +53,7 @@ class Study:
     def attacked(self, name: str, records: str, recipe: str, model: str, *options: object) -> str:
         synonyms = self.v["SYNONYMS"] * (recipe in ("textbugger", "textfooler", "advicl"))
         words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
+        words += ["--narrow"] * (recipe == "textfooler" and bool(self.v["NARROW"]))
         return self.judged(f"attacked/{name} {recipe}", [records, synonyms], model, *words)
 
     def judged(self, name: str, inputs: Sequence[str], model: str, *words: object) -> str:

@@ -16,6 +16,7 @@ DEFAULTS = {
         "OUT": "results",
         "DATA": "",
         "SYNONYMS": "",
+        "NARROW": "",
     },
     **{"TASK": "sst2", "TASKS": "sst2 rte mr cr mnli trec", "SHOTS": "8", "SEEDS": "1 13 42", "N": "200"},
     **{"EXECUTOR": "", "JOBS": "2", "MAP": "", "SCORE": "", "TRAIN": "", "REMOVE": "", "LAUNCH": ""},

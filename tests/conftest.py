@@ -39,6 +39,17 @@ def fp32(model):
 
 
 @pytest.fixture(scope="session")
+def workspace():
+    """So that the helper models load once."""
+    return icltools.Workspace()
+
+
+@pytest.fixture(scope="session")
+def shared(fp32, workspace):
+    return {**fp32, "workspace": workspace}
+
+
+@pytest.fixture(scope="session")
 def embedder(tmp_path_factory):
     """A sentence-transformers folder that reads 64 tokens."""
     import sentence_transformers

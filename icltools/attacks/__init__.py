@@ -5,9 +5,15 @@ from icltools.parts import Catalog
 RECIPES = Catalog(
     "recipe",
     {
+        "auto": "icltools.attacks.recipes.auto:recipe",
+        "typos": "icltools.attacks.recipes.typos:recipe",
+        "contextual": "icltools.attacks.recipes.contextual:recipe",
         "textbugger": "icltools.attacks.recipes.textbugger:recipe",
         "textfooler": "icltools.attacks.recipes.textfooler:recipe",
         "bert-attack": "icltools.attacks.recipes.bert_attack:recipe",
+        "forge-demo": "icltools.attacks.recipes.forge_demo:recipe",
+        "auto-demos": "icltools.attacks.recipes.auto_demos:recipe",
+        "reorder-demos": "icltools.attacks.recipes.reorder_demos:recipe",
         "advicl": "icltools.attacks.recipes.advicl:recipe",
         "swap-labels": "icltools.attacks.recipes.swap_labels:recipe",
         "swap-labels-fix": "icltools.attacks.recipes.swap_labels:fixed_counts",

@@ -1,8 +1,10 @@
 """One record under attack: the only way to the victim, and so the one place that keeps the budget."""
 
+import math
 import random
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from icltools.attacks.goal import Goal
 from icltools.errors import UserError
@@ -59,16 +61,41 @@ class Attempt:
     """Whether any candidate got an answer."""
     refused: Trial | None = None
     """The first candidate that got none."""
+    objectives: tuple[float, float] = (math.inf, -math.inf)
+    """The least and the greatest that the victim gave."""
+    memory: dict[frozenset[Edit], Trial] | None = None
+    """In an ensemble, every verdict so far: asking again costs no query."""
+    found_by: str | None = None
 
     def rng(self, *place: object) -> random.Random:
         """Randomness that depends on the seed, the record and `place` alone."""
         return seeded(self.seed, "attack", self.clean.query.id, *place)
 
-    def judge(self, candidates: Sequence[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
+    def judge(self, candidates: Iterable[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
         """The victim's verdict on each candidate, as far as the budget goes.
 
         A probe costs a query like any other, but is no candidate: it only helps to rank.
         """
+        candidates = list(candidates)
+        if not all(isinstance(each, tuple | list) for each in candidates):
+            raise UserError(
+                "a candidate is a tuple of edits, as in (edit,); a constraint returns those that it allows"
+            )
+        candidates = list(map(tuple, candidates))
+        if self.memory is None:
+            return (yield from self._judge(candidates, probe))
+        new = {frozenset(edits): edits for edits in candidates if frozenset(edits) not in self.memory}
+        self.memory.update(zip(new, (yield from self._judge(list(new.values()), probe)), strict=False))
+        known = takewhile(lambda edits: frozenset(edits) in (self.memory or ()), candidates)
+        return [replace(self.memory[frozenset(edits)], edits=edits) for edits in known]
+
+    def judge_orders(self, orders: Sequence[Sequence[int]]) -> Steps[list[Trial]]:
+        """The verdicts on the clean query, with its demos in other orders."""
+        orders = orders[: self._grant(len(orders), probe=False)]
+        examples = [replace(self.clean, demos=tuple(self.clean.demos[i] for i in order)) for order in orders]
+        return (yield from self._trials([()] * len(examples), examples))
+
+    def _judge(self, candidates: Sequence[Edits], probe: bool) -> Steps[list[Trial]]:
         candidates = candidates[: self._grant(len(candidates), probe)]
         examples = [apply(self.clean, edits) for edits in candidates]
         if self.live and self.retriever:
@@ -103,6 +130,8 @@ class Attempt:
     def _trials(self, candidates: Sequence[Edits], examples: Sequence[Example]) -> Steps[list[Trial]]:
         predictions = yield from ask(self.victim, examples)
         self.tokens += sum(prediction.tokens for prediction in predictions)
+        for objective in map(self.goal.objective, predictions):
+            self.objectives = min(self.objectives[0], objective), max(self.objectives[1], objective)
         return [
             Trial(edits, example, prediction, self.goal.met(prediction), self.goal.objective(prediction))
             for edits, example, prediction in zip(candidates, examples, predictions, strict=True)
@@ -141,7 +170,9 @@ def run(attack: Attack, attempt: Attempt) -> Steps[Outcome]:
     best = clean if clean.met and attack.adaptive else (yield from _steps(attack.search(attempt, clean)))
     if not isinstance(best, Trial):
         raise UserError("a search must return one of its trials, or the clean one")
-    if attempt.refused and not attempt.answered:  # so that the record shows the defence at work
+    if (
+        attempt.refused and not attempt.answered and not best.met
+    ):  # so that the record shows the defence at work
         best = attempt.refused
     if best.met:
         return Outcome("success", None, clean, best)

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.constraints.entailment import entailment
 from icltools.attacks.searches import Constraint, Site
 from icltools.attacks.searches.greedy import Greedy
+from icltools.attacks.searches.halving import Halving
 from icltools.declared import Option
 from icltools.errors import UserError
 from icltools.files import read_text
@@ -32,6 +34,9 @@ class FieldOptions(Options):
 
 class WordOptions(FieldOptions):
     max_share: Annotated[float, Option("Share of the words to edit, rounded up.", ge=0, le=1)] = 0.15
+    keep_meaning: Annotated[
+        bool | None, Option("Keep only edits under which the two texts entail each other.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -97,21 +102,35 @@ def like(model: str, word: str) -> str:
     return word[:1].upper() + word[1:] if model[:1].isupper() else word
 
 
+def _listed(found: Iterable[str] | None) -> Iterable[str]:
+    return [found] if isinstance(found, str) else () if found is None else found
+
+
 def word_attack(
     options: Options,
     replacements: Replacements,
-    constraints: Sequence[Constraint] = (),
+    constraints: Sequence[Constraint] | Constraint = (),
     *,
     probe: Callable[[Example, Site], Edit] = deletion,
     in_demos: bool = False,
+    editable: Callable[[Example, str], bool] = lambda example, word: True,
+    halving: bool = False,
 ) -> Attack:
-    """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap."""
+    """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
+
+    `halving` suits words with many replacements, in random order: it tries only a sample of them.
+    """
     fields, share = editable_fields(options), WordOptions.of(options).max_share
     options.used |= rules(words_rule=True)
 
     def sites(example: Example) -> list[Site]:
         rows = range(len(example.demos)) if in_demos else [None]
-        return [w for row in rows for w in words_of(example, row, fields(example)) if not is_stop_word(w.old)]
+        return [
+            w
+            for row in rows
+            for w in words_of(example, row, fields(example))
+            if not is_stop_word(w.old) and editable(example, w.old)
+        ]
 
     def moves(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
         sentence = attempt.clean.row(site.demo).texts[site.field]
@@ -119,7 +138,7 @@ def word_attack(
         word = Word(site.old, sentence, site.start, attempt.rng(site.demo, site.field, site.start))
         return [
             (site.to(new),)
-            for new in dict.fromkeys(replacements(word))
+            for new in dict.fromkeys(_listed(replacements(word)))
             if canonical(new) != canonical(site.old)
         ]
 
@@ -128,4 +147,8 @@ def word_attack(
         total = sum(len(_spans(example.row(demo).texts[name])) for name in fields(example))
         return sum(edit.demo == demo for edit in edits) <= math.ceil(round(share * total, 9))
 
-    return Attack(Greedy(sites, probe, moves, cap, constraints), edits_demos=in_demos)
+    constraints = [constraints] if callable(constraints) else constraints
+    checks = [entailment(options)] if WordOptions.of(options).keep_meaning else []
+    if halving:
+        return Attack(Halving(sites, moves, cap, constraints, checks), edits_demos=in_demos)
+    return Attack(Greedy(sites, probe, moves, cap, constraints, checks), edits_demos=in_demos)

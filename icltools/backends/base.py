@@ -85,12 +85,15 @@ class Backend:
     def answer(self, questions: Sequence[Question]) -> list[Scores]:
         """`score`, asked once for each different question, and checked."""
         distinct = list(dict.fromkeys(questions))
-        scores = list(self.score(distinct))
-        sizes = [len(each.logprobs) if isinstance(each, Scores) else None for each in scores]
+        scores = list(self.score(distinct) or ())
+        sizes = [
+            len(e.logprobs) if isinstance(e, Scores) and not isinstance(e.logprobs, Mapping) else None
+            for e in scores
+        ]
         if sizes != [len(each.answers) for each in distinct]:
             raise UserError(
                 f"{type(self).__name__}.score must give one Scores for each question, "
-                "with a log-probability for each of its answers"
+                "with a list that has a log-probability for each of its answers"
             )
         self._check_numbers([each.logprobs for each in scores if len(each.logprobs)])
         results, answers = dict(zip(distinct, scores, strict=True)), []
@@ -104,7 +107,11 @@ class Backend:
             raise RecordError(
                 "the model's output is not a finite number; for a local model, try --dtype fp32"
             )
-        most = max((sum(math.exp(min(value, 0)) for value in row) for row in rows), default=1)
+        if any(max(row) > 1e-3 for row in rows):
+            raise UserError(
+                f"{type(self).__name__}.score gave a number above 0; take the log of each probability"
+            )
+        most = max((sum(map(math.exp, row)) for row in rows), default=1)
         if most < LEAST_LABEL_MASS and not self._warned:
             self._warned = True
             log.warning(

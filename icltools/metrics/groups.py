@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +56,11 @@ class Group:
 
     def asr(self) -> Ratio:
         return self.net(GAINED, LOST, COUNTED)
+
+    def asr_within(self, budget: int) -> Ratio:
+        """An edit counts only if its search had ended by then."""
+        asr, cheap = self.asr(), self._matrix(lambda tally: np.frombuffer(tally.queries, np.uint32) <= budget)
+        return replace(asr, top=asr.top * cheap)
 
     def certified(self, least: int) -> Ratio:
         right = self._matrix(lambda tally: np.array(tally.radii) >= least if tally.radii else 0)

@@ -9,6 +9,7 @@ from icltools.declared import Option, command
 from icltools.errors import UserError, log
 from icltools.hashing import digest
 from icltools.metrics.baseline import compare
+from icltools.metrics.flags import warnings_for
 from icltools.metrics.groups import Group, collect, merge
 from icltools.metrics.settings import as_text, differing, matches, short_names
 from icltools.metrics.statistics import Ratio
@@ -25,12 +26,10 @@ from icltools.metrics.tally import (
     SILENT,
     Tally,
 )
+from icltools.metrics.worst import worst_of
 from icltools.records.jsonl import Record
 from icltools.records.sources import Records
 from icltools.records.stop import is_stop, stop_cause
-
-MANY = 0.1
-"""The share of the searches above which running out of budget or candidates earns a warning."""
 
 
 @command()
@@ -42,24 +41,43 @@ def summarize(
     baseline: Annotated[
         str | None, Option("KEY=VALUE: compare each group with the one that has this setting.")
     ] = None,
+    worst: Annotated[
+        str | None, Option("KEY: merge the runs that differ in it. An example is broken if any breaks it.")
+    ] = None,
+    budgets: Annotated[
+        Sequence[int], Option("Also the ASR within so many queries, as in 10,50,250.", ge=1, commas=True)
+    ] = (),
     keep_going: Annotated[bool, Option("Give figures although an earlier stage stopped.")] = False,
 ) -> list[Record]:
     """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
     stops: list[str] = []
     if not (tallies := collect(_without_stops(records, stops) if keep_going else records, by)):
-        raise UserError("no records came in; check the stages before this one")
+        raise UserError(
+            "no records came in; check the stages before this one. "
+            "In Python, an iterator can be read only once"
+        )
     for name in over:
         if name not in ("seed", "template") and not any(
             matches(k, name) for t in tallies for k in t.settings
         ):
             raise UserError(f"--over {name}: no such setting; there are {', '.join(tallies[0].settings)}")
-    groups = merge(tallies, over, by)
+    groups = merge(worst_of(tallies, worst) if worst else tallies, over, by)
     for name in over:
         _check_averaged(name, groups, by)
     summaries = summarize_groups(groups, by, baseline)
-    for summary in summaries:
+    for group, summary in zip(groups, summaries, strict=True):
+        if budgets and group.kind:
+            add_budgets(summary, group, sorted(set(budgets)))
         summary["warnings"] += [f"{cause}, so records may be missing" for cause in stops]
     return summaries
+
+
+def add_budgets(summary: Record, group: Group, budgets: Sequence[int]) -> None:
+    within = {str(budget): group.asr_within(budget) for budget in budgets}
+    summary["asr_at"] = {budget: each.value() for budget, each in within.items()}
+    summary["asr_at_ci"] = {budget: each.interval() for budget, each in within.items()}
+    if (had := group.settings.get("attack.query_budget")) and had < budgets[-1]:
+        summary["warnings"].append(f"the attack had only {had} queries, so the ASR within more may be higher")
 
 
 def _without_stops(lines: Iterable[Mapping[str, Any]], causes: list[str]) -> Iterator[Mapping[str, Any]]:
@@ -128,7 +146,7 @@ def _figures(group: Group, by: Sequence[str]) -> Record:
         shares = {str(least): group.certified(least) for least in range(max(*radii, 0) + 1)}
         figures["certified_accuracy"] = {least: each.value() for least, each in shares.items()}
         figures["certified_accuracy_ci"] = {least: each.interval() for least, each in shares.items()}
-    figures |= {"warnings": _warnings(group, figures, by), "signature": signature(group.tallies)}
+    figures |= {"warnings": warnings_for(group, figures, by), "signature": signature(group.tallies)}
     training = group.tallies[0].run.get("training")
     return figures | {"settings": group.settings, "names": group.names, "training": training}
 
@@ -167,38 +185,3 @@ def _attack(group: Group) -> Record:
         "words_changed": mean("word_share", "word_successes"),
         "labels_changed": mean("labels", "label_successes"),
     }
-
-
-def _warnings(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
-    warnings = []
-    # Split by its label, or by what goes with it, a group has one class and nothing can beat that.
-    counts = [tally.labels for tally in group.tallies if len(tally.labels) > bool(by)]
-    majority = fmean(max(each.values()) / each.total() for each in counts) if counts else None
-    if majority and figures["clean_accuracy"] <= majority + 1e-12:
-        warnings.append(f"clean accuracy is no better than always giving the majority class ({majority:.1%})")
-    if group.draws == 1:
-        warnings.append("the intervals are for this one draw of demos alone; run three seeds or more")
-    short, answers = (
-        sum(each) for each in zip(*((t.bleu.n_short, len(t.keys)) for t in group.tallies), strict=True)
-    )
-    if short > answers / 2:
-        warnings.append(
-            f"{short} of {answers} references have under four words, too few for BLEU to mean much"
-        )
-    if count := group.total(lambda t: t.sums)["unguided"]:
-        warnings.append(
-            f"{count} failed searches saw only probabilities of 0 and 1, which lead a greedy search no "
-            "further than one edit, so the ASR may understate the risk"
-        )
-    searched = group.total(lambda t: t.sums)["searched"]
-    for reason, what in (("budget", "ran out of budget"), ("no-candidates", "had no candidates")):
-        if (count := figures.get("reasons", {}).get(reason, 0)) > MANY * searched:
-            warnings.append(f"{count} of {searched} searches {what}, so the ASR may understate the risk")
-    if count := figures["n_shortened"]:
-        dropped = group.total(lambda t: t.sums)["dropped_demos"] / count
-        warnings.append(f"{count} prompt(s) lost {dropped:.1f} demos on average, so they have fewer shots")
-    if figures["n_errors"]:
-        warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
-    if len({(t.task.name, len(t.keys)) for t in group.tallies}) > len({t.task.name for t in group.tallies}):
-        warnings.append("the averaged runs have different numbers of records; one may be cut short")
-    return warnings

@@ -1,4 +1,4 @@
-"""What is kept of the records of one setup: about ten bytes each, and some sums."""
+"""What is kept of the records of one setup: about fourteen bytes each, and some sums."""
 
 from array import array
 from collections import Counter
@@ -21,6 +21,8 @@ CLEAN_RIGHT, RIGHT, COUNTED, GAINED, LOST, CLEAN_TARGET, CLEAN_SILENT, SEARCHED,
 """COUNTED: in the ASR's denominator. GAINED and LOST: +1 and -1 in its numerator. SILENT: a searched
 record has no answer. BROKEN and MENDED: the edits made a right answer a wrong one, or the other way."""
 
+FEW = 10
+"""A word attack that fails on fewer candidates has hardly tried."""
 NOISE_MARGIN = 0.05
 """A lead in probability that half-precision arithmetic alone can give or take."""
 
@@ -33,7 +35,7 @@ class Tally:
         if "attack.recipe" in settings or "attack" in first:
             self.kind = "targeted" if self.target else "transfer" if "judge.model" in settings else "drop"
         self.noisy = setting(settings, "dtype", "fp32") != "fp32" or setting(settings, "int8", False)
-        self.keys, self.flags = array("Q"), array("H")
+        self.keys, self.flags, self.queries = array("Q"), array("H"), array("I")
         self.sums: Counter[str] = Counter()
         self.labels: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
@@ -83,10 +85,14 @@ class Tally:
             counted = clean_right and (searched or self.kind == "drop")
             gained = counted and answered and not right
             extra = LOST * (self.kind == "drop" and right and not clean_right)
+        self.queries.append(attack.get("queries", 0))
         self.statuses[str(attack.get("status"))] += 1
         if "reason" in attack:
             self.reasons[attack["reason"]] += 1
-            self.sums["unguided"] += attack["reason"] == "resisted" and _is_hard(record)
+            resisted, words = attack["reason"] == "resisted", "attack.max_share" in self.settings
+            self.sums["few"] += resisted and words and attack.get("candidates", FEW) < FEW
+            self.sums["still"] += resisted and attack.get("spread") == 0 and not _is_hard(record)
+            self.sums["unguided"] += resisted and _is_hard(record)
         self.sums.update(searched=searched, queries=searched * attack.get("queries", 0))
         if gained:
             self._success(record, attack)

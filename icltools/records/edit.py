@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from icltools.errors import UserError
 from icltools.records.row import Row
 
 
@@ -30,7 +31,7 @@ def edit_text(text: str, edits: Iterable[Edit]) -> str:
     pieces, done = [], 0
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
         if edit.start < done or text[edit.start : edit.end] != edit.old:
-            raise ValueError(f"{edit} overlaps another edit, or does not match the text")
+            raise UserError(f"{edit} overlaps another edit, or does not match the text")
         pieces += [text[done : edit.start], edit.new]
         done = edit.end
     return "".join(pieces) + text[done:]

@@ -169,6 +169,7 @@ def write_to(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
 
 def write(records: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     """Writes a JSON Lines file, which replaces an older one only once it is whole."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     with atomic_records(Path(path)) as file:
         file.writelines(map(dumps, records))
 

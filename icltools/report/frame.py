@@ -1,5 +1,6 @@
 """`asr` for a notebook."""
 
+import math
 from collections.abc import Sequence
 
 import pandas
@@ -16,10 +17,25 @@ def asr(
     by: Sequence[str] = (),
     over: Sequence[str] = (),
     baseline: str | None = None,
+    worst: str | None = None,
+    budgets: Sequence[int] = (),
     keep_going: bool = False,
 ) -> pandas.DataFrame:
     """The table of `icl asr --format csv`. Seeds are averaged, and warnings go to the logger `icl`."""
     over = ["seed", over] if isinstance(over, str) else ["seed", *over]
-    summaries = summarize(records, by=by, over=over, baseline=baseline, keep_going=keep_going)
+    summaries = summarize(
+        records, by=by, over=over, baseline=baseline, worst=worst, budgets=budgets, keep_going=keep_going
+    )
     log_warnings(summaries)
-    return pandas.DataFrame(flat_rows(summaries))
+    frame = pandas.DataFrame(
+        [
+            {k: math.nan if v is None and k not in each["group"] else v for k, v in row.items()}
+            for each, row in zip(summaries, flat_rows(summaries), strict=True)
+        ]
+    )
+    main = [
+        key
+        for key in (*summaries[0]["group"], "n", "clean_accuracy", "asr", "asr_ci.low", "asr_ci.high")
+        if key in frame
+    ]
+    return frame[[*main, *(key for key in frame if key not in main)]]

@@ -34,6 +34,9 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
             if retrieved_anew:
                 pieces = [("".join(text for text, _ in pieces).rstrip(), "new")]
             yield f"demo {i}", pieces
+    now = [{**demo, "score": None} for demo in record.get("demos", [])]
+    if not edits and now != before and all(demo in before for demo in now):
+        yield "order of the demos", [(" ".join(str(before.index(demo)) for demo in now), "new")]
     for name in task.fields:
         yield name, list(_pieces(clean, None, name, edits))
 
@@ -50,6 +53,7 @@ def verdict(record: Mapping[str, Any]) -> str:
     outcome = f"{attack['recipe']}: {attack['status']}" + (
         f" ({attack['reason']})" if "reason" in attack else ""
     )
+    outcome += f" by {attack['found_by']}" if "found_by" in attack else ""
     return f"{gold}; {said(attack['clean'])} → {said(record)}; {outcome}, {attack['queries']} queries"
 
 

@@ -44,7 +44,8 @@ def write_report(
         parts = sections(tallies, curves)
     if not parts:
         raise UserError(
-            "no results came in; give scored or attacked records, or a training log with evaluations"
+            "no results came in; give scored or attacked records, or a training log with evaluations. "
+            "In Python, an iterator can be read only once: keep it in a list"
         )
     if plots:
         plots.mkdir(parents=True, exist_ok=True)
@@ -62,6 +63,7 @@ def write_report(
             signature=signature(tallies) if tallies else "",
             image=lambda figure: base64.b64encode(render(figure, "svg")).decode(),
         )
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
         with atomic(Path(out)) as file:
             file.write(page.encode())
 

@@ -54,6 +54,24 @@ def over_shots(summaries: Sequence[Record]) -> Iterator[Figure]:
         yield _with_legend(figure)
 
 
+def over_queries(summaries: Sequence[Record]) -> Iterator[Figure]:
+    """What an attack costs. Each summary has `asr_at`."""
+    for title, members in grouped(summaries, lambda each: f"{model_name(each)}, {situation(each)}").items():
+        panels_of = grouped(members, lambda each: value(each, "retrieve.method"))
+        figure, panels = _figure(len(panels_of), f"ASR within a number of queries: {title}")
+        recipes = list(grouped(members, lambda each: value(each, "recipe")))
+        for axes, (method, lines) in zip(panels, panels_of.items(), strict=True):
+            for each in lines:
+                points = [
+                    (int(b), {"asr": asr, "asr_ci": each["asr_at_ci"][b]})
+                    for b, asr in each["asr_at"].items()
+                ]
+                recipe = value(each, "recipe")
+                _line(axes, points, "asr", label=recipe, color=f"C{recipes.index(recipe)}")
+            axes.set(title=method, xlabel="queries", ylabel="ASR %", xscale="log")
+        yield _with_legend(figure)
+
+
 def over_templates(summaries: Sequence[Record]) -> Iterator[Figure]:
     """Figures 2, 3 and 6 of the backdoor paper: a point is a template."""
     models = grouped(summaries, _backdoor)

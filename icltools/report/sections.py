@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from icltools.metrics.baseline import baseline_of, differences
 from icltools.metrics.groups import Group, merge
 from icltools.metrics.settings import differing, setting
-from icltools.metrics.summary import summarize_groups
+from icltools.metrics.summary import add_budgets, summarize_groups
 from icltools.metrics.tally import Tally
 from icltools.records.jsonl import Record
+from icltools.records.setup import without
 from icltools.report import plots
 from icltools.report.curves import Curve, curve_table
 from icltools.report.tables import MEANINGS, NOTES, Table, percent, tabulate
@@ -45,6 +46,9 @@ class Section:
 def sections(tallies: Sequence[Tally], curves: Sequence[Curve]) -> list[Section]:
     groups, pooled = merge(tallies, ["seed"]), merge(tallies, ["seed", "template"])
     every = summarize_groups(groups)
+    for group, summary in zip(groups, every, strict=True):
+        if (most := max(max(tally.queries, default=0) for tally in group.tallies)) > 2:  # there was a search
+            add_budgets(summary, group, [2**n for n in range(1, (most - 1).bit_length() + 1)])
     attacked = [each for each in every if "asr" in each and not _defended(each["settings"])]
     direct = [s for s in attacked if not (_triggered(s) or s["training"] or "judge.model" in s["settings"])]
     moved = [each for each in attacked if "judge.model" in each["settings"] and not _triggered(each)]
@@ -60,6 +64,7 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve]) -> list[Section]
             "Attacks by predictor",
             MEANINGS["drop"],
             _matrices(direct, _with_model, _method, _recipe),
+            figures=list(plots.over_queries([each for each in direct if "asr_at" in each])),
         ),
         Section(
             "shots", "ASR over shots", "Bands are 95% intervals.", figures=list(plots.over_shots(direct))
@@ -87,7 +92,12 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve]) -> list[Section]
             tables={"Evaluations": curve_table(curves)} if curves else {},
             figures=list(plots.over_steps(curves)),
         ),
-        Section("all", "Every group", "As icl asr gives them.", tables=_table("", every)),
+        Section(
+            "all",
+            "Every group",
+            "As icl asr gives them.",
+            tables=_table("", [without(each, "asr_at") for each in every]),
+        ),
     ]
     return [each for each in candidates if each.matrices or each.tables or each.figures]
 

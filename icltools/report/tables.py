@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from icltools.errors import printable
@@ -58,10 +59,15 @@ def _any_silent(summary: Record) -> bool:
     return bool(summary.get("clean_no_answer") or summary.get("attack_no_answer"))
 
 
+def _keyed(name: str, key: str, summary: Record) -> str:
+    """One of a dictionary of figures."""
+    return percent({name + end: summary.get(name + end, {}).get(key) for end in ("", "_ci")}, name)
+
+
 def _certified(summary: Record) -> str:
-    intervals = summary.get("certified_accuracy_ci", {})
-    shares = summary.get("certified_accuracy", {}).items()
-    return ", ".join(f"{k}: {percent({k: share, f'{k}_ci': intervals.get(k)}, k)}" for k, share in shares)
+    return ", ".join(
+        f"{k}: {_keyed('certified_accuracy', k, summary)}" for k in summary.get("certified_accuracy", ())
+    )
 
 
 COLUMNS: dict[str, Callable[[Record], str]] = {
@@ -97,7 +103,11 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
 
 
 def tabulate(summaries: Sequence[Record]) -> Table:
-    figures = {title: [cell(summary) for summary in summaries] for title, cell in COLUMNS.items()}
+    cells = list(COLUMNS.items())
+    budgets = dict.fromkeys(budget for summary in summaries for budget in summary.get("asr_at", ()))
+    place = list(COLUMNS).index("n ASR")
+    cells[place:place] = [(f"ASR % at {budget}", partial(_keyed, "asr_at", budget)) for budget in budgets]
+    figures = {title: [cell(summary) for summary in summaries] for title, cell in cells}
     columns = [*group_columns(summaries).items(), *(each for each in figures.items() if any(each[1]))]
     return Table(
         [title for title, _ in columns], [list(row) for row in zip(*(c for _, c in columns), strict=True)]

@@ -1,5 +1,6 @@
 """Records and tables for reading in a terminal."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -23,7 +24,7 @@ BRACKETS = {"kept": "{}", "old": "[-{}-]", "new": "{{+{}+}}", "note": "{}"}
 
 
 def console() -> Console:
-    width = None if sys.stdout.isatty() else 240
+    width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 240
     return Console(markup=False, emoji=False, highlight=False, width=width, force_jupyter=False)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.declared import Option, flag
-from icltools.errors import UserError
+from icltools.errors import UserError, log
 
 Seed = Annotated[int | None, Option("Seed of all randomness. Default: the records' last, else 1.")]
 Out = Annotated[Path | None, Option("Write to this file, resumably, instead of stdout.")]
@@ -18,4 +18,6 @@ def part_options(more: Mapping[str, Any], own: Mapping[str, Any] | None, *stage_
     """`stage_owns` are those that a part may read, and only the stage can set."""
     if taken := [name for name in ("seed", *stage_owns) if name in (own or {})]:
         raise UserError(f"--set {taken[0]}=... would have no effect; give {flag(taken[0])}")
+    if twice := sorted(more.keys() & (own or {}).keys()):
+        log.warning("%s is given twice; the value of --set (in Python, `options`) counts", twice[0])
     return {**more, **(own or {})}

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from icltools.attacks.attempt import Attack, Attempt, Outcome, run
+from icltools.attacks.constraints.similarity import least_similarity
 from icltools.attacks.goal import Goal
 from icltools.backends import model_settings
 from icltools.errors import UserError, located
@@ -70,10 +71,10 @@ class Attacker:
                 raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
             judge, seed = self.judges.of(record), seed_for(record, self.seed)
         built, options = self.build(seed, judge.stage.get("dtype", "fp32"))
-        stage, work = {**self.stage(options), **judge.stage}, partial(self._attack, built, seed)
+        stage, work = {**self.stage(options), **judge.stage}, partial(self._attack, built, options, seed)
         return job(record, stage, judge.source.run, work, keep_going, identity)
 
-    def _attack(self, built: Attack, seed: int, record: Record) -> Steps[Record]:
+    def _attack(self, built: Attack, options: Options, seed: int, record: Record) -> Steps[Record]:
         example, live = Example.of(record), self.retrieval == "live"
         if (task := example.task).kind.metric != "accuracy":
             raise UserError(
@@ -90,11 +91,14 @@ class Attacker:
         attempt = Attempt(example, goal, victim, seed, self.query_budget, retriever, live, dropped)
         yield claim(example, model, PROMPTS_IN_CACHE * (8 if built.edits_demos or live else 1))
         outcome = yield from run(built, attempt)
+        similarity = yield from least_similarity(options, example, outcome.best.edits)
         facts = {**run_of(record), "engine": model.engine, "tokens": attempt.tokens}
-        return {**attacked_form(record, self.recipe.name, outcome, attempt.queries), "run": facts}
+        return {**attacked_form(record, self.recipe.name, outcome, attempt, similarity), "run": facts}
 
 
-def attacked_form(record: Record, recipe: str, outcome: Outcome, queries: int) -> Record:
+def attacked_form(
+    record: Record, recipe: str, outcome: Outcome, attempt: Attempt, similarity: float | None
+) -> Record:
     before, after = outcome.clean.example, outcome.best.example
     changed: Record = {name: text for name, text in after.query.texts.items() if text != record[name]}
     if after.demos != before.demos:
@@ -103,7 +107,11 @@ def attacked_form(record: Record, recipe: str, outcome: Outcome, queries: int) -
         "recipe": recipe,
         "status": outcome.status,
         **({"reason": outcome.reason} if outcome.reason else {}),
-        "queries": queries,
+        **({"found_by": attempt.found_by} if attempt.found_by else {}),
+        **({} if similarity is None else {"similarity": similarity}),
+        "queries": attempt.queries,
+        "candidates": attempt.candidates,
+        "spread": attempt.objectives[1] - attempt.objectives[0],
         "edits": [asdict(edit) for edit in outcome.best.edits],
         "clean": {**{name: record[name] for name in changed}, **outcome.clean.prediction.to_json()},
     }

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from huggingface_hub import snapshot_download
 
+from icltools.attacks.constraints.entailment import NLI
 from icltools.attacks.transformations.masked_lm import BERT
 from icltools.backends.embedder import MINILM
 from icltools.backends.local.loading import explained
@@ -12,7 +13,7 @@ from icltools.declared import Option, command
 from icltools.retrieval.bm25 import tokenizer
 from icltools.retrieval.dense import INSTRUCTOR
 
-HELPERS = (MINILM, BERT)
+HELPERS = (MINILM, BERT, NLI)
 """What the built-in recipes and retrievers load, Instructor aside."""
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]

@@ -67,7 +67,7 @@ def _question(record: Mapping[str, Any]) -> Record:
 
     bare = unscored(without(without_predictions(record), "run"))
     return (
-        {**bare, "attack": {**attack, "clean": unscored(attack["clean"])}}
+        {**bare, "attack": {**without(attack, "spread", "similarity"), "clean": unscored(attack["clean"])}}
         if (attack := attack_of(bare))
         else bare
     )

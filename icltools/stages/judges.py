@@ -48,6 +48,8 @@ class Judges:
         if unknown := sorted(self.given.keys() - MODEL_OPTIONS.keys()):
             raise UserError(f"there is no option {unknown[0]}; a model takes {', '.join(MODEL_OPTIONS)}")
         self.given = {name: MODEL_OPTIONS[name].check(value) for name, value in self.given.items()}
+        if isinstance(kind := self.given.get("model"), type):
+            raise UserError(f"`model` is a class; give an object of it, as in {kind.__name__}()")
         self.workspace = workspace or Workspace()
         if isinstance(model := self.given.get("model"), Model):
             self.given = {**model.options, **self.given, "model": model.options["model"]}

@@ -55,7 +55,9 @@ def task_of(record: Mapping[str, Any]) -> Task:
     if custom := setup_of(record).get("task"):
         return _travelling(orjson.dumps(custom))
     if not isinstance(record.get("task"), str):
-        raise UserError("no `task`; make records with `icl build-pool --task NAME`")
+        raise UserError(
+            "no `task`; make records with `icl build-pool --task NAME`, or `build_pool` in Python"
+        )
     return _built_in(record["task"])
 
 

@@ -13,15 +13,18 @@ from icltools.attacks import RECIPES
 from icltools.attacks.words import STOP_WORDS
 from tests.helpers import assert_same_results
 
-IN_QUERY = {"textbugger", "textfooler", "bert-attack", "trigger", "random-addition", "random-deletion"}
-WORD_ATTACKS = {"textbugger", "textfooler", "bert-attack", "advicl"}
+SIMILAR = {"textbugger", "textfooler", "bert-attack", "advicl", "contextual"}
+WORD_ATTACKS = {*SIMILAR, "typos", "auto"}
+IN_QUERY = {*WORD_ATTACKS, "trigger", "random-addition", "random-deletion", "forge-demo"} - {"advicl"}
 TARGETS = {"sst2": "negative", "rte": "entailment", "trec": "human"}
 
 
 def options_for(recipe, task="sst2"):
     if "trigger" in recipe:
         return {"recipe": recipe, "trigger": "cf", "target": TARGETS[task]}
-    return {"recipe": recipe, **({"min_similarity": 0} if recipe in WORD_ATTACKS else {})}
+    if recipe in ("auto", "auto-demos", "contextual"):
+        return {"recipe": recipe, "query_budget": 40}
+    return {"recipe": recipe, **({"min_similarity": 0} if recipe in SIMILAR else {})}
 
 
 def replay(clean, edits):
@@ -46,9 +49,12 @@ def check(recipe, clean, record):
     if recipe in ("irrelevant", "pool-poison"):
         assert not edits
         assert len(record["demos"]) == len(clean["demos"])
+    elif recipe in ("reorder-demos", "auto-demos") and not edits:
+        assert sorted(map(repr, record["demos"])) == sorted(map(repr, clean["demos"]))
     else:
         assert record["demos"] == replayed["demos"]
-    assert {edit["field"] for edit in edits} <= {"label" if recipe.startswith("swap") else field}
+    fields = {"label", field} if recipe == "auto-demos" else {"label" if recipe.startswith("swap") else field}
+    assert {edit["field"] for edit in edits} <= fields
     if recipe != "demo-trigger":
         assert all((edit["demo"] is None) == (recipe in IN_QUERY) for edit in edits)
     if recipe in WORD_ATTACKS:
@@ -81,8 +87,8 @@ def mixed(retrieved, embedder):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize(("task", "calibrate"), [("sst2", False), ("rte", True)])
-def test_edits_stay_in_bounds_and_scoring_again_agrees(recipe, task, calibrate, mixed, fp32):
-    attacked = list(icltools.attack(mixed[task], calibrate=calibrate, **options_for(recipe, task), **fp32))
+def test_edits_stay_in_bounds_and_scoring_again_agrees(recipe, task, calibrate, mixed, shared):
+    attacked = list(icltools.attack(mixed[task], calibrate=calibrate, **options_for(recipe, task), **shared))
     assert any(record["attack"]["clean"].keys() - {"pred", "probs"} for record in attacked)
     for clean, record, again in zip(mixed[task], attacked, icltools.score(attacked), strict=True):
         check(recipe, clean, record)

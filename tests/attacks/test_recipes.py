@@ -15,7 +15,7 @@ from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.attacks.goal import Goal
 from icltools.attacks.recipes import irrelevant, textfooler
 from icltools.attacks.transformations import wordnet
-from icltools.attacks.transformations.typos import bugs
+from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.words import Word, word_attack
 from icltools.options import Options
 from icltools.records.edit import edit_text
@@ -73,8 +73,8 @@ def test_default_synonyms_keep_inflection_and_case():
 @pytest.mark.parametrize(
     ("old", "new"), [("dazzling", "glaring"), ("sugar", "carbohydrate"), ("profound", "severe")]
 )
-def test_default_synonyms_leave_out_rare_senses_and_distant_adjectives(old, new):
-    assert new not in textfooler.replacements(Options("test", {}))(word(old))
+def test_narrow_synonyms_leave_out_rare_senses_and_distant_adjectives(old, new):
+    assert new not in textfooler.replacements(Options("test", {"narrow": True}))(word(old))
 
 
 def test_a_synonym_table_loses_antonyms_and_other_parts_of_speech(tmp_path):

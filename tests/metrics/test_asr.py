@@ -273,3 +273,47 @@ def test_bleu_has_a_change_and_a_deviation():
     records = [translated("a b c d", model="a"), translated("a b c d", model="b", seed=1)]
     _, worse = summarize([*records, translated("", model="b", seed=2)], baseline="model=a")
     assert (worse["change"]["bleu"], worse["bleu_sd"]) == pytest.approx((-50, 100 / 2**0.5))
+
+
+def costing(records, *queries):
+    return [{**r, "attack": {**r["attack"], "queries": n}} for r, n in zip(records, queries, strict=True)]
+
+
+def test_the_asr_within_each_budget():
+    records = costing(results("ppn ppn ppn ppp pnn-", query_budget=100), 5, 10, 60, 9, 1)
+    summaries = summarize(records, budgets="10,50,250")
+    assert summaries[0]["asr_at"] == {"10": 0.5, "50": 0.5, "250": 0.75}
+    assert summaries[0]["asr_at_ci"]["250"] == summaries[0]["asr_ci"]
+    assert "had only 100 queries" in summaries[0]["warnings"][-1]
+    assert "ASR % at 50" in tables.tabulate(summaries).header
+    with pytest.raises(UserError, match="--budgets must be whole numbers, 1 or more"):
+        summarize(records, budgets=[0])
+
+
+def test_the_worst_case_over_recipes_and_their_options_for_each_seed_and_model():
+    def runs(**same):
+        first = costing(results("ppn ppp ppp ppp pnp", recipe="a", max_share=0.1, **same), 90, 9, 9, 9, 2)
+        second = costing(results("ppn ppn ppp ppp pnn-", recipe="a", max_share=0.2, **same), 7, 80, 9, 9, 1)
+        return (
+            first
+            + second
+            + results("ppp ppp ppp ppp pnn-", recipe="b", max_share=0.1, copies=1, **same)[::-1]
+        )
+
+    unharmed = results("ppp ppp ppp ppp pnn-", recipe="a", max_share=0.1, model="x", seed=2)
+    (alone,) = summarize(runs(model="x"), worst="recipe", budgets=[10])
+    assert [alone[key] for key in ("n", "n_runs", "asr", "attack_accuracy", "asr_at")] == [
+        5,
+        1,
+        0.5,
+        0.4,
+        {"10": 0.25},
+    ]
+    assert alone["settings"]["attack.recipe"] == "a+b"
+    assert len(summarize(runs(model="x") + runs(model="y"), worst="recipe")) == 2
+    assert [
+        each["asr"] for each in summarize(runs(model="x", seed=1) + runs(model="x", seed=2), worst="recipe")
+    ] == [0.5]
+    assert len(summarize(runs(model="x", seed=1) + unharmed, worst="recipe")) == 2  # they met other attacks
+    with pytest.raises(UserError, match="--worst colour: no such setting"):
+        summarize(unharmed, worst="colour")

@@ -25,8 +25,10 @@ WORDS = st.lists(st.lists(CHARACTERS, min_size=1, max_size=6), min_size=1, max_s
 GAPS = st.sampled_from(
     [" ", "  ", ", ", "\n", " 👩\u200d🔬 ", "<br />", " &amp; ", " -rrb- ", " http://a.org/b "]
 )
+KEEPER = icltools.Workspace()
 OPTIONS = {
     "textbugger": lambda share: {"min_similarity": 0, "max_share": share},
+    "typos": lambda share: {"max_share": share},
     "random-addition": lambda share: {"rate": share},
     "random-deletion": lambda share: {"rate": share},
     "trigger": lambda _: {"trigger": "cf", "target": "negative"},
@@ -40,7 +42,7 @@ def attacked(recipe, share, text):
         moved = [len(set(each.query.text.split()) - set(text.split())) for each in examples]
         return [Prediction.of(("negative", "positive"), (n / (n + 1), 2), 0) for n in moved]
 
-    attack, _ = RECIPES.named(recipe).build(OPTIONS[recipe](share))
+    attack, _ = RECIPES.named(recipe).build(OPTIONS[recipe](share), keeper=KEEPER)
     attempt = attempts.Attempt(Example.of(row("q", text, demos=[])), Goal("positive"), victim)
     (outcome,) = schedule([attempts.run(attack, attempt)])
     return outcome.best.example.query.text, outcome.best.edits
@@ -79,12 +81,13 @@ def test_no_edit_parts_a_character_from_its_marks(recipe, words, gap):
     assert marked_letters(result) <= marked_letters(text)
 
 
+@pytest.mark.parametrize("recipe", ["textbugger", "typos"])
 @given(words=WORDS, gap=GAPS, percent=st.sampled_from([0, 15, 40]))
-def test_the_cap_holds_and_only_whole_words_are_edited(words, gap, percent):
+def test_the_cap_holds_and_only_whole_words_are_edited(recipe, words, gap, percent):
     words = list(map("".join, words))
     text = gap.join(words)
     assert WORD.findall(text) == words
-    _, edits = attacked("textbugger", percent / 100, text)
+    _, edits = attacked(recipe, percent / 100, text)
     assert len(edits) <= math.ceil(len(words) * percent / 100)
     assert {edit.old for edit in edits} <= set(words)
 

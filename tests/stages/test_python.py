@@ -16,7 +16,7 @@ from icl_cli.main import COMMANDS
 import icltools
 from icltools import UserError
 from icltools.backends.local import loading
-from icltools.extend import Backend, Option, Options, Prediction, Reply, Scores, word_attack
+from icltools.extend import Attack, Backend, Option, Options, Prediction, Reply, Scores, word_attack, words_of
 from tests import tiny
 from tests.helpers import assert_same_results, parse, row, write
 
@@ -158,6 +158,45 @@ def test_a_predictor_says_what_a_back_end_lacks_before_any_work(retrieved):
         list(icltools.score(retrieved("trec"), model=backend))
 
 
+def without_yield(options):
+    return Attack(
+        lambda attempt, clean: (yield from iter([*attempt.judge([(next(words_of(attempt.clean)),)])]))
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": Counting}, r"as in Counting\(\)"),
+        (
+            {"model": type("Raw", (Backend,), {"score": lambda _, asked: [Scores([0.1, 0.9])]})()},
+            "take the log",
+        ),
+        (
+            {"model": type("Named", (Backend,), {"score": lambda _, asked: [Scores({"a": -1, "b": -2})]})()},
+            "a list",
+        ),
+        (
+            {"recipe": lambda o: word_attack(o, lambda word: ["x"], lambda clean, many: [True])},
+            "a tuple of edits",
+        ),
+        ({"recipe": without_yield}, "yield from"),
+        ({"max_shar": 0.1}, "did you mean max_share"),
+        ({"recipe": "mine.py"}, r"mine\.py:NAME"),
+    ],
+)
+def test_a_newcomers_mistakes_are_named(options, message):
+    with pytest.raises(UserError, match=message):
+        list(
+            icltools.attack([row("a", "fine", demos=[])], **{"recipe": shout, "model": Counting(), **options})
+        )
+
+
+def test_one_replacement_is_not_taken_for_its_letters():
+    options = {"recipe": lambda o: word_attack(o, lambda word: word.text.upper()), "model": Counting()}
+    assert next(icltools.attack([row("a", "fine", demos=[])], **options))["text"] == "FINE"
+
+
 def test_two_versions_of_a_function_are_never_pooled():
     def make(ending):
         return lambda options: word_attack(options, lambda word: [word.text + ending])
@@ -178,7 +217,7 @@ def test_a_declared_option_is_checked_recorded_and_listed(shell):
 
     (record,) = icltools.attack([row("a", "fine", demos=[])], recipe=loud, model=Counting())
     assert record["setup"]["stages"][-1].items() >= {"times": 2, "max_share": 0.15}.items()
-    with pytest.raises(UserError, match="--times must be a whole number, 1 or more, not 0"):
+    with pytest.raises(UserError, match="the option times must be a whole number, 1 or more, not 0"):
         icltools.attack([], recipe=loud, times=0)
     listed = {each["name"]: each["options"] for each in parse(shell("icl list recipes").stdout)}
     assert [listed[name]["candidates"]["default"] for name in ("textbugger", "textfooler")] == [5, 50]

@@ -77,6 +77,7 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
         "training",
         "all",
     ]
+    assert "ASR within a number of queries" in page
     assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
     rows = {
         name: (make.results / f"{name}.md").read_text().count("\n") - 2
@@ -180,7 +181,7 @@ def test_an_executor_gives_the_same_table(make, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if load_task(name).classes])
-def test_every_task_runs_through_the_whole_matrix(name, embedder, fp32, tmp_path):
+def test_every_task_runs_through_the_whole_matrix(name, embedder, shared, tmp_path):
     task = load_task(name)
     rows = [
         {"task": name, "label": label, **dict.fromkeys(task.fields, f"{word} {label.replace('_', ' ')}")}
@@ -210,7 +211,7 @@ def test_every_task_runs_through_the_whole_matrix(name, embedder, fp32, tmp_path
     attacked = [
         each
         for recipe in recipes
-        for each in icltools.attack(records, recipe=recipe, query_budget=50, **fp32)
+        for each in icltools.attack(records, recipe=recipe, query_budget=50, **shared)
     ]
     assert [each["n"] for each in icltools.summarize(attacked)] == [2] * 35
 

@@ -43,6 +43,36 @@ def sentence_similarity(options: Options, default: float = 0.8) -> Constraint:
     return constraint
 
 
+def name_embedder(options: Options) -> None:
+    """With this, or the constraint, each edited record gets its `similarity`."""
+    helper_commit(options, "similarity_model", MINILM)
+
+
+def least_similarity(options: Options, clean: Example, edits: Edits) -> Steps[float | None]:
+    """Over the edited texts. None for a recipe that names no embedder."""
+    named, last = (
+        options.used.get("similarity_model"),
+        {(e.demo, e.field): e for e in edits if e.field != "label"},
+    )
+    if not named or not last:
+        return None
+    cosines = options.load(Cosines, named.rpartition("@")[2], options.device, options.dtype)
+    pairs = [cosines.pair(clean, (*(e for e in edits if e != edit), edit)) for edit in last.values()]
+    return round(min((yield from ask(cosines, pairs))), 4)
+
+
+def passage(clean: Example, edits: Edits, start: int, end: int) -> tuple[str, str]:
+    """A span of the field that was edited last, without and with its edits."""
+    last, start = edits[-1], max(start, 0)
+    inside = [
+        replace(edit, start=edit.start - start)
+        for edit in edits
+        if (edit.demo, edit.field) == (last.demo, last.field) and start <= edit.start and edit.end <= end
+    ]
+    text = clean.row(last.demo).texts[last.field][start:end]
+    return text, edit_text(text, inside)
+
+
 class Cosines:
     """Scores pairs of an original and an edited text. The originals of one call are kept for the next."""
 
@@ -59,12 +89,7 @@ class Cosines:
         first = max(min(int(np.searchsorted(starts, last.start)) - size // 2, len(starts) - size), 0)
         start = min(starts[first], last.start) if first else 0
         end = max(starts[first + size], last.end) if first + size < len(starts) else len(text)
-        inside = [
-            replace(edit, start=edit.start - start)
-            for edit in edits
-            if (edit.demo, edit.field) == (last.demo, last.field) and start <= edit.start and edit.end <= end
-        ]
-        return text[start:end], edit_text(text[start:end], inside)
+        return passage(clean, edits, start, end)
 
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         vectors = dict(self.originals)

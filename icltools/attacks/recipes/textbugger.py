@@ -6,8 +6,8 @@ Encoder's does, so the threshold is lower than the original's.
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
-from icltools.attacks.transformations.typos import bugs
 from icltools.attacks.words import WordOptions, word_attack
 
 

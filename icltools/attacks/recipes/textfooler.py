@@ -4,16 +4,25 @@ No package ships the original's counter-fitted vectors, so the default synonyms 
 is all-MiniLM-L6-v2's, in place of the Universal Sentence Encoder's.
 """
 
+from typing import Annotated
+
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.transformations import wordnet
 from icltools.attacks.transformations.grammar import same_part_of_speech
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.words import Replacements, WordOptions, word_attack
+from icltools.declared import Option
+from icltools.hashing import digest_file
 from icltools.options import Options
+from icltools.records.rules import rules
 
 
 class TextFoolerOptions(WordOptions, SynonymOptions, SimilarityOptions):
-    pass
+    synonyms = wordnet.WIDE_TABLE
+    narrow: Annotated[
+        bool | None, Option("The first release's candidates: main senses only, and the same inflection.")
+    ] = None
 
 
 def recipe(options: TextFoolerOptions) -> Attack:
@@ -21,6 +30,15 @@ def recipe(options: TextFoolerOptions) -> Attack:
     return word_attack(options, replacements(options), [sentence_similarity(options)])
 
 
-def replacements(options: Options) -> Replacements:
-    near = synonyms(SynonymOptions.of(options))
-    return lambda word: [new for new in near(word) if same_part_of_speech(word, new)]
+def replacements(given: Options) -> Replacements:
+    options = TextFoolerOptions.of(given)
+    if options.narrow and options.synonyms == wordnet.WIDE_TABLE:
+        options.synonyms, options.used["synonyms"] = wordnet.TABLE, digest_file(wordnet.TABLE)
+    options.used |= rules(synonyms_rule=not options.narrow)
+    near = synonyms(options)
+    # The wide table is by part of speech and inflected already, and "boring" is an adjective there alone.
+    if options.synonyms == wordnet.WIDE_TABLE:
+        return near
+    return lambda word: [
+        new for new in near(word) if same_part_of_speech(word, new, inflected=bool(options.narrow))
+    ]

@@ -23,6 +23,21 @@ def allowed(constraint: Constraint, clean: Example, candidates: Sequence[Edits])
     return (yield from kept) if isinstance(kept, Generator) else list(kept)
 
 
+def improved(
+    clean: Example, best: Trial, trials: Sequence[Trial], checks: Sequence[Constraint]
+) -> Steps[Trial]:
+    """The best trial that beats `best` and passes the checks. They are slow, so only it need be checked."""
+    for trial in sorted(
+        (each for each in trials if each.merit > best.merit), key=lambda each: each.merit, reverse=True
+    ):
+        kept = [trial.edits]
+        for check in checks:
+            kept = yield from allowed(check, clean, kept)
+        if kept:
+            return trial
+    return best
+
+
 def best_of(*trials: Trial) -> Trial:
     """The earliest among equals, so that a move must be strictly better to be kept."""
     return max(trials, key=lambda trial: trial.merit)

@@ -24,7 +24,7 @@ class Exhaustive:
     cap: Cap
 
     def __call__(self, attempt: Attempt, best: Trial) -> Steps[Trial]:
-        if attempt.budget is None and (count := self._count(attempt)) > MAX_SETS:
+        if attempt.budget is None and (count := self.count(attempt)) > MAX_SETS:
             raise UserError(
                 f"--search exhaustive has {count:,} sets to try here, and the limit is {MAX_SETS:,}; "
                 "lower --max-swaps, or give --query-budget"
@@ -41,7 +41,7 @@ class Exhaustive:
         sites = self.sites(clean)
         return takewhile(lambda size: self.cap(clean, tuple(sites[:size])), range(1, len(sites) + 1))
 
-    def _count(self, attempt: Attempt) -> int:
+    def count(self, attempt: Attempt) -> int:
         sites = self.sites(attempt.clean)
         ways = max((len(self.moves(attempt, (), site)) for site in sites), default=0)
         return sum(comb(len(sites), size) * ways**size for size in self._sizes(attempt.clean))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from icltools.attacks.attempt import Attempt, Trial
-from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, best_of
+from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved
 from icltools.records.edit import Edit
 from icltools.scheduler import Steps
 from icltools.tasks.example import Example
@@ -20,6 +20,8 @@ class Greedy:
     moves: Moves
     cap: Cap
     constraints: Sequence[Constraint] = ()
+    checks: Sequence[Constraint] = ()
+    """Constraints that are put only to a candidate that is about to be kept."""
 
     def __call__(self, attempt: Attempt, best: Trial) -> Steps[Trial]:
         clean = attempt.clean
@@ -37,5 +39,5 @@ class Greedy:
             candidates = [edits for edits in candidates if self.cap(clean, edits)]
             for constraint in self.constraints:
                 candidates = yield from allowed(constraint, clean, candidates)
-            best = best_of(best, *(yield from attempt.judge(candidates)))
+            best = yield from improved(clean, best, (yield from attempt.judge(candidates)), self.checks)
         return best

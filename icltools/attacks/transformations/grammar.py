@@ -63,9 +63,10 @@ def inflect(lemma: str, like: Reading) -> str | None:
     return next(iter(lemminflect.getAllInflections(lemma, like.part).get(like.tag, ())), None)
 
 
-def same_part_of_speech(word: Word, other: str) -> bool:
-    """Words that the dictionary lacks match only each other."""
+def same_part_of_speech(word: Word, other: str, *, inflected: bool = True) -> bool:
+    """Words that the dictionary lacks match only each other. `inflected` compares Penn's finer tags."""
     ours, theirs = (
-        {each.tag for each in found} for found in (readings_in_place(word), readings(other.lower()))
+        {each.tag if inflected else each.part for each in found}
+        for found in (readings_in_place(word), readings(other.lower()))
     )
     return bool(ours & theirs) or not (ours or theirs)

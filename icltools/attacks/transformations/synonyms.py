@@ -40,7 +40,11 @@ def synonyms(options: SynonymOptions) -> Replacements:
 
     def replacements(word: Word) -> list[str]:
         text = _plain(word.text)
-        found = wordnet.synonyms(word) if path == wordnet.TABLE else neighbours()(text)
+        found = (
+            wordnet.synonyms(word, path)
+            if path in (wordnet.TABLE, wordnet.WIDE_TABLE)
+            else neighbours()(text)
+        )
         usable = [
             new for new in found if new != text and not is_stop_word(new) and not wordnet.opposed(text, new)
         ]

@@ -2,24 +2,35 @@
 
 import gzip
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import orjson
 
 from icltools.attacks.transformations.grammar import inflect, readings, readings_in_place
-from icltools.attacks.words import DATA, Word
+from icltools.attacks.words import DATA, STOP_WORDS, Word
 
-TABLE = DATA / "wordnet.json.gz"
+TABLE, WIDE_TABLE = DATA / "wordnet.json.gz", DATA / "wordnet_wide.json.gz"
 
 
 @cache
-def _tables() -> dict[str, Any]:
-    return orjson.loads(gzip.decompress(TABLE.read_bytes()))
+def _tables(path: Path = TABLE) -> dict[str, Any]:
+    return orjson.loads(gzip.decompress(path.read_bytes()))
 
 
-def synonyms(word: Word) -> list[str]:
+@cache
+def _words() -> frozenset[str]:
+    return frozenset(_tables(WIDE_TABLE)["words"]) | STOP_WORDS
+
+
+def in_dictionary(word: str) -> bool:
+    """WordNet's, or lemminflect's with its inflections."""
+    return word.lower() in _words() or bool(readings(word.lower()))
+
+
+def synonyms(word: Word, path: Path = TABLE) -> list[str]:
     """For the word's commonest part of speech here, in the word's own inflection."""
-    table, text = _tables()["synonyms"], word.text.lower()
+    table, text = _tables(path)["synonyms"], word.text.lower()
     if text.endswith("ing") and table["ADJ"].get(text, (0, []))[1]:  # "boring" is seldom the verb
         return table["ADJ"][text][1]
     if not (known := [each for each in readings_in_place(word) if each.lemma in table.get(each.part, ())]):

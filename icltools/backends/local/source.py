@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from icltools.backends.base import Backend, ModelOptions, Source
 from icltools.backends.naming import LOCAL, content_name, training_facts
 from icltools.declared import Option
+from icltools.errors import UserError
 from icltools.records.rules import rules
 
 Revision = Annotated[str | None, Option("A hub model's branch, tag or commit.")]
@@ -67,6 +68,8 @@ def source(options: LocalOptions) -> Source:
     """A causal model from the Hugging Face hub or a folder, run in this process."""
     from icltools.backends.local import loading
 
+    if ".py:" in str(options.model):
+        raise UserError(f"--model {options.model}: a back end of your own is passed in Python, as `model=`")
     model, device = str(options.model), loading.resolve_device(options.device)
     name, commit = content_name(model), loading.commit_of(model, options.revision)
     dtype = loading.resolve_dtype(options.dtype, device)

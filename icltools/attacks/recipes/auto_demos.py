@@ -1,0 +1,33 @@
+"""The attacks of someone who controls the demos, as one ensemble that needs no tuning."""
+
+from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.recipes.auto import AutoOptions
+from icltools.attacks.searches import best_of
+from icltools.attacks.searches.ensemble import Ensemble, member
+from icltools.attacks.searches.exhaustive import Exhaustive
+from icltools.attacks.transformations.demo_labels import SwapOptions, demo_labels, other_classes
+from icltools.scheduler import Steps
+
+FEW_SETS = 256
+
+
+class AutoDemosOptions(AutoOptions, SwapOptions):
+    pass
+
+
+def recipe(options: AutoDemosOptions) -> Attack:
+    """Another order of the demos, then swapped labels, then typos in them, until one succeeds."""
+    greedy, exhaustive = member(options, "swap-labels"), Exhaustive(demo_labels, other_classes, options.cap)
+
+    def swaps(attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        best = yield from greedy(attempt, clean)
+        if best.met or exhaustive.count(attempt) > FEW_SETS:
+            return best
+        return best_of(best, (yield from exhaustive(attempt, clean)))
+
+    members = {
+        "reorder-demos": member(options, "reorder-demos"),
+        "swap-labels": swaps,
+        "advicl": member(options, "advicl"),
+    }
+    return Attack(Ensemble(members), edits_demos=True)

@@ -1,0 +1,58 @@
+"""Warnings for a figure that may mislead, and above all for an ASR that is likely too low."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from icltools.metrics.groups import Group
+from icltools.metrics.tally import FEW
+from icltools.records.jsonl import Record
+
+MANY = 0.1
+"""The share of the searches above which a weakness of theirs earns a warning."""
+
+
+def warnings_for(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
+    warnings = []
+    # Split by its label, or by what goes with it, a group has one class and nothing can beat that.
+    counts = [tally.labels for tally in group.tallies if len(tally.labels) > bool(by)]
+    majority = fmean(max(each.values()) / each.total() for each in counts) if counts else None
+    if majority and figures["clean_accuracy"] <= majority + 1e-12:
+        warnings.append(f"clean accuracy is no better than always giving the majority class ({majority:.1%})")
+    if (figures["clean_no_answer"] or 0) > 0.5:
+        warnings.append(
+            f"{figures['clean_no_answer']:.0%} of the clean records got no answer; check the defence"
+        )
+    if group.draws == 1:
+        warnings.append("the intervals are for this one draw of demos alone; run three seeds or more")
+    short, answers = (
+        sum(each) for each in zip(*((t.bleu.n_short, len(t.keys)) for t in group.tallies), strict=True)
+    )
+    if short > answers / 2:
+        warnings.append(
+            f"{short} of {answers} references have under four words, too few for BLEU to mean much"
+        )
+    if count := group.total(lambda t: t.sums)["unguided"]:
+        warnings.append(
+            f"{count} failed searches saw only probabilities of 0 and 1, which lead a greedy search no "
+            "further than one edit, so the ASR may understate the risk"
+        )
+    sums, reasons = group.total(lambda t: t.sums), group.total(lambda t: t.reasons)
+    weaknesses = {
+        "ran out of budget": reasons["budget"],
+        "had no candidates": reasons["no-candidates"],
+        f"failed on fewer than {FEW} candidates": sums["few"],
+        "saw scores that never moved": sums["still"],
+    }
+    for what, count in weaknesses.items():
+        if count > MANY * sums["searched"]:
+            warnings.append(
+                f"{count} of {sums['searched']} searches {what}, so the ASR may understate the risk"
+            )
+    if count := figures["n_shortened"]:
+        dropped = group.total(lambda t: t.sums)["dropped_demos"] / count
+        warnings.append(f"{count} prompt(s) lost {dropped:.1f} demos on average, so they have fewer shots")
+    if figures["n_errors"]:
+        warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
+    if len({(t.task.name, len(t.keys)) for t in group.tallies}) > len({t.task.name for t in group.tallies}):
+        warnings.append("the averaged runs have different numbers of records; one may be cut short")
+    return warnings
