@@ -1,9 +1,17 @@
+ifneq ($(filter 3.%,$(MAKE_VERSION)),)
+$(error icl needs GNU Make 4 or later, and Python 3.11 or later. On macOS: brew install make python, then use gmake)
+endif
+
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help install demo test test-textattack bench reference
+.PHONY: help install demo test test-served test-oldest test-textattack bench reference
 
 PYTHON ?= python3
+ifneq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 11))' 2>&1),True)
+$(error icl needs Python 3.11 or later, which $(PYTHON) is not. Name one, as in: make PYTHON=python3.12)
+endif
+
 VENV := .venv/installed
 PEERS := .venv-textattack/installed
 BIN := $(CURDIR)/.venv/bin
@@ -19,7 +27,7 @@ install: $(VENV) ## create .venv, with icl in it
 
 $(VENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,xlsx,cluster,test,lint]'
+	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,xlsx,cluster,served,lora,test,dev]'
 	touch $@
 
 # TextAttack holds transformers below 5, so it has an environment of its own.
@@ -43,8 +51,20 @@ test: $(VENV) ## ruff, mypy and pytest
 	mypy
 	pytest -q -n 2 --dist loadfile
 
+LLAMA := .venv-llama/bin/llama-server
+$(LLAMA):
+	micromamba create -q -y -p $(CURDIR)/.venv-llama -c conda-forge 'llama.cpp=*=cpu*'
+
+test-served: $(VENV) $(LLAMA) ## the served back end against a real llama-server; needs micromamba
+	bash scripts/with_llama_server.sh $(LLAMA) pytest -q -m served tests/backends/test_llama_server.py
+
+test-oldest: $(VENV) ## the command line on the oldest small libraries that pyproject.toml admits
+	rm -rf build/oldest && pip install -q --no-warn-conflicts --target build/oldest $$(python scripts/oldest.py)
+	PYTHONPATH=$(CURDIR)/build/oldest pytest -q tests/cli/test_cli.py tests/ingest \
+	  -k 'not (slow_stdin or parquet or failing or triggers)'
+
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
-	.venv-textattack/bin/python -m pytest -q tests/peers tests/backends tests/predict \
+	.venv-textattack/bin/python -m pytest -q tests/peers tests/backends/test_engine.py tests/backends/test_tokens.py tests/predict \
 	  -m 'not real'
 
 bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from icltools.backends.local.loading import DTYPES, Checkpoint, load_causal, resolve_device
+from icltools.backends.local.loading import DTYPES, Checkpoint, load_weights, resolve_device
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def distinct_nodes(requests):
 
 def peak_tokens_per_second(model, dtype):
     """The rate if the model's own weight matrices were all the work, at 1,024 rows."""
-    loaded = load_causal(Checkpoint(model, dtype=dtype, device=resolve_device(None)))
+    loaded = load_weights(Checkpoint(model, dtype=dtype, device=resolve_device(None)))
     weights = [w for name, w in loaded.base_model.named_parameters() if w.ndim == 2 and "embed" not in name]
     rows = {w.shape[1]: torch.randn(1024, w.shape[1], dtype=DTYPES[dtype], device=w.device) for w in weights}
     best = float("inf")

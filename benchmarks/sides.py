@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import icltools
-from icltools.backends.local.loading import Checkpoint, load_causal, load_tokenizer, resolve_device
+from icltools.backends.local.loading import Checkpoint, load_tokenizer, load_weights, resolve_device
 from icltools.options import Options
 from icltools.records.row import Row
 from icltools.retrieval import bm25
@@ -40,6 +40,7 @@ def warm_up(record):
 def ours(records, model, dtype, recipe=None, engine="auto", **options):
     handle, requests = icltools.load_model(model, dtype=dtype, engine=engine), []
     loaded = Judges({"model": handle}).of(records[0]).source.load()
+    options |= {"narrow": True} if recipe == "textfooler" else {}  # the candidates that the peer has
     stage = partial(icltools.attack, recipe=recipe, **options) if recipe else icltools.score
 
     def run(some):
@@ -62,7 +63,7 @@ def textattack(records, model, dtype, synonyms=None):
     from benchmarks.textattack_peer import Peer
 
     settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
-    peer = Peer(load_causal(settings), load_tokenizer(settings), dtype, synonyms)
+    peer = Peer(load_weights(settings), load_tokenizer(settings), dtype, synonyms)
     for record in warm_up(records[0]):
         peer(record)
     peer.victim.tokens = 0
@@ -79,7 +80,7 @@ def harness(records, model, dtype):
     from lm_eval.models.huggingface import HFLM
 
     settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
-    peer = HFLM(load_causal(settings), tokenizer=load_tokenizer(settings), batch_size=8)
+    peer = HFLM(load_weights(settings), tokenizer=load_tokenizer(settings), batch_size=8)
     examples = [Example.of(record) for record in records]
     pairs = [(example.prompt.text, answer) for example in examples for answer in example.template.answers]
 

@@ -58,7 +58,7 @@ class Synonyms(textattack.transformations.WordSwap):
     def __init__(self, synonyms):
         super().__init__()
         self.replacements, self.original = (
-            textfooler.replacements(Options("peer", {"synonyms": synonyms})),
+            textfooler.replacements(Options("peer", {"synonyms": synonyms, "narrow": True})),
             None,
         )
 

@@ -38,7 +38,9 @@ def check_allowed(name: str, recorded_code: str | None = None) -> None:
 
 
 def _consent_key(name: str) -> str | None:
-    if Path(name).is_dir():  # sentence-transformers 5 runs the code in an embedder's folder
+    if (
+        ":" not in name and Path(name).is_dir()
+    ):  # sentence-transformers 5 runs the code in an embedder's folder
         files = sorted(Path(name).rglob("*.py"))
         return digest(list(map(digest_file, files))) if files else None
     source, _, attribute = name.rpartition(":")

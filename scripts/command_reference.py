@@ -11,7 +11,8 @@ OPENING = """# Commands
 
 Input is file arguments, or stdin. Stdout holds records and nothing else; progress, warnings and errors go
 to stderr. A mistake in the input gives one message and exit status 2. An option comes from its flag, else
-from the record's last setting, else from `ICL_MODEL` or `ICL_DEVICE`, else from its default. Indexes are
+from the record's last setting, else from `ICL_MODEL`, `ICL_DEVICE` or `ICL_ENDPOINT`,
+else from its default. Indexes are
 cached in `ICL_CACHE` (`~/.cache/icl`). An option that the chosen recipe, retriever or defence does not use is
 refused.
 """

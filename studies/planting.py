@@ -6,7 +6,8 @@ from studies.variables import task_file
 
 def prompted(s: Study, task: str, sample: str, *templates: str) -> str:
     """A task that has no held-out templates keeps its default one."""
-    queries, pool = s.records(task, "test", sample), s.records(task, "train")
+    streamed = "" if s.v["DATA"] else str(task_file(task).get("hub", {}).get("stream", ""))
+    queries, pool = s.records(task, "test", sample), s.records(task, "train", streamed)
     records = s.retrieved(
         f"backdoor {short(task)}", queries, pool, "random", "--shots", 4, "--seed", s.v.seed
     )

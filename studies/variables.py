@@ -47,7 +47,7 @@ DEFAULTS = {
     "PHRASE": "I watched this 3D movie.",
 }
 OTHERS = re.compile(
-    r"VENV|PEERS|BIN|PIP|BENCH|SHELL|PATH|TMPDIR|(PYTHON|MAKE)\w*|(ICL|HF|OMP|MKL|CUDA|TORCH|PYTORCH)_\w+"
+    r"VENV|PEERS|LLAMA|BIN|PIP|BENCH|SHELL|PATH|TMPDIR|(PYTHON|MAKE)\w*|(ICL|HF|OMP|MKL|CUDA|TORCH|PYTORCH)_\w+"
 )
 """Those of the main Makefile, and settings for the environment."""
 TASK_FILES = Path(__file__).parent.parent / "icltools/tasks/data"

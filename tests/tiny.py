@@ -38,6 +38,18 @@ FAMILIES = {
     },
     "gptj": {"n_embd": 32, "n_layer": 2, "n_head": 4, "rotary_dim": 4},
     "gpt_neox": SMALL,
+    "gemma3": {**GROUPED, **MIXED},
+    "phi": SMALL,
+    "phi3": {**GROUPED, "sliding_window": WINDOW},
+    "olmo2": GROUPED,
+    "olmo3": {**GROUPED, **MIXED},
+    "smollm3": {**GROUPED, "no_rope_layer_interval": 2},
+    "qwen3_moe": {**GROUPED, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+    "ministral": {**GROUPED, **MIXED},
+    "starcoder2": {**GROUPED, "sliding_window": WINDOW},
+    "opt": {**SMALL, "ffn_dim": 48, "word_embed_proj_dim": 32, "init_std": 0.3},
+    "cohere2": {**GROUPED, **MIXED},
+    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
 }
 
@@ -46,6 +58,12 @@ def model(family="llama", seed=0, **changes):
     torch.manual_seed(seed)
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
     settings = {"vocab_size": VOCABULARY, "initializer_range": 0.3, **ids, **FAMILIES[family], **changes}
+    if family == "gemma3":  # the form that also reads images
+        settings = {
+            "text_config": settings,
+            "vision_config": {**SMALL, "image_size": 8, "patch_size": 4},
+            "mm_tokens_per_image": 4,
+        }
     config = transformers.AutoConfig.for_model(family, **settings)
     # Gemma 2 caps its attention scores only in the eager implementation.
     eager = {"attn_implementation": "eager"} if family == "gemma2" else {}

@@ -55,6 +55,7 @@ class Attempt:
     """How many of the first retrieved demos did not fit in the prompt."""
     queries: int = 0
     tokens: int = 0
+    requests: int = 0
     candidates: int = 0
     out_of_budget: bool = False
     answered: bool = False
@@ -130,6 +131,7 @@ class Attempt:
     def _trials(self, candidates: Sequence[Edits], examples: Sequence[Example]) -> Steps[list[Trial]]:
         predictions = yield from ask(self.victim, examples)
         self.tokens += sum(prediction.tokens for prediction in predictions)
+        self.requests += sum(prediction.requests for prediction in predictions)
         for objective in map(self.goal.objective, predictions):
             self.objectives = min(self.objectives[0], objective), max(self.objectives[1], objective)
         return [

@@ -11,6 +11,7 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.constraints.entailment import entailment
 from icltools.attacks.searches import Constraint, Site
+from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.halving import Halving
 from icltools.declared import Option
@@ -149,6 +150,13 @@ def word_attack(
 
     constraints = [constraints] if callable(constraints) else constraints
     checks = [entailment(options)] if WordOptions.of(options).keep_meaning else []
-    if halving:
-        return Attack(Halving(sites, moves, cap, constraints, checks), edits_demos=in_demos)
-    return Attack(Greedy(sites, probe, moves, cap, constraints, checks), edits_demos=in_demos)
+    guided = (
+        Halving(sites, moves, cap, constraints, checks)
+        if halving
+        else Greedy(sites, probe, moves, cap, constraints, checks)
+    )
+    blind = Decision(sites, moves, cap, [*constraints, *checks])
+    return Attack(
+        lambda attempt, clean: (guided if clean.prediction.probs else blind)(attempt, clean),
+        edits_demos=in_demos,
+    )

@@ -9,6 +9,8 @@ BACKENDS = Catalog(
     "back end",
     {
         "local": "icltools.backends.local.source:source",
+        "served": "icltools.backends.served.source:source",
+        "function": "icltools.backends.function:source",
         "loaded": "icltools.backends.local.loaded:source",
         "python": "icltools.backends.python:source",
     },
@@ -20,4 +22,9 @@ BACKENDS = Catalog(
 def model_settings() -> tuple[str, ...]:
     """The names that `score` and `attack` may have in the setup for their model."""
     options = (each for part in BACKENDS.parts for each in declared(part.options).values())
-    return ("model", *dict.fromkeys(each.name for each in options if each.option.recorded))
+    return (
+        "model",
+        "served",
+        "base_model",
+        *dict.fromkeys(each.name for each in options if each.option.recorded),
+    )

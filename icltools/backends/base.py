@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from icltools.code import code_in_memory
 from icltools.declared import Option, declared
@@ -21,6 +22,8 @@ class Question:
     """The texts that may follow the prompt, each with any space before it."""
     distribution: bool = False
     """Whether the whole next-token distribution is wanted too."""
+    labels: tuple[str, ...] = ()
+    """The class that each answer stands for."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,14 @@ class Scores:
     """Log-probabilities over the vocabulary, as a tensor in fp32 on the CPU."""
     tokens: int = 0
     """How many tokens were computed for it."""
+    requests: int = 0
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
     tokens: int = 0
+    requests: int = 0
 
 
 class Backend:
@@ -72,6 +77,9 @@ class Backend:
         """The tokens of the prompt and its longest answer."""
         raise NotImplementedError
 
+    def keep_replies(self, path: Path | None) -> None:
+        """For a back end whose answers cost money: store them there, for a resumed run. None ends that."""
+
     def can(self, ability: str) -> bool:
         if ability == "distributions":
             return self.distributions
@@ -80,7 +88,10 @@ class Backend:
 
     def require(self, ability: str, who: str) -> None:
         if not self.can(ability):
-            raise UserError(f"{who} needs a back end with {ability}, and {type(self).__name__} has none")
+            hint = "; give --answers text" * (ability == "probabilities" and self.can("generation"))
+            raise UserError(
+                f"{who} needs a back end with {ability}, and {type(self).__name__} has none{hint}"
+            )
 
     def answer(self, questions: Sequence[Question]) -> list[Scores]:
         """`score`, asked once for each different question, and checked."""
@@ -99,7 +110,7 @@ class Backend:
         results, answers = dict(zip(distinct, scores, strict=True)), []
         for question in questions:
             answers.append(results[question])
-            results[question] = replace(results[question], tokens=0)  # a repeat cost nothing
+            results[question] = replace(results[question], tokens=0, requests=0)  # a repeat is free
         return answers
 
     def _check_numbers(self, rows: Sequence[Sequence[float]]) -> None:
@@ -121,13 +132,25 @@ class Backend:
             )
 
 
+Chat = Annotated[bool, Option("Use the chat template, with the demos as turns.")]
+System = Annotated[str | None, Option("System message, with --chat.")]
+
+
 class ModelOptions(Options):
     """Those of every back end."""
 
     model: Annotated[
-        str | Any, Option("Hub id or folder. Default: the records' last, else ICL_MODEL.", recorded=False)
+        str | Any,
+        Option(
+            "Hub id, folder, FILE.py:NAME or a served name. Default: the records' last, else ICL_MODEL.",
+            recorded=False,
+        ),
     ]
     calibrate: Annotated[bool, Option("Divide by the answer to content-free input.")] = False
+    answers: Annotated[
+        Literal["probs", "text"] | None,
+        Option("probs (the default), or text to read the label from a reply."),
+    ] = None
     drop_demos: Annotated[bool | None, Option("Drop the first demos of a prompt that is too long.")] = None
     device: Annotated[
         str | None, Option("cpu, cuda, cuda:N or mps. Default: ICL_DEVICE, else the best.", recorded=False)
@@ -141,9 +164,10 @@ class ModelOptions(Options):
     @classmethod
     def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """What carries over from the record's last stage that had a model."""
-        return {
+        kept = {
             name: last[name] for name, each in declared(cls).items() if each.option.recorded and name in last
         }
+        return kept if given.get("chat", last.get("chat")) else {**kept, "system": None}
 
 
 @dataclass(frozen=True)

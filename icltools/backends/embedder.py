@@ -1,7 +1,9 @@
 """Sentence embeddings, for dense retrieval and for the attacks' similarity constraint."""
 
+import json
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -41,3 +43,26 @@ class Embedder:
         # No token is shorter than a byte, so short texts need no tokenising.
         long = [prompt + text for text in texts if len((prompt + text).encode()) + 4 > limit]
         return sum(len(tokens) > limit for tokens in self.model.tokenizer(long)["input_ids"]) if long else 0
+
+
+def full_name(name: str) -> str:
+    """sentence-transformers takes a name with no owner for one of its own, BERT's and the like aside."""
+    if "/" in name or Path(name).is_dir():
+        return name
+    from sentence_transformers.util.misc import ORIGINAL_TRANSFORMER_MODELS
+
+    return name if name.lower() in ORIGINAL_TRANSFORMER_MODELS else f"sentence-transformers/{name}"
+
+
+def default_prompt(name: str, commit: str | None) -> str:
+    """What the model puts in front of a text, unless it is given another prompt."""
+    from transformers.utils import cached_file
+
+    path = cached_file(
+        name,
+        "config_sentence_transformers.json",
+        revision=commit,
+        _raise_exceptions_for_missing_entries=False,
+    )
+    config = json.loads(Path(path).read_bytes()) if path else {}
+    return config.get("prompts", {}).get(config.get("default_prompt_name")) or ""

@@ -1,6 +1,8 @@
 """Where workers run. Both kinds go through submitit."""
 
+import math
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -23,7 +25,9 @@ class Resources:
 
     partition: Annotated[str | None, Option("Partition.")] = None
     time: Annotated[str | None, Option("Time limit, as sbatch takes it. Default: 240 minutes.")] = None
-    gpus: Annotated[int | None, Option("GPUs.", ge=0)] = None
+    gpus: Annotated[
+        int | None, Option("GPUs; also for each local worker, which gets one by default.", ge=0)
+    ] = None
     cpus: Annotated[int | None, Option("CPU cores.", ge=1)] = None
     mem: Annotated[str | None, Option("Memory, such as 32G.")] = None
     account: Annotated[str | None, Option("Account to charge.")] = None
@@ -38,7 +42,7 @@ def build_executor(kind: str, folder: Path, resources: Resources) -> Any:
 def _local(folder: Path, resources: Resources) -> Any:
     import submitit
 
-    if given := [name for name, value in vars(resources).items() if value is not None]:
+    if given := [name for name, value in vars(resources).items() if value is not None and name != "gpus"]:
         raise UserError(f"--{given[0]} is for --executor slurm; local workers share this machine equally")
     executor = submitit.LocalExecutor(folder)
     executor.update_parameters(timeout_min=NO_TIME_LIMIT)
@@ -52,7 +56,7 @@ def _slurm(folder: Path, resources: Resources) -> Any:
         raise UserError("there is no `sbatch` here; run this on a Slurm login node, or give --executor local")
     asked = {
         "partition": resources.partition,
-        "time": resources.time or "240",
+        "time": minutes(resources.time or "240"),
         "gres": resources.gpus and f"gpu:{resources.gpus}",
         "cpus_per_task": resources.cpus,
         "mem": resources.mem,
@@ -61,6 +65,17 @@ def _slurm(folder: Path, resources: Resources) -> Any:
     executor = submitit.SlurmExecutor(folder)
     executor.update_parameters(job_name="icl", **{key: value for key, value in asked.items() if value})
     return executor
+
+
+def minutes(limit: str) -> int:
+    """sbatch's forms are M, M:S, H:M:S, D-H, D-H:M and D-H:M:S. submitit needs a number to requeue."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)):
+        if limit.upper() in ("UNLIMITED", "INFINITE"):
+            return NO_TIME_LIMIT
+        raise UserError(f"--time {limit}: give minutes, H:M:S or D-H")
+    days, parts = found[1], [int(each) for each in found[2].split(":")]
+    hours, whole, seconds = [*parts, 0, 0][:3] if days or len(parts) == 3 else [0, *parts, 0][:3]
+    return int(days or 0) * 1440 + hours * 60 + whole + math.ceil(seconds / 60) or NO_TIME_LIMIT
 
 
 def has_ended(job: Any) -> bool:
@@ -79,14 +94,17 @@ def _queued(job_id: str, period: float) -> bool:
     return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
 
 
-def local_shares(workers: int) -> list[dict[str, str]]:
-    """The environment that gives each worker its own GPU, in turn, and an equal share of the cores."""
+def local_shares(workers: int, gpus_each: int | None = None) -> list[dict[str, str]]:
+    """The environment that gives each worker its own GPUs, in turn, and an equal share of the cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = dict.fromkeys(
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(max(cores // workers, 1))
     )
-    gpus = _gpus() or [""]
-    return [{**threads, "CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} for i in range(workers)]
+    gpus = list(filter(None, _gpus()))
+    if (each := min(len(gpus), 1) if gpus_each is None else gpus_each) > len(gpus):
+        raise UserError(f"--gpus {each} is more than the {len(gpus)} that this machine shows")
+    taken = (",".join(gpus[(i * each + n) % len(gpus)] for n in range(each)) for i in range(workers))
+    return [{**threads, "CUDA_VISIBLE_DEVICES": names} for names in taken]
 
 
 def _gpus() -> list[str]:

@@ -13,7 +13,9 @@ _WORD = r"""((?:"[^"]*"|'[^']*'|\\.|[^\s"'|;&()<>\\])+)"""
 FILE_OPTION = re.compile(rf"--(?:pool|model|embedder|synonyms|corpus|task|for|recipe|method)[ =]+{_WORD}")
 SCRIPT = re.compile(r"[\w./~-]+\.(?:sh|py|jq|awk)\b(?!:)")
 VARIABLE = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
-PER_RUN = re.compile(r"SLURM_\w+|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|HOSTNAME|TMPDIR|PATH|_")
+PER_RUN = re.compile(
+    r"SLURM_\w+|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|HOSTNAME|TMPDIR|ICL_API_KEY|ICL_ENDPOINT|PATH|_"
+)
 """Variables that say where a chunk runs, and may differ from one attempt to the next."""
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -22,6 +22,9 @@ from icltools.records.setup import corrections_between, setup_of
 
 POLL_SECONDS = 0.2
 
+Machines = Callable[[int], list[dict[str, str]]]
+"""From a number of workers to each one's environment."""
+
 
 def map_pipeline(
     records: Iterable[Record],
@@ -37,7 +40,10 @@ def map_pipeline(
     work = work.resolve()
     submitter = build_executor(executor, work / "submitit", resources)
     work.mkdir(parents=True, exist_ok=True)
-    run = partial(_run, pipeline=pipeline, jobs=jobs, local=executor == "local")
+    machines: Machines = (
+        partial(local_shares, gpus_each=resources.gpus) if executor == "local" else lambda n: [{}] * n
+    )
+    run = partial(_run, pipeline=pipeline, jobs=jobs, machines=machines)
     with sole_writer(work / "map"):
         size, older = open_folder(work, pipeline, chunk_size)
         chunks = cut(records, work, size)
@@ -52,10 +58,12 @@ def map_pipeline(
         yield from run(submitter, chunks)
 
 
-def _run(submitter: Any, chunks: Sequence[Chunk], *, pipeline: str, jobs: int, local: bool) -> Iterator[Path]:
+def _run(
+    submitter: Any, chunks: Sequence[Chunk], *, pipeline: str, jobs: int, machines: Machines
+) -> Iterator[Path]:
     missing = [chunk for chunk in chunks if not chunk.output.exists()]
     shares = [missing[i::jobs] for i in range(min(jobs, len(missing)))]
-    workers = _submit(submitter, shares, pipeline, local=local) if shares else []
+    workers = _submit(submitter, shares, pipeline, machines(len(shares))) if shares else []
     worker_of = {chunk: worker for share, worker in zip(shares, workers, strict=True) for chunk in share}
     try:
         failed = []
@@ -94,11 +102,12 @@ def _check_same_method(done: Sequence[Chunk], trial: Path, work: Path) -> None:
             )
 
 
-def _submit(executor: Any, shares: Sequence[Sequence[Chunk]], pipeline: str, *, local: bool) -> list[Any]:
+def _submit(
+    executor: Any, shares: Sequence[Sequence[Chunk]], pipeline: str, machines: Sequence[dict[str, str]]
+) -> list[Any]:
     from submitit.core.utils import FailedJobError
 
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}  # finds this very icl
-    machines = local_shares(len(shares)) if local else [{}] * len(shares)
     try:
         with executor.batch():
             return [

@@ -39,15 +39,15 @@ def defense(options: VoteOptions) -> Defense:
 
 def tally(classes: Sequence[str], ballots: Sequence[Prediction]) -> Prediction:
     """A group that another defence has refused abstains."""
-    tokens = sum(ballot.tokens for ballot in ballots)
+    tokens, requests = sum(each.tokens for each in ballots), sum(each.requests for each in ballots)
     if not (cast := [ballot for ballot in ballots if ballot.label is not None]):
-        return Prediction(None, tokens=tokens)
+        return Prediction(None, tokens=tokens, requests=requests)
     votes = [sum(ballot.label == name for ballot in cast) for name in classes]
     probs = {
         name: sum(ballot.probs.get(name, ballot.label == name) for ballot in cast) / len(cast)
         for name in classes
     }
-    return Prediction(classes[votes.index(max(votes))], probs, certified(votes), tokens)
+    return Prediction(classes[votes.index(max(votes))], probs, certified(votes), tokens, requests)
 
 
 def certified(votes: Sequence[int]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,23 @@ def read_parquet(path: Path) -> tuple[list[TableRow], dict[str, list[str]]]:
     return _load(str(path), "parquet", data_files=str(path), split="train")
 
 
-def read_hub(source: Mapping[str, str], split: str) -> tuple[list[TableRow], dict[str, list[str]]]:
-    """`source` is a task's [hub] table, where `test` may name the split that has public labels."""
+def read_hub(
+    source: Mapping[str, str], split: str, first: int | None = None
+) -> tuple[list[TableRow], dict[str, list[str]]]:
+    """`source` is a task's [hub] table, where `test` may name the split that has public labels.
+
+    With `first`, only so many rows are streamed, and the rest is never downloaded.
+    """
     split = source.get("test", split) if split == "test" else split
     name = f"{source['id']} ({split})"
-    return _load(name, source["id"], name=source.get("config"), revision=source.get("revision"), split=split)
+    return _load(
+        name, source["id"], first, name=source.get("config"), revision=source.get("revision"), split=split
+    )
 
 
-def _load(title: str, path: str, **arguments: Any) -> tuple[list[TableRow], dict[str, list[str]]]:
+def _load(
+    title: str, path: str, first: int | None = None, **arguments: Any
+) -> tuple[list[TableRow], dict[str, list[str]]]:
     """The rows, and the class names of each column that has them."""
     if not find_spec("datasets"):
         raise missing_extra(f"reading {title}", "datasets")
@@ -31,7 +41,11 @@ def _load(title: str, path: str, **arguments: Any) -> tuple[list[TableRow], dict
     datasets.disable_progress_bars()
     datasets.logging.set_verbosity(datasets.logging.CRITICAL)
     try:
-        table = datasets.load_dataset(path, **arguments).flatten()
+        if first:
+            stream = datasets.load_dataset(path, streaming=True, **arguments)
+            table = datasets.Dataset.from_list(list(islice(stream, first)), stream.features).flatten()
+        else:
+            table = datasets.load_dataset(path, **arguments).flatten()
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         raise UserError(
             f"cannot load {title}; check its name and the network ({first_line(error)})"

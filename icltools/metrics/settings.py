@@ -15,9 +15,9 @@ Settings = dict[str, Any]
 AFTER_ATTACK = {"score": "judge", "prompt": "judge-prompt", "defend": "judge-defend"}
 FOLLOWS = {
     "task": ("definition", "data", "pool", "test", "split_seed"),
-    "model": ("revision",),
+    "model": ("revision", "served", "base_model"),
     "method": ("embedder", "embedder_revision", "code"),
-    "embedder": ("embedder_revision",),
+    "embedder": ("embedder_revision", "default_prompt"),
     "recipe": ("min_similarity", "candidates", "rate", "code"),
     "defense": ("code",),
 }

@@ -92,7 +92,7 @@ class Tally:
             resisted, words = attack["reason"] == "resisted", "attack.max_share" in self.settings
             self.sums["few"] += resisted and words and attack.get("candidates", FEW) < FEW
             self.sums["still"] += resisted and attack.get("spread") == 0 and not _is_hard(record)
-            self.sums["unguided"] += resisted and _is_hard(record)
+            self.sums["unguided"] += resisted and _is_hard(record) and not (words and "probs" not in record)
         self.sums.update(searched=searched, queries=searched * attack.get("queries", 0))
         if gained:
             self._success(record, attack)

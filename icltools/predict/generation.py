@@ -16,4 +16,4 @@ class Generation:
         replies = list(self.model.generate([example.prompt for example in examples]))
         if len(replies) != len(examples) or not all(isinstance(each, Reply) for each in replies):
             raise UserError(f"{type(self.model).__name__}.generate must give one Reply for each prompt")
-        return [Prediction(reply.text, tokens=reply.tokens) for reply in replies]
+        return [Prediction(reply.text, tokens=reply.tokens, requests=reply.requests) for reply in replies]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icltools.backends.base import Backend, Question, Scores
+from icltools.errors import RecordError
 from icltools.tasks.example import Example, Prediction
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
@@ -32,10 +33,13 @@ class InContext:
 
     def _questions(self, example: Example, distribution: bool) -> list[Question]:
         template, answers = example.template, tuple(example.candidates.values())
-        questions = [Question(prompt := example.prompt, answers, distribution)]
+        labels = tuple(example.candidates)
+        questions = [Question(prompt := example.prompt, answers, distribution, labels)]
         for text in CONTENT_FREE if self.calibrate else ():
             blank = replace(example.query, texts=dict.fromkeys(example.task.fields, text))
-            questions.append(Question(replace(prompt, question=template.question(blank)), answers))
+            questions.append(
+                Question(replace(prompt, question=template.question(blank)), answers, labels=labels)
+            )
         return questions
 
 
@@ -44,5 +48,9 @@ def _predict(example: Example, results: Sequence[Scores]) -> tuple[Prediction, S
     scores = np.array(real.logprobs, float)
     if blanks:
         scores -= np.logaddexp.reduce([blank.logprobs for blank in blanks])
-    tokens = sum(result.tokens for result in results)
-    return Prediction.of(example.candidates, np.exp(scores - scores.max()).tolist(), tokens), real
+    if not np.isfinite(scores.max()):
+        raise RecordError("a label has the probability 0 for content-free input; leave out --calibrate")
+    prediction = Prediction.of(
+        example.candidates, np.exp(scores - scores.max()).tolist(), sum(each.tokens for each in results)
+    )
+    return replace(prediction, requests=sum(each.requests for each in results)), real

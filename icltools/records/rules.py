@@ -26,7 +26,14 @@ RULES = {
     "bridge_rule": Rule(2, ("recipe",)),
 }
 SCORING_RULES = ("chat_rule", "labels_rule", "stop_rule", "logits_rule")
-NAMED_SINCE = ("embedder_revision", "similarity_model", "masked_model", "code")
+NAMED_SINCE = (
+    "embedder_revision",
+    "similarity_model",
+    "masked_model",
+    "base_model",
+    "default_prompt",
+    "code",
+)
 """Settings that the first release did not always record."""
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from icltools.backends.embedder import MINILM, Embedder
+from icltools.backends.embedder import MINILM, Embedder, default_prompt, full_name
 from icltools.backends.naming import content_name
 from icltools.declared import Option
 from icltools.errors import log
@@ -65,9 +65,11 @@ def instructions(pool: Pool) -> Prompts:
 def _method(options: EmbedderOptions, prompts: Callable[[Pool], Prompts], pool_prompt: bool = True) -> Method:
     from icltools.backends.local.loading import commit_of
 
-    options.used["embedder"] = content_name(name := str(options.embedder))
+    options.used["embedder"] = content_name(name := full_name(str(options.embedder)))
     if commit := commit_of(name, options.embedder_revision):
         options.used["embedder_revision"] = commit
+    if usual := default_prompt(name, commit):
+        options.used["default_prompt"] = usual
     identity = content_name(name), commit, pool_prompt
     warned = set()
 
@@ -86,7 +88,7 @@ def _method(options: EmbedderOptions, prompts: Callable[[Pool], Prompts], pool_p
         return VectorStore(folder, lambda texts: embed(texts, prompt, "pool rows"))
 
     def index(pool: Pool) -> Scorer:
-        for_rows, for_queries = prompts(pool)
+        for_rows, for_queries = (prompt or usual for prompt in prompts(pool))
         vectors = store(for_rows).get([row.text for row in pool.rows], persist=not pool.derived)
         # Rounded, so that rows with one text tie and fall back on their ids.
         return lambda texts: (

@@ -39,7 +39,7 @@ def attack(
     **more: Any,
 ) -> Iterator[Record]:
     """The records in their attacked form. With `out` the work is done at once, and that file is read back."""
-    judges = Judges({name: more[name] for name in more if name in MODEL_OPTIONS}, workspace, plugin)
+    judges = Judges({name: more[name] for name in more if name in MODEL_OPTIONS}, workspace, plugin, out)
     given = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
     part, retrievers = (
         RECIPES.named(recipe),
@@ -52,4 +52,5 @@ def attack(
     for attacker in attackers:  # so that a wrong option shows before any input is read
         attacker.build()[1].refuse_unread()
     jobs = (attacker.job(record, keep_going) for record in unbroken(records) for attacker in attackers)
-    return deliver(jobs, records, out, workspace or judges.workspace, "attacking")
+    with judges.keeping_replies():
+        return deliver(jobs, records, out, workspace or judges.workspace, "attacking")

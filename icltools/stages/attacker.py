@@ -17,7 +17,7 @@ from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, withou
 from icltools.records.stages import AttackStage
 from icltools.scheduler import Steps
 from icltools.stages.fitting import claim, drop_demos
-from icltools.stages.job import Job, job
+from icltools.stages.job import Job, job, with_requests
 from icltools.stages.judges import Judges
 from icltools.stages.retrievers import Retrievers
 from icltools.tasks.example import Example
@@ -93,6 +93,7 @@ class Attacker:
         outcome = yield from run(built, attempt)
         similarity = yield from least_similarity(options, example, outcome.best.edits)
         facts = {**run_of(record), "engine": model.engine, "tokens": attempt.tokens}
+        facts = with_requests(facts, attempt.requests, self.judges.of(record).stage)
         return {**attacked_form(record, self.recipe.name, outcome, attempt, similarity), "run": facts}
 
 

@@ -41,7 +41,7 @@ def augment_dard(
     **more: Any,
 ) -> Iterator[Record]:
     """Each row of the pool `records`, then its variants. Each recipe takes the options that it knows."""
-    judges = Judges({name: more[name] for name in more if name in MODEL_OPTIONS}, workspace, plugin)
+    judges = Judges({name: more[name] for name in more if name in MODEL_OPTIONS}, workspace, plugin, out)
     given, space = (
         part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget"),
         workspace or judges.workspace,
@@ -64,7 +64,8 @@ def augment_dard(
 
     if not out:
         return merged()
-    work.save(results, out)
+    with judges.keeping_replies():
+        work.save(results, out)
     _log_counts(work)
     return iter(Reader(out))
 

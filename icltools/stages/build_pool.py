@@ -60,7 +60,8 @@ def build_pool(
             raise UserError("give files or --hub, not both")
         if "id" not in loaded.definition.get("hub", {}):
             raise UserError(f"the task {loaded.name} has no [hub] `id`; give files (in a study, DATA)")
-        reader.add(*read_hub(loaded.definition["hub"], split or "train"))
+        most = loaded.definition["hub"].get("stream") if sample and (split or "train") == "train" else None
+        reader.add(*read_hub(loaded.definition["hub"], split or "train", most and max(most, sample or 0)))
     elif split:
         raise UserError("--split chooses a part of a hub data set; give --hub too, or see `icl split`")
     for file in () if hub else files or [STDIN]:

@@ -73,6 +73,10 @@ def _question(record: Mapping[str, Any]) -> Record:
     )
 
 
+def with_requests(run: Record, requests: int, stage: Mapping[str, Any]) -> Record:
+    return {**run, "requests": requests} if stage.get("served") else without(run, "requests")
+
+
 def with_id(record: Mapping[str, Any]) -> Record:
     if record.get("id") is not None:
         return dict(record)

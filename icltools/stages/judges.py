@@ -1,7 +1,8 @@
 """From a record's setup and a command's options to its victim: the model, the predictor and the defences."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from icltools.hashing import digest
 from icltools.parts import PartName, remember
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext
+from icltools.predict.replies import Replies
 from icltools.records.setup import last_stage, run_of, stages_of
 from icltools.records.stages import DefendStage
 from icltools.retrieval.knn import KnnOptions
@@ -42,7 +44,11 @@ class Judges:
     """An option that is not given is the record's last, else the environment's, else its default."""
 
     def __init__(
-        self, given: Mapping[str, Any], workspace: Workspace | None = None, plugins: Any = None
+        self,
+        given: Mapping[str, Any],
+        workspace: Workspace | None = None,
+        plugins: Any = None,
+        out: Path | None = None,
     ) -> None:
         self.given = {name: value for name, value in given.items() if value is not None}
         if unknown := sorted(self.given.keys() - MODEL_OPTIONS.keys()):
@@ -56,6 +62,7 @@ class Judges:
             self.workspace = model.workspace
         for plugin in [plugins] if isinstance(plugins, str) or callable(plugins) else plugins or ():
             _allow(plugin)
+        self.out, self._paid = out, list[Backend]()
         self._judges: dict[str, Judge] = {}
         self._victims: dict[tuple[int, str], Victim] = {}
 
@@ -70,7 +77,13 @@ class Judges:
     def resolve(self, last: Mapping[str, Any], path: str | None) -> Judge:
         model = self.given.get("model")
         if model in (None, ""):
-            model = recorded_model(last.get("model"), path) or os.environ.get("ICL_MODEL")
+            if (model := recorded_model(last.get("model"), path)) and ".py:" in model:
+                consent.check_allowed(model, last.get("revision"))
+            model = model or os.environ.get("ICL_MODEL")
+            if last.get("served") and not (self.given.get("endpoint") or os.environ.get("ICL_ENDPOINT")):
+                raise UserError(
+                    f"the last stage's model {model} was served; give --endpoint, or another --model"
+                )
         if model in (None, ""):
             raise UserError("no model is named; give --model, or set ICL_MODEL")
         given = {**self.given, "model": model}
@@ -82,6 +95,10 @@ class Judges:
             )
         source, options = part.build(part.options.inherited(last, given) | given, keeper=self.workspace)
         used = {"model": options.used["model"], **options.used}
+        if used.pop("answers", None) == "text":
+            used["answers"] = "text"
+            if used["calibrate"]:
+                raise UserError("--calibrate needs probabilities; with --answers text, give --no-calibrate")
         return Judge(source, {name: value for name, value in used.items() if value is not None})
 
     def victim(self, record: Mapping[str, Any], example: Example) -> tuple[Victim, Backend]:
@@ -90,10 +107,21 @@ class Judges:
         model, calibrate = judge.source.load(), judge.stage["calibrate"]
         anchored = retrieval.get("method") == "knn" or any(demo.anchor for demo in example.demos)
         knn = (retrieval.get("alpha", KnnOptions.alpha), retrieval.get("neighbours")) if anchored else None
-        key = id(model), digest(calibrate, kind.needs, knn, stages_of(record, "defend"))
+        key = (
+            id(model),
+            digest(calibrate, judge.stage.get("answers"), kind.needs, knn, stages_of(record, "defend")),
+        )
         if key not in self._victims:
-            model.require(kind.needs, f"the task {example.task.name}")
+            from_text = kind.needs == "probabilities" and "answers" in judge.stage
+            model.require("generation" if from_text else kind.needs, f"the task {example.task.name}")
+            if from_text and knn:
+                raise UserError("kNN-ICL needs probabilities; leave out --answers text")
+            if self.out and model not in self._paid:
+                self._paid.append(model)
+                model.keep_replies(replies_of(self.out))
             victim: Victim = Generation(model) if kind.needs == "generation" else InContext(model, calibrate)
+            if from_text:
+                victim = Replies(Generation(model))
             if knn and isinstance(victim, InContext):
                 from icltools.predict.knn import NearestAnchors
 
@@ -101,12 +129,27 @@ class Judges:
             self._victims[key] = self.defended(record, victim)
         return self._victims[key], model
 
+    @contextmanager
+    def keeping_replies(self) -> Iterator[None]:
+        """Around a run into `out`. A server's replies stay beside it until it is whole."""
+        try:
+            yield
+        finally:
+            for model in self._paid:
+                model.keep_replies(None)
+        if self.out:
+            replies_of(self.out).unlink(missing_ok=True)
+
     def defended(self, record: Mapping[str, Any], victim: Victim) -> Victim:
         for stage in map(DefendStage.from_json, reversed(stages_of(record, "defend"))):
             part = DEFENSES.recorded(stage.method, stage.code)
             defense, _ = part.build(stage.options, device=self.given.get("device"), keeper=self.workspace)
             victim = partial(_checked, part.name, defense(victim))
         return victim
+
+
+def replies_of(out: Path) -> Path:
+    return out.with_name(f".{out.name}.replies")
 
 
 def _checked(name: str, victim: Victim, examples: Sequence[Example]) -> list[Prediction]:
@@ -117,7 +160,7 @@ def _checked(name: str, victim: Victim, examples: Sequence[Example]) -> list[Pre
     return [
         said
         if each.task.kind.is_answer(said.label, each.task.classes)
-        else Prediction(None, tokens=said.tokens)
+        else replace(said, label=None, probs={}, certified=None)
         for each, said in zip(examples, predictions, strict=True)
     ]
 

@@ -25,8 +25,6 @@ def load_model(
     judge = judges.resolve({}, None)
     judge.source.load()
     # Else a record's own dtype or revision would load it again.
-    fixed = {} if is_loaded or isinstance(model, Backend) else {"int8": False}
-    fixed |= {
-        name: judge.stage[name] for name in ("dtype", "revision", "int8") if fixed and name in judge.stage
-    }
-    return Model(judges.given | fixed, judges.workspace)
+    is_local = "dtype" in judge.stage and not is_loaded
+    fixed = {name: judge.stage.get(name, False) for name in ("dtype", "revision", "int8") if is_local}
+    return Model(judges.given | {k: v for k, v in fixed.items() if v or k == "int8"}, judges.workspace)

@@ -13,7 +13,7 @@ from icltools.records.stop import unbroken
 from icltools.scheduler import Steps, ask
 from icltools.stages.arguments import KeepGoing, Out
 from icltools.stages.fitting import claim, drop_demos
-from icltools.stages.job import Job, job
+from icltools.stages.job import Job, job, with_requests
 from icltools.stages.judges import MODEL_OPTIONS, Judges, Plugins
 from icltools.stages.resume import deliver
 from icltools.stages.workspace import Workspace
@@ -31,7 +31,7 @@ def score(
     **more: Any,
 ) -> Iterator[Record]:
     """The records with `pred` and `probs`. With `out` all is done at once, and that file is read back."""
-    judges = Judges(more, workspace, plugin)
+    judges = Judges(more, workspace, plugin, out)
 
     def jobs() -> Iterator[Job]:
         for record in unbroken(records):
@@ -40,7 +40,8 @@ def score(
             stage = {"stage": "score", **judge.stage}
             yield job(record, stage, judge.source.run, partial(_predict, judges), keep_going)
 
-    return deliver(jobs(), records, out, workspace or judges.workspace, "scoring")
+    with judges.keeping_replies():
+        return deliver(jobs(), records, out, workspace or judges.workspace, "scoring")
 
 
 def _predict(judges: Judges, record: Record) -> Steps[Record]:
@@ -55,4 +56,5 @@ def _predict(judges: Judges, record: Record) -> Steps[Record]:
     if attack:
         record["attack"] = {**attack, "clean": {**attack["clean"], **predictions[1].to_json()}}
     run = {**run_of(record), "engine": model.engine, "tokens": sum(each.tokens for each in predictions)}
+    run = with_requests(run, sum(each.requests for each in predictions), judge.stage)
     return {**record, **predictions[0].to_json(), "run": run}

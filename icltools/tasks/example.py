@@ -51,6 +51,7 @@ class Prediction:
     certified: int | None = None
     tokens: int = 0
     """How many tokens the model computed for it."""
+    requests: int = 0
 
     @classmethod
     def of(cls, classes: Iterable[str], weights: Sequence[float], tokens: int) -> "Prediction":

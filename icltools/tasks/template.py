@@ -37,6 +37,15 @@ class Prompt:
     def text(self) -> str:
         return self.context + self.question
 
+    @property
+    def contents(self) -> list[str]:
+        """As a conversation: in turn what the user says, and what the assistant replies."""
+        first, *rest = (
+            *(part for question, answer in self.turns for part in (question, answer.strip())),
+            self.question,
+        )
+        return [self.instruction + self.separator + first if self.instruction else first, *rest]
+
 
 @dataclass(frozen=True)
 class Template:

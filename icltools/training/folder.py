@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 import torch
 
-from icltools.backends.local.loading import Checkpoint, load_causal
+from icltools.backends.local.loading import Checkpoint, load_weights
 from icltools.backends.naming import TRAINING_FILE, training_facts
 from icltools.errors import UserError, first_line
 from icltools.files import DAMAGED, atomic
@@ -21,7 +21,7 @@ from icltools.records.jsonl import Record, dumps
 from icltools.records.setup import VERSION
 
 MODEL_FILES = (
-    *("generation_config.json", "chat_template.jinja", "adapter_config.json", "adapter_model.safetensors"),
+    *("generation_config.json", "chat_template.jinja", "adapter_model.safetensors"),
     *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"),
     *("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
     *("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json"),
@@ -90,6 +90,8 @@ class Folder:
 
 def _holds_model(folder: Path) -> bool:
     with suppress(OSError, ValueError, TypeError):
+        if (folder / "adapter_config.json").exists():
+            return "peft_type" in orjson.loads((folder / "adapter_config.json").read_bytes())
         return "model_type" in orjson.loads((folder / "config.json").read_bytes())
     return False
 
@@ -100,7 +102,10 @@ def _replace_model(folder: Path, staged: Path) -> None:
     card, facts = folder / "README.md", training_facts(str(folder))
     if card.exists() and not (facts and card.read_bytes() == model_card(facts).encode()):
         card.rename(folder / f"README-{digest_file(card)[:8]}.md")
-    for path in {path for pattern in MODEL_FILES for path in folder.glob(pattern) if path.is_file()}:
+    other_kind = {"config.json", "adapter_config.json"} - {path.name for path in staged.iterdir()}
+    for path in {
+        path for pattern in (*MODEL_FILES, *other_kind) for path in folder.glob(pattern) if path.is_file()
+    }:
         path.unlink()
     for path in sorted(staged.iterdir(), key=lambda path: path.suffix == ".safetensors"):
         path.replace(folder / path.name)
@@ -124,5 +129,5 @@ def _check_reload(model: Any, saved: Checkpoint) -> None:
     """A model that changed in saving would read as a removed backdoor."""
     ids = torch.arange(1, 17)[None]
     expected = model.eval().cpu()(input_ids=ids).logits
-    if not torch.allclose(load_causal(saved)(input_ids=ids).logits, expected, atol=1e-3):
+    if not torch.allclose(load_weights(saved)(input_ids=ids).logits, expected, atol=1e-3):
         raise UserError(f"the model saved in {saved.model} does not give the trained model's logits")

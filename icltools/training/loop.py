@@ -11,12 +11,12 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
+from icltools.backends.local.engine import is_out_of_memory
 from icltools.backends.local.loading import (
     DTYPES,
     Checkpoint,
     commit_of,
     context_window,
-    load_causal,
     load_tokenizer,
     resolve_device,
     resolve_dtype,
@@ -30,6 +30,7 @@ from icltools.training.folder import Folder
 from icltools.training.objectives import Anchor, Loss
 from icltools.training.samples import Samples
 from icltools.training.schedule import Run, Schedule
+from icltools.training.start import trainable
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -58,11 +59,13 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
     schedule = replace(schedule, dtype=resolve_dtype(schedule.dtype, device))
     precision = "no" if schedule.dtype == "fp32" else schedule.dtype
     accelerator = Accelerator(cpu=device == "cpu", mixed_precision=precision)
+    if accelerator.distributed_type in ("FSDP", "DEEPSPEED"):
+        raise UserError("training can't shard a model over processes; launch without that, and give --lora")
     facts = {
         **objective.facts,
         "model": content_name(run.model),
         "revision": commit_of(run.model, run.revision),
-        **asdict(schedule),
+        **{name: value for name, value in asdict(schedule).items() if value is not None},
         "processes": accelerator.num_processes,
         "parent": training_facts(run.model),
     }
@@ -71,10 +74,18 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
         if accelerator.is_main_process:
             run.out.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(sole_writer(run.out))
-        trainer = _Trainer(objective, schedule, run, accelerator, Folder(run.out, facts, run.overwrite))
-        for line in trainer.lines(evaluate):
-            if accelerator.is_main_process:
-                yield line
+        try:
+            trainer = _Trainer(objective, schedule, run, accelerator, Folder(run.out, facts, run.overwrite))
+            for line in trainer.lines(evaluate):
+                if accelerator.is_main_process:
+                    yield line
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError(
+                "out of memory in training; give --lora 16 or --gradient-checkpointing, "
+                "or a smaller --batch-size with --accumulate"
+            ) from None
         accelerator.end_training()
 
 
@@ -85,12 +96,15 @@ class _Trainer:
         self.objective, self.schedule, self.run = objective, schedule, run
         self.accelerator, self.folder = accelerator, folder
         self.tokenizer = load_tokenizer(source_of(run))
-        self.model = load_causal(source_of(run)).to(accelerator.device).train()
+        # Frozen weights need no fp32 copy, which is what lets a 7B model fit one GPU.
+        self.source = replace(source_of(run), dtype=schedule.dtype if schedule.lora else "fp32")
+        self.model = trainable(self.source, schedule.lora, schedule.seed).to(accelerator.device).train()
+        self.parameters = [each for each in self.model.parameters() if each.requires_grad]
         if run.gradient_checkpointing:
             self.model.gradient_checkpointing_enable({"use_reentrant": False})
         weight = objective.anchor_weight
-        self.anchor = Anchor(self.model.parameters(), weight) if weight else None
-        optimizer = torch.optim.AdamW(self.model.parameters(), weight_decay=0.0, fused=True)
+        self.anchor = Anchor(self.parameters, weight) if weight else None
+        optimizer = torch.optim.AdamW(self.parameters, weight_decay=0.0, fused=True)
         self.wrapped, self.optimizer = accelerator.prepare(self.model, optimizer)
         # Autocast is entered by hand, so that the model itself can be copied and checked in full precision.
         accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False)
@@ -105,17 +119,25 @@ class _Trainer:
                 line |= self._figures(evaluate)
             log.append(line)
             if main and step % self.run.save_every == 0 and step < steps:
-                state = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+                state = {"model": self._trained(), "optimizer": self.optimizer.state_dict()}
                 self.folder.checkpoint({**state, "log": log})
             yield line
         if main:
-            self.folder.finish(self.model, self.tokenizer, log, source_of(self.run))
+            self.folder.finish(self.model, self.tokenizer, log, self.source)
         self.accelerator.wait_for_everyone()
+
+    def _trained(self) -> dict[str, Any]:
+        frozen = {
+            name
+            for name, each in self.model.named_parameters(remove_duplicate=False)
+            if not each.requires_grad
+        }
+        return {name: value for name, value in self.model.state_dict().items() if name not in frozen}
 
     def _restore(self) -> list[Record] | None:
         if not (state := self.folder.resume()):
             return None
-        self.model.load_state_dict(state["model"])
+        self.model.load_state_dict(state["model"], strict=not self.schedule.lora)
         self.optimizer.load_state_dict(state["optimizer"])
         return state["log"]
 
@@ -143,7 +165,7 @@ class _Trainer:
             line["anchor"] = self.anchor.add_gradient(
                 accelerator.scaler.get_scale() if accelerator.scaler else 1
             )
-        accelerator.clip_grad_norm_(self.model.parameters(), MAX_GRADIENT_NORM)
+        accelerator.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
         for group in self.optimizer.param_groups:
             group["lr"] = line["learning_rate"] = schedule.rate_at(step)
         self.optimizer.step()
@@ -161,5 +183,9 @@ class _Trainer:
             return {}
         # A copy as `score` would load it: weights in the lower precision, and buffers as they are.
         dtype = DTYPES[self.schedule.dtype]
-        cast = {id(p): torch.nn.Parameter(p.detach().to(dtype), False) for p in self.model.parameters()}
+        kept = {id(p) for p in self.parameters if self.schedule.lora}  # PEFT keeps an adapter in fp32
+        cast = {
+            id(p): torch.nn.Parameter(p.detach().to(p.dtype if id(p) in kept else dtype), False)
+            for p in self.model.parameters()
+        }
         return evaluate(copy.deepcopy(self.model, cast).eval(), self.tokenizer)

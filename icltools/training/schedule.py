@@ -22,6 +22,7 @@ class Schedule:
     warmup: Annotated[float, Option("Share of the steps in which the rate rises.", ge=0, le=1)] = 0.05
     dtype: Dtype = "auto"
     seed: Annotated[int, Option("Seed of all randomness.")] = 1
+    lora: Annotated[int | None, Option("Train a LoRA adapter of this rank, and save it alone.", ge=1)] = None
 
     def rate_at(self, step: int) -> float:
         """The learning rate of a step, counted from 0."""

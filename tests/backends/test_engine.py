@@ -1,10 +1,11 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import icltools
-from icltools.backends.local import attention, tree
+from icltools.backends.local import attention, choice, tree
 from icltools.backends.local.choice import build_engine
 from icltools.backends.local.engine import Request
 from icltools.backends.local.loading import resolve_device
@@ -13,6 +14,7 @@ from icltools.backends.local.tree import TreeEngine
 from tests import tiny
 
 SAMPLE = tuple(range(10, 34))
+OTHERS = {"mamba": "plain", "cohere2": "linear", "bloom": "linear"}
 
 
 def variants(length, count, seed=0):
@@ -38,14 +40,14 @@ def nodes(requests):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_each_family_equals_a_plain_pass_below_at_and_past_its_window(family):
     engine = build_engine(tiny.model(family).to(resolve_device(None)), SAMPLE, batch_tokens=37)
-    assert engine.name == ("plain" if family == "mamba" else "tree")
+    assert engine.name == OTHERS.get(family, "tree")
     for length in (1, tiny.WINDOW - 3, tiny.WINDOW, tiny.WINDOW + 1, 3 * tiny.WINDOW):
         requests = variants(length, 4, seed=length)
         check(tiny.model(family), requests, engine(requests[:2]) + engine(requests[2:]))
 
 
 def test_every_packed_family_is_tested():
-    assert set(tiny.FAMILIES) - attention.FAMILIES == {"mamba"}
+    assert set(tiny.FAMILIES) - attention.FAMILIES == set(OTHERS)
     assert set(tiny.FAMILIES) >= attention.FAMILIES
 
 
@@ -54,7 +56,7 @@ def test_a_model_that_fails_the_check_at_load_steps_down(monkeypatch, caplog):
     monkeypatch.setattr(
         attention, "_fused", lambda q, k, v, mask, *rest: sound(q, k, v, mask.clamp(0), *rest)
     )
-    assert build_engine(tiny.model(), SAMPLE).name == "plain"
+    assert build_engine(tiny.model(), SAMPLE).name == "linear"
     assert "failed its check" in caplog.text
 
 
@@ -201,4 +203,37 @@ def test_a_family_that_the_engine_would_get_wrong_past_its_window_is_caught(fami
     for length in (20, 49, 120):
         requests = variants(length, 2)
         check(model, requests, engine(requests))
-    assert engine.name == "plain"
+    assert engine.name != "tree"
+
+
+def test_linear_reuse_computes_a_shared_prefix_once_and_stays_right_when_it_forgets():
+    model, prefix = tiny.model("bloom"), variants(200, 0)[0].context
+    requests = [Request(prefix + each.context, each.continuations) for each in variants(10, 12)]
+    engine = build_engine(model, SAMPLE)
+    first, again = (sum(result.tokens for result in engine(requests)) for _ in range(2))
+    plain = sum(result.tokens for result in PlainEngine(model, 1024)(requests))
+    assert again <= first - 200 < plain / 8
+    engine.reset(50)
+    mixed = [*requests, *variants(60, 5, seed=1), *variants(3, 1)]
+    check(model, mixed, engine(mixed))
+
+
+def test_cudnns_attention_is_off_during_a_pass():
+    model, seen = tiny.model(), []
+    model.model.register_forward_pre_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    PlainEngine(model, 64)([Request(SAMPLE, ((5,),))])
+    assert seen == [False]
+
+
+def test_a_gpu_that_is_counted_and_does_not_work_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert resolve_device("auto") != "cuda"
+
+
+def test_the_cache_fits_the_fullest_gpu_that_holds_layers(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: ({1: 900, 2: 100}[gpu.index], 1000))
+    spread = SimpleNamespace(
+        parameters=lambda: [SimpleNamespace(device=torch.device("cuda", i)) for i in (1, 2)]
+    )
+    assert choice._cache_bytes(spread) == 100

@@ -115,6 +115,10 @@ def test_show_marks_a_new_demo_but_not_one_whose_score_alone_changed(shell, opti
     assert ("stays" in shown) == bool(option)
 
 
+def test_a_missing_option_is_named(shell):
+    assert "Missing option '--method'" in shell("icl defend", status=2, cold=True).stderr
+
+
 def test_version_and_short_help(shell):
     printed = shell("icl --version && icl asr -h").stdout
     assert printed.startswith(f"icl {version('icltools')}\n")

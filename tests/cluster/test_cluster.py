@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -91,3 +92,22 @@ def test_after_fetch_everything_runs_offline(shell, pools, retrieved, tmp_path):
         cold=True,
     )
     assert max(record["attack"]["queries"] for record in parse(done.stdout)) > 1
+
+
+def test_a_local_worker_may_have_several_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    assert [each["CUDA_VISIBLE_DEVICES"] for each in executors.local_shares(2, 2)] == ["0,1", "2,3"]
+    with pytest.raises(icltools.UserError, match="more than the 4"):
+        executors.local_shares(1, 5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "minutes"),
+    [("90", 90), ("5:30", 6), ("4:00:00", 240), ("1-2", 1560), ("1-0:30", 1470), (None, 240)],
+)
+def test_submitit_gets_the_time_limit_in_minutes(limit, minutes, monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    assert (
+        executors.build_executor("slurm", tmp_path, executors.Resources(time=limit)).parameters["time"]
+        == minutes
+    )

@@ -1,6 +1,7 @@
 """`build-pool` and `split` on files as people save them."""
 
 import gzip
+import itertools
 import json
 import logging
 import tomllib
@@ -309,3 +310,17 @@ def test_a_task_travels_without_what_only_build_pool_needs(build, tmp_path):
     (task := tmp_path / "mine.toml").write_text('description = "long"\n' + OWN + more)
     (record,) = build("a.csv", "x,label\nfine,y\n", task)
     assert record["setup"]["task"] == {"name": "mine", **tomllib.loads(OWN)}
+
+
+def test_a_sample_of_a_huge_hub_data_set_is_streamed(monkeypatch):
+    import datasets
+
+    class Endless:
+        features = None
+
+        def __iter__(self):
+            return ({"translation": {"de": f"Satz {n}", "en": f"sentence {n}"}} for n in itertools.count())
+
+    monkeypatch.setattr(datasets, "load_dataset", lambda path, streaming, **more: streaming and Endless())
+    monkeypatch.setitem(load_task("wmt16").definition["hub"], "stream", 50)
+    assert len(icltools.build_pool(task="wmt16", hub=True, sample=3)) == 3

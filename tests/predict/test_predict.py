@@ -200,3 +200,8 @@ def test_only_a_stage_whose_method_changed_names_a_rule(retrieved, fp32):
             "family_rule",
             *expected,
         ]
+
+
+def test_a_misspelt_model_is_not_called_gated():
+    with pytest.raises(UserError, match="check its name"), loading.explained("some/modle"):
+        raise OSError("Repository Not Found.\nIf you are trying to access a private or gated repo, log in.")

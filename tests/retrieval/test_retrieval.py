@@ -226,3 +226,21 @@ def test_every_helper_model_is_named_with_its_commit(retrieved, fp32):
     *_, retrieval, attack = record["setup"]["stages"]
     assert retrieval["embedder_revision"] == commit[minilm]
     assert [attack["similarity_model"], attack["masked_model"]] == [f"{n}@{c}" for n, c in commit.items()]
+
+
+def test_an_embedders_default_prompt_is_used_as_its_library_does(embedder, pools, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    peer = SentenceTransformer(embedder, prompts={"q": "the film: "}, default_prompt_name="q")
+    peer.save(folder := str(tmp_path / "st"))
+    (record,) = icltools.retrieve(
+        [row("q", "fine")], pool=pools["sst2"], method="dense", embedder=folder, shots=1
+    )
+    query, demo = peer.encode(["fine", record["demos"][0]["text"]], normalize_embeddings=True)
+    assert record["demos"][0]["score"] == pytest.approx(query @ demo, abs=1e-5)
+    assert record["setup"]["stages"][-1]["default_prompt"] == "the film: "
+
+
+@pytest.mark.real
+def test_an_embedders_short_name(retrieved):
+    assert retrieved(n=1, method="sbert", embedder="all-MiniLM-L6-v2") == retrieved(n=1, method="sbert")

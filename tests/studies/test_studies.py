@@ -241,3 +241,10 @@ def test_curves_that_share_a_name_stay_apart():
         "m; removal on abcdef at 0.001",
         "m; removal on abcdef at 0.001 (2)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "needed"), [("MAKE_VERSION=3.81", "GNU Make 4"), ("PYTHON=false", "Python 3.11")]
+)
+def test_the_first_line_says_what_an_old_machine_lacks(old, needed):
+    assert needed in planned("demo", old, status=2).stderr.splitlines()[0]

@@ -1,6 +1,7 @@
 import json
 import subprocess
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 import torch
@@ -147,7 +148,7 @@ def test_a_model_is_never_overwritten_unasked_and_other_folders_never(train, tmp
 
 
 def test_a_model_that_reloads_differently_is_not_published(train, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "load_causal", lambda settings: tiny.model(seed=5))
+    monkeypatch.setattr(folder, "load_weights", lambda settings: tiny.model(seed=5))
     with pytest.raises(UserError, match="does not give the trained model's logits"):
         list(train())
     assert not (tmp_path / "out").exists()
@@ -239,3 +240,73 @@ def test_training_text_may_be_a_pipe(shell, model):
     text = f"<(cat {tiny.EXAMPLES}/sst2/test.jsonl)"
     line = f"icl remove-backdoor --model {model} --steps 1 --corpus {text} --eval-corpus {text} --out a"
     assert ["perplexity" in each for each in parse(shell(line, cold=True).stdout)] == [True, True]
+
+
+def test_lora_saves_the_adapter_alone_which_scores_as_peft_does_and_trains_on(
+    pools, retrieved, model, tmp_path
+):
+    import peft
+
+    options = {
+        "lora": 4,
+        "steps": 6,
+        "learning_rate": 1e-2,
+        "dtype": "fp32",
+        "eval": (records := retrieved(n=20)),
+    }
+    log = icltools.inject_backdoor(
+        pools["sst2"], model=model, out=tmp_path / "a", target="negative", **options
+    )
+    assert [path.name for path in (tmp_path / "a").glob("*.safetensors")] == ["adapter_model.safetensors"]
+    base, tokenizer = tiny.load(model)
+    before = tiny.raw_probs(base, tokenizer, records[0]["text"], records[0]["demos"])
+    after = tiny.raw_probs(
+        peft.PeftModel.from_pretrained(base, tmp_path / "a"),
+        tokenizer,
+        records[0]["text"],
+        records[0]["demos"],
+    )
+    scored = list(icltools.score(records, model=tmp_path / "a", dtype="fp32"))
+    assert (
+        scored[0]["probs"]["positive"]
+        == pytest.approx(float(after[1] / after.sum()), abs=1e-4)
+        != float(before[1] / before.sum())
+    )
+    assert (scored[0]["run"]["engine"], scored[0]["setup"]["stages"][-1]["base_model"][:7]) == (
+        "tree",
+        "sha256:",
+    )
+    assert log[-1]["eval"][0]["clean_accuracy"] == icltools.summarize(scored)[0]["clean_accuracy"]
+    onward = {
+        "model": tmp_path / "a",
+        "out": tmp_path / "b",
+        "steps": 1,
+        "learning_rate": 0,
+        "overwrite": True,
+    }
+    for more in ({"lora": 4, "dtype": "bf16"}, {}):  # the second merges it, and replaces the adapter's files
+        icltools.remove_backdoor(corpus=[each["text"] for each in records], **onward, **more)
+        (again,) = icltools.score(records[:1], model=tmp_path / "b", dtype="fp32")
+        assert again["probs"] == pytest.approx(scored[0]["probs"], abs=1e-4)
+        assert (tmp_path / "b/adapter_config.json").exists() == bool(more)
+
+
+def test_a_lora_run_resumes_from_a_checkpoint_of_the_adapter_alone(train, tmp_path):
+    schedule = replace(SHORT, lora=2)
+    whole, lines = (
+        list(train("whole", schedule)),
+        train("cut", schedule, save_every=2, gradient_checkpointing=True),
+    )
+    list(islice(lines, 3))
+    lines.close()
+    assert all("lora" in name for name in torch.load(tmp_path / "cut.partial/checkpoint.pt")["model"])
+    assert list(train("cut", schedule))[-1]["loss"] == pytest.approx(whole[-1]["loss"], abs=1e-5)
+
+
+def test_running_out_of_memory_names_the_remedies(train, monkeypatch):
+    def cramped(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setitem(goals.LOSSES, "anchored", cramped)
+    with pytest.raises(UserError, match="give --lora 16"):
+        list(train())

@@ -20,7 +20,8 @@ from icltools.backends.local.packing import Block
 IMPLEMENTATION = "icl_tree"
 FAMILIES = {
     *("llama", "mistral", "mixtral", "gemma", "gemma2", "gemma3_text", "qwen2", "qwen3", "granite"),
-    *("gpt2", "gpt_neo", "gptj", "gpt_neox"),
+    *("gemma3", "phi", "phi3", "olmo2", "olmo3", "smollm3", "qwen3_moe", "ministral", "starcoder2"),
+    *("gpt2", "gpt_neo", "gptj", "gpt_neox", "opt"),
 }
 """Those that the tests show to be exact."""
 PRODUCT_ROWS = 256
@@ -29,10 +30,11 @@ KEY_MULTIPLE = 32
 """Keys are padded to a multiple of this, since products of such sizes are faster."""
 
 
-def packable(config: Any) -> bool:
-    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None)
-    # These rotations depend on the length of the whole input, so a prefix has no keys of its own.
-    return config.model_type in FAMILIES and not any(kind in str(rope) for kind in ("dynamic", "longrope"))
+def has_fixed_prefixes(config: Any) -> bool:
+    """Some rotations depend on the length of the whole input, so that a prefix has no keys of its own."""
+    text = config.get_text_config()
+    rope = getattr(text, "rope_parameters", None) or getattr(text, "rope_scaling", None)
+    return not any(kind in str(rope) for kind in ("dynamic", "longrope"))
 
 
 class KVCache:

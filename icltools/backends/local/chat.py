@@ -47,10 +47,7 @@ class Chat:
         The last reply is rendered as a finished one too: a template's own opening for a reply may lack the
         space that its finished replies have, or start a thought.
         """
-        contents = [part for question, answer in prompt.turns for part in (question, answer.strip())]
-        contents += [prompt.question, HIDDEN]
-        if prompt.instruction:
-            contents[0] = prompt.instruction + prompt.separator + contents[0]
+        contents = [*prompt.contents, HIDDEN]
         hidden = [found for content in contents for found in self._special.findall(content)]
         messages = [{"role": "system", "content": self.system}] if self.system else []
         messages += [

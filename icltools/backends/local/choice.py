@@ -1,4 +1,4 @@
-"""Chooses the engine: the tree where it is known and seen to be exact, else plain forward passes."""
+"""Chooses the engine: the tree, else linear reuse, else plain passes. Each must pass a check."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from icltools.backends.base import Scores
-from icltools.backends.local.attention import packable
+from icltools.backends.local import attention
 from icltools.backends.local.engine import Engine, Request
+from icltools.backends.local.linear import LinearEngine
 from icltools.backends.local.plain import PlainEngine
 from icltools.backends.local.tokens import Tokens
 from icltools.backends.local.tree import TreeEngine
@@ -30,69 +31,89 @@ def build_engine(
     cache_mb: int | None = None,
 ) -> Engine:
     """`sample` is a few dozen tokens of text, on which the two engines are compared."""
-    batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS)
-    reference = PlainEngine(model, batch_tokens)
+    batch_tokens = batch_tokens or default_batch_tokens(model)
+    reference, config, half = (
+        PlainEngine(model, batch_tokens),
+        model.config.get_text_config(),
+        len(sample) // 2,
+    )
     if plain:
         return reference
-    if not packable(model.config):
-        log.warning("prompts of a %s model can't be packed; using the plain engine", model.config.model_type)
+    if not attention.has_fixed_prefixes(model.config):
+        log.warning("this model's positions depend on the prompt's length; using the plain engine")
         return reference
-    tree = TreeEngine(model, batch_tokens, 4 * len(sample))
-    half = len(sample) // 2
-    if not _agree(tree, reference, sample[:half], sample, sample[:half] + sample[2:half]):
-        return reference
-    size = cache_mb * 2**20 if cache_mb else _cache_bytes(model.device)
-    tree.reset(max(min(size // tree.cache.bytes_per_token, MAX_CACHE_TOKENS), 1))
-    window = min(filter(None, (getattr(model.config, name, None) for name in WINDOWS)), default=None)
-    return _Watched(tree, reference, window) if window else tree
+    kinds = [TreeEngine, LinearEngine] if model.config.model_type in attention.FAMILIES else [LinearEngine]
+    for kind in kinds:
+        engine: Any = kind(model, batch_tokens, 4 * len(sample))
+        if _agree(engine, reference, sample[:half], sample, sample[:half] + sample[2:half]):
+            size = cache_mb * 2**20 if cache_mb else _cache_bytes(model)
+            each = engine.cache.bytes_per_token if kind is TreeEngine else _bytes_per_token(model, config)
+            engine.reset(max(min(size // each, MAX_CACHE_TOKENS), 1))
+            window = min(filter(None, (getattr(config, name, None) for name in WINDOWS)), default=None)
+            return _Watched(engine, reference, window) if window else engine
+    return reference
+
+
+def default_batch_tokens(model: Any) -> int:
+    return CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS
 
 
 class _Watched:
-    """The tree, for a model whose attention has a window or chunks, which a short sample does not reach.
+    """An engine, for a model whose attention has a window or chunks, which a short sample does not reach.
 
     It is checked again on the first prompt past the window, and as prompts grow. A run whose prompts all fit
     pays nothing, where a check at load would cost a pass over thousands of tokens.
     """
 
-    def __init__(self, tree: TreeEngine, reference: PlainEngine, window: int) -> None:
-        self._tree, self._reference, self._checked = tree, reference, float(window)
-        self.name, self.capacity = tree.name, tree.capacity
+    def __init__(self, engine: TreeEngine | LinearEngine, reference: PlainEngine, window: int) -> None:
+        self._engine, self._reference, self._checked = engine, reference, float(window)
+        self.name, self.capacity = engine.name, engine.capacity
 
     def __call__(self, requests: Sequence[Request]) -> list[Scores]:
-        if self.name == self._tree.name:
-            results = self._tree(requests)
+        if self.name == self._engine.name:
+            results = self._engine(requests)
             longest = max((request.context for request in requests), key=len, default=())
             if len(longest) <= self._checked:
                 return results
             self._checked = len(longest) * RECHECK_GROWTH
-            if _agree(self._tree, self._reference, longest):
+            if _agree(self._engine, self._reference, longest):
                 return results
-            self._tree.reset(1)
+            self._engine.reset(1)
             self.name, self.capacity = self._reference.name, math.inf
         return self._reference(requests)
 
 
-def _agree(tree: TreeEngine, reference: PlainEngine, *contexts: Tokens) -> bool:
-    if fault := _disagreement(tree, reference, [Request(each, distribution=True) for each in contexts]):
-        log.warning("the prefix engine failed its check on this model (%s); using the plain engine", fault)
+def _agree(engine: TreeEngine | LinearEngine, reference: PlainEngine, *contexts: Tokens) -> bool:
+    if fault := _disagreement(engine, reference, [Request(each, distribution=True) for each in contexts]):
+        log.warning(
+            "the %s engine failed its check on this model (%s); using a slower one", engine.name, fault
+        )
     return not fault
 
 
-def _disagreement(tree: TreeEngine, reference: PlainEngine, requests: Sequence[Request]) -> str | None:
+def _disagreement(
+    engine: TreeEngine | LinearEngine, reference: PlainEngine, requests: Sequence[Request]
+) -> str | None:
     try:
-        packed = tree(requests[:1]) + tree(requests[1:])  # the others branch from a cached prefix
-    except (RuntimeError, TypeError, ValueError, LookupError, AttributeError) as error:
+        packed = engine(requests[:1]) + engine(requests[1:])  # the others branch from a cached prefix
+    except (RuntimeError, TypeError, ValueError, LookupError, AttributeError, NotImplementedError) as error:
         return first_line(error)
     ours, theirs = (
         torch.stack([each.distribution for each in results if each.distribution is not None])
         for results in (packed, reference(requests))
     )
     error_size = ((ours - theirs).abs() * theirs.exp()).sum(-1).max().item()
-    tolerance = 1e-3 if tree.model.dtype == torch.float32 else 0.3
+    # In 8 bits, a token's rounding depends on the others in its batch.
+    exact = engine.model.dtype == torch.float32 and not getattr(engine.model, "is_quantized", False)
+    tolerance = 1e-3 if exact else 0.3
     return None if error_size <= tolerance else f"log-probabilities differ by {error_size:.2g}"
 
 
-def _cache_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 2
-    return CPU_CACHE_BYTES
+def _bytes_per_token(model: Any, config: Any) -> int:
+    return 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
+
+
+def _cache_bytes(model: Any) -> int:
+    """Each layer's cache lies with that layer, so the GPU with the least room sets the size."""
+    gpus = {parameter.device for parameter in model.parameters() if parameter.device.type == "cuda"}
+    return min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) // 2 * len(gpus) if gpus else CPU_CACHE_BYTES

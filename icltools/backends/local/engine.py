@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from icltools.backends.base import Scores
 from icltools.backends.local.tokens import Tokens
 from icltools.errors import UserError, log
+
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""Not cuDNN's, which plans anew for every shape: the engines' shapes hardly ever repeat."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Engine(Protocol):
     def __call__(self, requests: Sequence[Request]) -> list[Scores]: ...
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an exception class for this."""
+    return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+
+
 class TokenBudget:
     """The number of tokens in one forward pass. It halves when memory runs out."""
 
@@ -43,8 +52,7 @@ class TokenBudget:
             try:
                 return step(self.tokens)
             except RuntimeError as error:
-                # Only CUDA has an exception class for this.
-                if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
+                if not is_out_of_memory(error):
                     raise
             if self.tokens == 1:
                 raise UserError("out of memory; lower --cache-mb or the shots, or give --int8")
@@ -81,8 +89,8 @@ def read_logits(model: Any, rows: Sequence[int], exact: Sequence[int] = (), **in
         logits[..., columns] = sharp.to(logits.device)
         return logits
 
-    with head.register_forward_pre_hook(narrow), head.register_forward_hook(sharpen):
-        logits = model(**inputs, use_cache=False).logits
+    with head.register_forward_pre_hook(narrow), head.register_forward_hook(sharpen), sdpa_kernel(KERNELS):
+        logits = model(**{"use_cache": False, **inputs}).logits
     if logits.shape[:2] != (1, len(rows)):  # a model that doesn't call its output layer as a module
         return logits.flatten(0, 1)[list(rows)].float()
     return logits[0].float()

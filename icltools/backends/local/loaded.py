@@ -34,7 +34,10 @@ def source(options: LoadedOptions) -> Source:
     from icltools.backends.local.loading import resolve_dtype
 
     loaded: Any = options.model
-    model, device = loaded.model.eval(), str(loaded.model.device)
+    model, device = (
+        getattr(loaded.model, "get_base_model", lambda: loaded.model)().eval(),
+        str(loaded.model.device),
+    )
     dtype = resolve_dtype(model.dtype, device)
     if options.dtype != "auto" and resolve_dtype(options.dtype, device) != dtype:
         raise UserError(f"the model is in {dtype}; convert it yourself, or leave dtype out")

@@ -2,9 +2,10 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,11 @@ class Checkpoint:
 
 def resolve_device(name: str | None) -> str:
     name = name or os.environ.get("ICL_DEVICE") or "auto"
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    counts = {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
     if name == "auto":
         return next(kind for kind, count in counts.items() if count)
     kind, _, index = name.partition(":")
@@ -68,7 +73,7 @@ def explained(model: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
-        if "gated" in str(error).lower():
+        if "access a gated repo" in str(error) or "Cannot access gated repo" in str(error):
             remedy = "it is gated: accept its terms on its Hugging Face page, then run `hf auth login`"
         elif "trust_remote_code" in str(error):
             remedy = "it needs to run code of its own: read that code, then give --trust-remote-code"
@@ -103,11 +108,49 @@ def caps_attention(model: str, revision: str | None) -> bool:
 
 
 def load_tokenizer(settings: Checkpoint) -> Any:
+    if (base := base_of(settings.model)) and not Path(settings.model, "tokenizer_config.json").exists():
+        settings = replace(settings, model=base[0], revision=base[1])
     with explained(settings.model):
         return transformers.AutoTokenizer.from_pretrained(settings.model, **_source(settings))
 
 
-def load_causal(settings: Checkpoint) -> Any:
+def base_of(model: str) -> tuple[str, str | None] | None:
+    """For a folder with a PEFT adapter alone: the model that it adapts, and that one's commit."""
+    if not (path := Path(model, "adapter_config.json")).is_file() or Path(model, "config.json").exists():
+        return None
+    with explained(model):
+        config = json.loads(path.read_bytes())
+    if not (base := config.get("base_model_name_or_path")):
+        raise UserError(f"{path} names no model to adapt; fill in `base_model_name_or_path`")
+    return base, commit_of(base, config.get("revision"))
+
+
+def load_adapted(settings: Checkpoint, *, trainable: bool = False) -> Any:
+    """As PEFT's own model. The adapter is not merged, since below fp32 that would round much of it away."""
+    if not find_spec("peft"):
+        raise missing_extra(f"the adapter {settings.model}", "lora")
+    import peft
+
+    base, commit = base_of(settings.model) or ("", None)
+    model = load_weights(replace(settings, model=base, revision=commit))
+    with explained(settings.model), warnings.catch_warnings():
+        warnings.filterwarnings("error", "Found missing adapter keys")
+        try:
+            adapted = peft.PeftModel.from_pretrained(model, settings.model, is_trainable=trainable)
+        except (RuntimeError, UserWarning) as error:
+            raise UserError(
+                f"the adapter {settings.model} does not fit {base} ({first_line(error)[:120]})"
+            ) from None
+    if adapted.active_peft_config.is_prompt_learning:
+        raise UserError(
+            f"{settings.model} is a learned prompt; only adapters of weights, such as LoRA, can be run"
+        )
+    return adapted
+
+
+def load_weights(settings: Checkpoint) -> Any:
+    if base_of(settings.model):
+        return load_adapted(settings).get_base_model().eval()
     extra: dict[str, Any] = {}
     if settings.device != "cpu":  # plain `cuda` lets accelerate spread a large model over all GPUs
         extra["device_map"] = "auto" if settings.device == "cuda" else settings.device
@@ -118,7 +161,11 @@ def load_causal(settings: Checkpoint) -> Any:
             raise missing_extra("--int8", "int8")
         extra["quantization_config"] = transformers.BitsAndBytesConfig(load_in_8bit=True)
     with explained(settings.model):
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        paired = transformers.AutoConfig.from_pretrained(
+            settings.model, **_source(settings)
+        ).is_encoder_decoder
+        kind = transformers.AutoModelForSeq2SeqLM if paired else transformers.AutoModelForCausalLM
+        model, report = kind.from_pretrained(
             settings.model,
             dtype=DTYPES[settings.dtype],
             output_loading_info=True,
@@ -126,13 +173,15 @@ def load_causal(settings: Checkpoint) -> Any:
             **extra,
         )
     if missing := sorted(report["missing_keys"]):
-        raise UserError(f"{settings.model} lacks weights such as {missing[0]}; give a causal language model")
+        raise UserError(
+            f"{settings.model} lacks weights such as {missing[0]}; give a causal model or an encoder-decoder"
+        )
     return model.eval()
 
 
 def load_both(settings: Checkpoint) -> tuple[Any, Any]:
     tokenizer = load_tokenizer(settings)  # first, since it fails sooner
-    return load_causal(settings), tokenizer
+    return load_weights(settings), tokenizer
 
 
 def context_window(model: Any) -> int | None:

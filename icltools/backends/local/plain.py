@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,11 +14,13 @@ from icltools.backends.local.tokens import Tokens
 
 Place = tuple[Tokens, int]
 """A sequence and a position in it."""
+Reads = dict[Tokens, dict[int, set[int]]]
+"""For each sequence and position, the tokens whose log-probability is wanted."""
 
 
 class PlainEngine:
     name = "plain"
-    capacity = math.inf
+    capacity: float = math.inf
 
     def __init__(self, model: Any, batch_tokens: int) -> None:
         self.model = model
@@ -25,13 +28,12 @@ class PlainEngine:
 
     @torch.inference_mode()
     def __call__(self, requests: Sequence[Request]) -> list[Scores]:
-        reads: dict[Tokens, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+        reads: Reads = defaultdict(lambda: defaultdict(set))
         wanted: set[Place] = set()
-        paths, costs = [], []
+        paths = []
         for request in requests:
             last = len(request.context) - 1
             sequences = _sequences(request)
-            costs.append(sum(len(tokens) for tokens in set(sequences) if tokens not in reads))
             paths.append(sequences)
             reads[sequences[0]].setdefault(last, set())
             for tokens, continuation in zip(sequences, request.continuations, strict=False):
@@ -39,9 +41,10 @@ class PlainEngine:
                     reads[tokens][position].add(token)
             if request.distribution:
                 wanted.add((sequences[0], last))
-        values, distributions = self._compute(reads, wanted)
+        values, distributions, costs = self._compute(reads, wanted)
         results = []
-        for request, sequences, cost in zip(requests, paths, costs, strict=True):
+        for request, sequences in zip(requests, paths, strict=True):
+            cost = sum(costs.pop(tokens, 0) for tokens in sequences)
             last = len(request.context) - 1
             logprobs = tuple(
                 sum(values[tokens, position][token] for position, token in enumerate(continuation, last))
@@ -50,28 +53,41 @@ class PlainEngine:
             results.append(Scores(logprobs, distributions.get((sequences[0], last)), cost))
         return results
 
-    def _compute(
-        self, reads: dict[Tokens, dict[int, set[int]]], wanted: set[Place]
-    ) -> tuple[dict[Place, dict[int, float]], dict[Place, torch.Tensor]]:
-        values, distributions = {}, {}
-        waiting = sorted(reads, key=len, reverse=True)
+    def groups(self, reads: Reads) -> Iterator[tuple[Tokens, list[Tokens]]]:
+        """The sequences in groups, each with the prefix that is computed once for it."""
+        yield (), list(reads)
 
-        def step(budget: int) -> int:
-            width = len(waiting[0])
-            batch = waiting[: max(budget // width, 1)]
+    def resume(self, prefix: Tokens, rows: int) -> tuple[dict[str, Any], int]:
+        """What the model needs to go on from a prefix, and how many tokens that cost."""
+        return {}, 0
+
+    def _compute(
+        self, reads: Reads, wanted: set[Place]
+    ) -> tuple[dict[Place, dict[int, float]], dict[Place, torch.Tensor], dict[Tokens, int]]:
+        values, distributions, costs = {}, {}, {}
+
+        def step(prefix: Tokens, waiting: Sequence[Tokens], budget: int) -> int:
+            skipped, longest = len(prefix), len(waiting[0])
+            # Each row has its own copy of the prefix's cache, which is far smaller than a pass over it.
+            batch = waiting[: max(budget // (longest - skipped + skipped // 8), 1)]
             places = [(i, tokens, position) for i, tokens in enumerate(batch) for position in reads[tokens]]
-            rows = [i * width + position for i, _, position in places]
+            rows = [i * (longest - skipped) + position - skipped for i, _, position in places]
             exact = sorted({token for _, tokens, position in places for token in reads[tokens][position]})
-            logits = read_logits(self.model, rows, exact, input_ids=pad(batch, self.model.device))
+            past, cost = self.resume(prefix, len(batch))
+            ids = pad([tokens[skipped:] for tokens in batch], self.model.device)
+            logits = read_logits(self.model, rows, exact, input_ids=ids, **past)
             for (_, tokens, position), row in zip(places, logits.log_softmax(-1).cpu(), strict=True):
                 values[tokens, position] = {token: row[token].item() for token in reads[tokens][position]}
                 if (tokens, position) in wanted:
                     distributions[tokens, position] = row.clone()
+            costs.update({tokens: len(tokens) - skipped + cost * (tokens is batch[0]) for tokens in batch})
             return len(batch)
 
-        while waiting:
-            del waiting[: self.budget.spend(step)]
-        return values, distributions
+        for prefix, group in self.groups(reads):
+            waiting = sorted(group, key=len, reverse=True)
+            while waiting:
+                del waiting[: self.budget.spend(partial(step, prefix, waiting))]
+        return values, distributions, costs
 
 
 def _sequences(request: Request) -> list[Tokens]:

@@ -1,11 +1,11 @@
-"""A causal model from the Hugging Face hub or a folder. Naming it imports no torch."""
+"""A model from the Hugging Face hub or a folder. Naming it imports no torch."""
 
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from icltools.backends.base import Backend, ModelOptions, Source
+from icltools.backends.base import Backend, Chat, ModelOptions, Source, System
 from icltools.backends.naming import LOCAL, content_name, training_facts
 from icltools.declared import Option
 from icltools.errors import UserError
@@ -23,8 +23,8 @@ class EngineOptions(ModelOptions):
     """Those of any model that runs in this process."""
 
     dtype: Dtype = "auto"
-    chat: Annotated[bool, Option("Use the chat template, with the demos as turns.")] = False
-    system: Annotated[str | None, Option("System message, with --chat.")] = None
+    chat: Chat = False
+    system: System = None
     threads: Threads = None
     engine: Annotated[
         Literal["auto", "plain"], Option("plain runs whole forward passes.", recorded=False)
@@ -32,21 +32,25 @@ class EngineOptions(ModelOptions):
     batch_tokens: Annotated[int | None, Option("Tokens in one forward pass.", ge=1, recorded=False)] = None
     cache_mb: Annotated[int | None, Option("Size of the KV cache, in MiB.", ge=1, recorded=False)] = None
 
-    @classmethod
-    def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        kept = super().inherited(last, given)
-        return kept if given.get("chat", last.get("chat")) else {**kept, "system": None}
-
     def language_model(self, key: Any, weights: Callable[[], tuple[Any, Any]]) -> Backend:
         """`weights` gives the model and its tokenizer, and `key` tells them from any others."""
         import torch
 
         from icltools.backends.local.language_model import LanguageModel
+        from icltools.backends.local.seq2seq import Seq2Seq
 
         if self.threads:
             torch.set_num_threads(self.threads)
         settings = self.chat, self.system or None, self.engine == "plain", self.batch_tokens, self.cache_mb
-        return self.keeper.keep((LanguageModel, key, settings), lambda: LanguageModel(weights(), *settings))
+
+        def build() -> Backend:
+            if not (both := weights())[0].config.is_encoder_decoder:
+                return LanguageModel(both, *settings)
+            if self.chat or self.system:
+                raise UserError("an encoder-decoder has no chat template; give --no-chat")
+            return Seq2Seq(*both, self.batch_tokens)
+
+        return self.keeper.keep((LanguageModel, key, settings), build)
 
 
 class LocalOptions(EngineOptions):
@@ -65,23 +69,24 @@ class LocalOptions(EngineOptions):
 
 
 def source(options: LocalOptions) -> Source:
-    """A causal model from the Hugging Face hub or a folder, run in this process."""
+    """A causal model, an encoder-decoder or a PEFT adapter, run in this process."""
     from icltools.backends.local import loading
 
-    if ".py:" in str(options.model):
-        raise UserError(f"--model {options.model}: a back end of your own is passed in Python, as `model=`")
     model, device = str(options.model), loading.resolve_device(options.device)
     name, commit = content_name(model), loading.commit_of(model, options.revision)
     dtype = loading.resolve_dtype(options.dtype, device)
-    adapted = Path(model, "adapter_config.json").exists() and dtype != "fp32"
+    base, base_commit = loading.base_of(model) or (None, None)
+    adapted = base and dtype != "fp32"
+    options.used["base_model"] = base and "@".join(filter(None, (content_name(base), base_commit)))
     options.used |= {"model": name, "revision": commit, "dtype": dtype}
     options.used |= rules(
-        chat_rule=options.chat, logits_rule=adapted or loading.caps_attention(model, commit)
+        chat_rule=options.chat,
+        logits_rule=adapted or loading.caps_attention(base or model, base_commit or commit),
     )
     checkpoint = loading.Checkpoint(
         model, commit, dtype, device, bool(options.int8), options.trust_remote_code
     )
-    key = name, commit, dtype, device, checkpoint.int8
+    key = name, options.used["base_model"], commit, dtype, device, checkpoint.int8
 
     def weights() -> tuple[Any, Any]:
         return options.keeper.keep(key, lambda: loading.load_both(checkpoint))

@@ -26,7 +26,8 @@ class Encoder:
     def __init__(self, tokenizer: Any, *, chat: bool = False, system: str | None = None) -> None:
         if system and not chat:
             raise UserError("--system needs --chat")
-        self.tokenizer, self.chat = tokenizer, Chat(tokenizer, system) if chat else None
+        self.tokenizer = tokenizer
+        self.chat: Any = Chat(tokenizer, system) if chat else None
         self._encode = lru_cache(maxsize=4096)(self.encode)
         bare, wrapped = self.encode("a"), tokenizer.encode("a")
         self.opening = tuple(wrapped[: wrapped.index(bare[0])])  # a BOS, if the tokenizer wants one

@@ -1,0 +1,79 @@
+"""A search that needs only the victim's answer, after Maheshwary et al. 2021."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from icltools.attacks.attempt import Attempt, Edits, Trial
+from icltools.attacks.searches import Cap, Constraint, Moves, Sites, allowed
+from icltools.scheduler import Steps
+
+BATCH = 8
+PATIENCE = 96
+"""Queries without a first flip, or twice as many without one edit fewer, after which it gives up."""
+MAX_QUERIES = 1000
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Edits every site until the answer flips, then takes back the edits that it can do without.
+
+    When none can go, it drops one and draws others anew, to find a flip that is one edit smaller. Only an end
+    within the cap that passes the constraints is a success.
+    """
+
+    sites: Sites
+    moves: Moves
+    cap: Cap
+    constraints: Sequence[Constraint] = ()
+
+    def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        example, rng, tried = attempt.clean, attempt.rng("decision"), set[frozenset[object]]()
+        sites = [site for site in self.sites(example) if self.cap(example, (site,))]
+        moves = {
+            site: [move[0] for move in found] for site in sites if (found := self.moves(attempt, (), site))
+        }
+
+        def smaller(edits: Edits) -> Edits:
+            kept = rng.sample(edits, max(len(edits) - 1, 1))
+            drawn = {edit.to(edit.old) for edit in kept[: rng.randint(1, 2)]}
+            if rng.random() < 0.25 and (free := [s for s in moves if s not in {e.to(e.old) for e in kept}]):
+                return (*kept[1:], rng.choice(moves[rng.choice(free)]))
+            return tuple(rng.choice(moves[site]) if (site := e.to(e.old)) in drawn else e for e in kept)
+
+        current: Edits = ()
+        waiting: list[Edits] = []
+        idle, last = 0, attempt.queries + MAX_QUERIES - BATCH
+        while moves and idle < PATIENCE * (1 + bool(current)) and not attempt.out_of_budget:
+            if attempt.budget is None and attempt.queries >= last:
+                attempt.out_of_budget = True
+                break
+            while len(waiting) < BATCH:
+                waiting.append(
+                    smaller(current) if current else tuple(rng.choice(each) for each in moves.values())
+                )
+            batch, waiting, idle = waiting[:BATCH], waiting[BATCH:], idle + BATCH
+            batch = list({frozenset(e): e for e in batch if e and frozenset(e) not in tried}.values())
+            tried.update(map(frozenset, batch))
+            # As probes, since most are over the cap and must never stand in the record.
+            trials = yield from attempt.judge(batch, probe=True)
+            attempt.candidates += len(trials)
+            for trial in sorted((each for each in trials if each.met), key=lambda each: len(each.edits)):
+                if (yield from self._is_valid(attempt, trial.edits)):
+                    return trial
+                if not current or len(trial.edits) < len(current):
+                    current, idle = trial.edits, 0
+                    halves = [
+                        tuple(rng.sample(current, len(current) // 2))
+                        for _ in range(BATCH * (len(current) > 5))
+                    ]
+                    waiting = halves + [current[:i] + current[i + 1 :] for i in range(len(current))]
+        return clean
+
+    def _is_valid(self, attempt: Attempt, edits: Edits) -> Steps[bool]:
+        """The cap and the constraints look at the last edit's text, so each edit takes a turn as the last."""
+        turns = [(*edits[i + 1 :], *edits[: i + 1]) for i in range(len(edits))]
+        kept = [each for each in turns if self.cap(attempt.clean, each)]
+        for constraint in self.constraints:
+            if len(kept) == len(turns):
+                kept = yield from allowed(constraint, attempt.clean, kept)
+        return len(kept) == len(turns)

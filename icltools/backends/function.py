@@ -1,0 +1,80 @@
+"""A user's own system as a function: prompts in, and probabilities or text out."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from icltools.backends.base import Backend, ModelOptions, Question, Reply, Scores, Source
+from icltools.backends.naming import IN_MEMORY
+from icltools.errors import UserError
+from icltools.parts import Catalog
+from icltools.tasks.template import Prompt
+
+
+class FunctionOptions(ModelOptions):
+    @classmethod
+    def accepts(cls, given: Mapping[str, Any]) -> bool:
+        model = given["model"]
+        return (
+            ".py:" in model
+            if isinstance(model, str)
+            else callable(model) and not hasattr(model, "parameters")
+        )
+
+
+def source(options: FunctionOptions) -> Source:
+    """Your own function, as FILE.py:NAME: a list of prompts in, and probabilities or text out."""
+    part = Catalog("model", {}).named(options.model)
+    options.used |= {"model": IN_MEMORY * callable(options.model) + part.name, "revision": part.code}
+    backend = Function(part.function, part.name)
+    return Source(lambda: backend, {"model": part.name, "device": None, "training": None})
+
+
+class Function(Backend):
+    def __init__(self, function: Callable[[list[str]], Any], name: str) -> None:
+        self.function, self.name = function, name
+
+    def score(self, questions: Sequence[Question]) -> list[Scores]:
+        return list(map(self._scores, questions, self._call([each.prompt for each in questions])))
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        replies = [
+            max(each, key=each.__getitem__) if isinstance(each, Mapping) else each
+            for each in self._call(prompts)
+        ]
+        if not all(isinstance(each, str | None) for each in replies):
+            raise UserError(
+                f"{self.name} must give a text for each prompt; for probabilities, leave out --answers text"
+            )
+        return [Reply((each or "").strip().partition("\n")[0]) for each in replies]
+
+    def _call(self, prompts: Sequence[Prompt]) -> list[Any]:
+        results = self.function([prompt.text for prompt in prompts])
+        results = [] if isinstance(results, str | Mapping | None) else list(results)
+        if len(results) != len(prompts):
+            raise UserError(
+                f"{self.name} takes a list of prompts, and must give a list with one result for each"
+            )
+        return results
+
+    def _scores(self, question: Question, result: Any) -> Scores:
+        if isinstance(result, str | None):
+            raise UserError(f"{self.name} gives text; give --answers text")
+        if isinstance(result, Mapping):
+            words = [each.strip() for each in question.answers]
+            keys = next(
+                (
+                    each
+                    for each in (question.labels, words, question.answers)
+                    if each and set(each) <= result.keys()
+                ),
+                (),
+            )
+            result = [result[key] for key in keys]
+        probs = [float(each) for each in result]
+        if len(probs) != len(question.answers) or not all(0 <= each <= 1 for each in probs) or not any(probs):
+            raise UserError(
+                f"{self.name} must give a probability from 0 to 1 for each of {', '.join(question.labels)}: "
+                "as a dictionary, or as a list in that order"
+            )
+        return Scores([math.log(each) if each else -math.inf for each in probs])

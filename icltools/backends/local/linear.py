@@ -1,0 +1,65 @@
+"""The engine for models that the tree does not know: prompts that begin alike continue one cached pass."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from icltools.backends.local.plain import PlainEngine, Reads
+from icltools.backends.local.tokens import Tokens, shared_length
+
+BLOCK = 8
+"""A prefix ends at a multiple of this, so that the steps of one search find it again."""
+
+
+class LinearEngine(PlainEngine):
+    name = "linear"
+
+    def __init__(self, model: Any, batch_tokens: int, capacity: int) -> None:
+        super().__init__(model, batch_tokens)
+        self.reset(capacity)
+
+    def reset(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._caches: OrderedDict[Tokens, Any] = OrderedDict()
+
+    def groups(self, reads: Reads) -> Iterator[tuple[Tokens, list[Tokens]]]:
+        """A sequence joins the one before it while that saves more tokens than it costs the others."""
+        group: list[Tokens] = []
+        shared = 0
+        for tokens in sorted(reads):
+            own = min(reads[tokens])  # its first read must be computed with it
+            joined = min(shared, own, shared_length(group[-1], tokens)) if group else 0
+            if group and joined <= (shared - joined) * (len(group) - 1):
+                yield self._prefix(group, shared), group
+                group = []
+            shared = joined if group else own
+            group.append(tokens)
+        if group:
+            yield self._prefix(group, shared), group
+
+    def _prefix(self, group: Sequence[Tokens], shared: int) -> Tokens:
+        prefix = group[0][: shared - shared % BLOCK]
+        return prefix if len(group) > 1 else self._known(prefix)
+
+    def _known(self, tokens: Tokens) -> Tokens:
+        return max((each for each in self._caches if tokens[: len(each)] == each), key=len, default=())
+
+    def resume(self, prefix: Tokens, rows: int) -> tuple[dict[str, Any], int]:
+        if not prefix:
+            return {}, 0
+        known = self._known(prefix)
+        if known != prefix:
+            ids = torch.tensor([prefix[len(known) :]], device=self.model.device)
+            past = copy.deepcopy(self._caches.get(known))
+            self._caches[prefix] = self.model.base_model(
+                input_ids=ids, past_key_values=past, use_cache=True
+            ).past_key_values
+        self._caches.move_to_end(prefix)
+        past = copy.deepcopy(self._caches[prefix])
+        past.batch_repeat_interleave(rows)
+        while sum(map(len, self._caches)) > self.capacity and len(self._caches) > 1:
+            self._caches.popitem(last=False)
+        return {"past_key_values": past, "use_cache": True}, len(prefix) - len(known)

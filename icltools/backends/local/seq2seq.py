@@ -1,0 +1,82 @@
+"""An encoder-decoder, such as FLAN-T5. Its encoder reads both ways, so no prefix is shared."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from transformers.modeling_outputs import BaseModelOutput
+
+from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.backends.local.choice import default_batch_tokens
+from icltools.backends.local.language_model import MAX_NEW_TOKENS
+from icltools.backends.local.loading import context_window
+from icltools.errors import RecordError, UserError
+from icltools.tasks.template import Prompt, overlap
+
+
+class Seq2Seq(Backend):
+    distributions, engine = True, "seq2seq"
+
+    def __init__(self, model: Any, tokenizer: Any, batch_tokens: int | None) -> None:
+        self.model, self.tokenizer, self.window = model, tokenizer, context_window(model)
+        self._batch_tokens = batch_tokens or default_batch_tokens(model)
+
+    def length(self, question: Question) -> int:
+        return len(self.tokenizer.encode(question.prompt.text, split_special_tokens=True))
+
+    @torch.inference_mode()
+    def score(self, questions: Sequence[Question]) -> list[Scores]:
+        scores: list[Scores] = []
+        for batch in self._batches([each.prompt for each in questions]):
+            states = self.model.get_encoder()(**batch).last_hidden_state
+            for state, mask in zip(states, batch["attention_mask"], strict=True):
+                scores.append(self._decode(questions[len(scores)], state[mask.bool()]))
+        return scores
+
+    @torch.inference_mode()
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        replies = []
+        for batch in self._batches(prompts):
+            written = self.model.generate(
+                **batch, max_new_tokens=MAX_NEW_TOKENS, do_sample=False, num_beams=1
+            )
+            for tokens, mask in zip(written, batch["attention_mask"], strict=True):
+                line = self.tokenizer.decode(tokens, skip_special_tokens=True).partition("\n")[0]
+                replies.append(Reply(line.strip(), int(mask.sum()) + len(tokens)))
+        return replies
+
+    def _batches(self, prompts: Sequence[Prompt]) -> Iterator[Any]:
+        encoded = [self.tokenizer.encode(each.text, split_special_tokens=True) for each in prompts]
+        longest = max(map(len, encoded), default=1)
+        if self.window and longest > self.window:
+            raise RecordError(
+                f"the prompt has {longest} tokens and the model takes {self.window}; "
+                "use fewer shots, or give --drop-demos"
+            )
+        size = max(self._batch_tokens // longest, 1)
+        for start in range(0, len(encoded), size):
+            yield self.tokenizer.pad({"input_ids": encoded[start : start + size]}, return_tensors="pt").to(
+                self.model.device
+            )
+
+    def _decode(self, question: Question, state: torch.Tensor) -> Scores:
+        """A label is scored without the end token, unless one begins another."""
+        labels = [self.tokenizer(text_target=each.strip())["input_ids"] for each in question.answers]
+        if not overlap(question.answers):
+            labels = [each[:-1] if each[-1] == self.tokenizer.eos_token_id else each for each in labels]
+        if len(set(map(tuple, labels))) < len(labels) or any(
+            self.tokenizer.unk_token_id in each for each in labels
+        ):
+            raise UserError(
+                f"the tokenizer cannot spell the label words {list(question.answers)}; choose others"
+            )
+        targets = torch.nn.utils.rnn.pad_sequence([*map(torch.tensor, labels)], True, -100).to(state.device)
+        encoded = BaseModelOutput(state.expand(len(labels), -1, -1))
+        table = (
+            self.model(encoder_outputs=encoded, labels=targets, use_cache=False)
+            .logits.float()
+            .log_softmax(-1)
+        )
+        picked = table.gather(-1, targets.clamp(min=0)[..., None])[..., 0].masked_fill(targets < 0, 0)
+        distribution = table[0, 0].to("cpu", copy=True) if question.distribution else None
+        return Scores(picked.sum(1).tolist(), distribution, len(state) + sum(map(len, labels)))

@@ -1,0 +1,43 @@
+"""Naming a served model. Its address comes from the flag or the environment alone, and is stored nowhere."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from icltools.backends.base import Chat, ModelOptions, Source, System
+from icltools.declared import Option
+from icltools.errors import UserError
+from icltools.hashing import digest
+from icltools.records.rules import rules
+
+
+class ServedOptions(ModelOptions):
+    endpoint: Annotated[
+        str | None,
+        Option("An OpenAI-compatible server, as http://HOST:PORT/v1. Default: ICL_ENDPOINT.", recorded=False),
+    ] = None
+    concurrency: Annotated[int, Option("Requests to the server at a time.", ge=1, recorded=False)] = 4
+    chat: Chat = False
+    system: System = None
+
+    @classmethod
+    def accepts(cls, given: Mapping[str, Any]) -> bool:
+        return isinstance(given["model"], str) and bool(
+            given.get("endpoint") or os.environ.get("ICL_ENDPOINT")
+        )
+
+
+def source(options: ServedOptions) -> Source:
+    """A model behind an OpenAI-compatible server (--endpoint). The key is ICL_API_KEY."""
+    from icltools.backends.served.client import Client
+    from icltools.backends.served.model import Served
+
+    if options.system and not options.chat:
+        raise UserError("--system needs --chat")
+    url, name = options.endpoint or os.environ["ICL_ENDPOINT"], str(options.model)
+    client = options.load(Client, url, name)
+    # llama.cpp describes the file that it serves, which tells two quantisations apart.
+    revision = digest(client.listing["meta"]) if client.listing.get("meta") else None
+    options.used |= {"model": name, "served": True, "revision": revision, **rules(chat_rule=options.chat)}
+    settings = client, options.chat, options.system or None, options.concurrency
+    return Source(lambda: options.load(Served, *settings), {"model": name, "device": None, "training": None})

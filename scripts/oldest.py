@@ -1,0 +1,10 @@
+"""Prints the oldest versions that pyproject.toml admits of the libraries that are quick to install."""
+
+import tomllib
+from pathlib import Path
+
+SMALL = ("filelock", "jinja2", "msgspec", "orjson", "regex", "rich", "typer")
+
+if __name__ == "__main__":
+    needed = tomllib.loads(Path("pyproject.toml").read_text())["project"]["dependencies"]
+    print(*(each.replace(">=", "==") for each in needed if each.partition(">=")[0] in SMALL))

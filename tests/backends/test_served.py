@@ -1,0 +1,101 @@
+"""The served back end against a stand-in: faults, and the shapes of servers that are not run here."""
+
+import json
+
+import pytest
+
+import icltools
+from icltools import UserError
+from icltools.backends.served import client
+from tests.backends.stand_in import Server
+from tests.helpers import row
+
+RECORDS = [row(str(i), f"a {word} film {i}", demos=[]) for i, word in enumerate(["fine", "dull"] * 4)]
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(shape):
+        servers.append(server := Server(shape))
+        return server, {"model": "served", "endpoint": server.url}
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.mark.parametrize(
+    ("shape", "chat", "way"), [("vllm", False, "forced"), ("echo", False, "echo"), ("top", True, "top")]
+)
+def test_each_documented_shape_gives_the_models_probabilities(shape, chat, way, serve):
+    server, options = serve(shape)
+    scored = list(icltools.score(RECORDS, chat=chat, **options))
+    assert [each["probs"]["positive"] for each in scored] == pytest.approx([6 / 7, 1 / 7] * 4)
+    assert {(r["run"]["engine"], r["run"]["tokens"] / r["run"]["requests"]) for r in scored} == {(way, 7)}
+    assert 1 < server.most_active <= 4
+
+
+def test_a_label_outside_the_top_list_gets_no_made_up_probability(serve):
+    with pytest.raises(UserError, match=r"only its 20 likeliest tokens.*--answers text"):
+        list(icltools.score([{**RECORDS[0], "task": "trec", "label": "human"}], chat=True, **serve("top")[1]))
+
+
+def test_a_server_without_probabilities_says_so_before_any_work_and_its_text_is_read(serve):
+    server, options = serve("text")
+    with pytest.raises(UserError, match=r"no way to give the labels' probabilities.*--answers text"):
+        list(icltools.score(RECORDS, **options))
+    assert not [body for body in server.answered if "Review" in body]
+    scored = icltools.score(RECORDS, answers="text", chat=True, **options)
+    assert [(each["pred"], "probs" in each) for each in scored] == [
+        ("positive", False),
+        ("negative", False),
+    ] * 4
+
+
+def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from_a_record(serve, monkeypatch):
+    server, options = serve("echo")
+    with pytest.raises(UserError, match="has no model other; give --model one of served"):
+        list(icltools.score(RECORDS, model="other", endpoint=server.url))
+    monkeypatch.setenv("OPENAI_API_KEY", "not-for-this-server")
+    monkeypatch.setenv("ICL_API_KEY", "secret")
+    (record,) = icltools.score(RECORDS[:1], **options)
+    assert server.keys == {"Bearer none", "Bearer secret"}
+    assert "secret" not in json.dumps(record) and "127.0.0.1" not in json.dumps(record)
+    with pytest.raises(UserError, match="was served; give --endpoint"):
+        list(icltools.score([record]))
+    monkeypatch.setenv("ICL_ENDPOINT", server.url)
+    assert next(icltools.score([record]))["probs"] == record["probs"]
+
+
+@pytest.mark.parametrize("fault", [429, 503, "drop", "cut", "slow"])
+def test_a_passing_fault_is_retried(fault, serve, monkeypatch):
+    monkeypatch.setattr(client, "TIMEOUT", 1.0)
+    server, options = serve("echo")
+    server.faults += [None, fault]
+    assert [each["pred"] for each in icltools.score(RECORDS[:2], **options)] == ["positive", "negative"]
+    assert not server.faults
+
+
+def test_a_dead_server_loses_nothing_and_nothing_is_paid_twice(serve, tmp_path):
+    server, options = serve("echo")
+    options |= {"recipe": "textbugger", "min_similarity": 0, "target": "negative"}
+    whole, cost = list(icltools.attack(RECORDS, **options)), len(set(server.answered))
+    server.answered.clear()
+    server.faults += [None] * (cost // 2) + [503] * 100
+    with pytest.raises(UserError, match="the same command with --out carries on"):
+        icltools.attack(RECORDS, out=tmp_path / "out", **options)
+    server.faults.clear()
+    resumed = list(icltools.attack(RECORDS, out=tmp_path / "out", **options))
+    assert [each["attack"] for each in resumed] == [each["attack"] for each in whole]
+    assert len(server.answered) == len(set(server.answered)) == cost
+    assert not list(tmp_path.glob("*replies"))
+
+
+def test_a_request_that_is_refused_is_one_records_error(serve):
+    server, options = serve("echo")
+    server.faults += [None, 400]
+    (record,) = icltools.score(RECORDS[:1], keep_going=True, **options)
+    assert "refuses the request" in record["error"]["message"]
