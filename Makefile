@@ -39,7 +39,7 @@ $(PEERS): pyproject.toml constraints-textattack.txt
 demo: $(VENV) ## attack the example reviews with SmolLM2-135M
 	mkdir -p $(OUT)/demo
 	icl build-pool --task sst2 examples/data/sst2/train.jsonl > $(OUT)/demo/pool.jsonl
-	icl build-pool --task sst2 examples/data/sst2/test.jsonl \
+	icl build-pool --task sst2 --sample 20 examples/data/sst2/test.jsonl \
 	  | icl retrieve --pool $(OUT)/demo/pool.jsonl --method bm25 --shots 8 \
 	  | icl attack --recipe auto --model $(MODEL) > $(OUT)/demo/attacked.jsonl
 	@COLUMNS=100 icl show --status success --limit 4 $(OUT)/demo/attacked.jsonl

@@ -11,7 +11,7 @@ from benchmarks import sides
 from benchmarks.measure import apart, peak_tokens_per_second, timed
 from benchmarks.stop_list import stand_in
 from icltools.backends.local.loading import resolve_device, resolve_dtype
-from icltools.records.jsonl import dumps
+from icltools.hashing import dumps
 
 HEADER = (
     "work | peer | queries/s, peer and icl | ratio | same answers | icl's tokens / trie nodes"

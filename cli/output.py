@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from icltools.errors import UserError, first_line, printable
-from icltools.records.jsonl import Reader, Record, dumps
+from icltools.hashing import dumps
+from icltools.records.jsonl import Reader, Record
 from icltools.records.stop import Stopped, stop_line
 
 T = TypeVar("T")

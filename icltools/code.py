@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+from collections.abc import Mapping
 from functools import cache, partial
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -37,7 +38,7 @@ def _module_code(module: str) -> str | None:
 
 
 def code_in_memory(value: Any) -> str:
-    """Of a function or class, with the plain values and the module's other functions that it refers to."""
+    """Of a function, class or object, with the plain values and its module's functions that it uses."""
     return digest(_outline(value, getattr(getattr(value, "func", value), "__module__", None), MAX_DEPTH))
 
 
@@ -52,15 +53,33 @@ def _outline(value: Any, module: str | None, depth: int) -> Any:
         return sorted(parts) if isinstance(value, set | frozenset) else parts
     if isinstance(value, partial):
         return [_outline(value.func, module, depth), inner(value.args), inner(value.keywords)]
+    if inspect.ismethod(value):
+        return [_outline(value.__func__, module, depth), inner(value.__self__)]
     if inspect.iscode(value):
         return [value.co_code.hex(), value.co_names, [_outline(c, module, depth) for c in value.co_consts]]
     if inspect.isfunction(value) and (value.__module__ == module or depth == MAX_DEPTH):
         cells = [each.cell_contents for each in value.__closure__ or ()]
-        used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
-        return [*map(inner, (value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *used))]
+        used = _public(
+            {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+        )
+        return [
+            *map(inner, (value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *used.values()))
+        ]
     if inspect.isclass(value) and value.__module__ == module:
-        return [inner(each) for name, each in vars(value).items() if name[:2] != "__" or callable(each)]
+        return [
+            inner(each)
+            for base in value.__mro__
+            if base.__module__ == module
+            for each in _public(vars(base)).values()
+        ]
+    if type(value).__module__ == module and hasattr(value, "__dict__"):
+        return [_outline(type(value), module, depth), inner(_public(vars(value)))]
     return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _public(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A cache or a counter under a private name may change without making other code of it."""
+    return {name: each for name, each in values.items() if not name.startswith("_") or callable(each)}
 
 
 def _names(code: Any) -> list[str]:

@@ -8,9 +8,17 @@ from typing import Any
 
 import orjson
 
-from icltools.records.jsonl import dumps
+from icltools.errors import NOT_UTF8, UserError
 
 DIGITS = 16
+
+
+def dumps(value: Any, option: int = 0) -> bytes:
+    try:
+        return orjson.dumps(value, option=option | orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError as error:
+        cause = NOT_UTF8 if "UTF-8" in str(error) else f"a record or an option has no form in JSON ({error})"
+        raise UserError(cause) from None
 
 
 def digest(*parts: Any) -> str:

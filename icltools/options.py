@@ -54,6 +54,8 @@ class Options:
         """Where and how any helper model should run."""
         self.used: dict[str, Any] = {}
         """What the setup will say."""
+        self.files: dict[str, str] = {}
+        """The paths behind the hashes in `used`."""
         self._given = {name: value for name, value in given.items() if value is not None}
         self._read: set[str] = set()
         self._declare()
@@ -81,7 +83,13 @@ class Options:
             setattr(self, name, value)
             unset = value is None or (each.default is None and (value is False or value == ""))
             if each.option.recorded and not unset:
-                self.used[name] = digest_file(value) if each.option.file else value
+                self.used[name] = (
+                    self._named(value)
+                    if each.option.file
+                    else str(value)
+                    if isinstance(value, Path)
+                    else value
+                )
 
     def get(self, name: str, default: Any = None) -> Any:
         self._read.add(name)
@@ -98,8 +106,12 @@ class Options:
     def file(self, name: str, default: Path) -> Path:
         """A file, which the setup names by its content."""
         path = as_file(self.get(name, default))
-        self.used[name] = digest_file(path)
+        self.used[name] = self._named(path)
         return path
+
+    def _named(self, path: Path) -> str:
+        self.files[content := digest_file(path)] = str(path.resolve())
+        return content
 
     def take_seed(self) -> int:
         """The stage's seed. The setup names it only for a part that takes it."""

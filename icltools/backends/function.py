@@ -71,7 +71,10 @@ class Function(Backend):
                 (),
             )
             result = [result[key] for key in keys]
-        probs = [float(each) for each in result]
+        try:
+            probs = [float(each) for each in result]
+        except (TypeError, ValueError):
+            probs = []
         if len(probs) != len(question.answers) or not all(0 <= each <= 1 for each in probs) or not any(probs):
             raise UserError(
                 f"{self.name} must give a probability from 0 to 1 for each of {', '.join(question.labels)}: "

@@ -10,8 +10,8 @@ from pathlib import Path
 from icltools.cluster.inputs import named_files, named_variables
 from icltools.errors import UserError
 from icltools.files import atomic
-from icltools.hashing import digest
-from icltools.records.jsonl import Record, dumps, parse
+from icltools.hashing import digest, dumps
+from icltools.records.jsonl import Record, parse
 from icltools.records.rules import RULES
 from icltools.records.setup import VERSION, without
 from icltools.records.stop import unbroken

@@ -76,7 +76,7 @@ def add_budgets(summary: Record, group: Group, budgets: Sequence[int]) -> None:
     within = {str(budget): group.asr_within(budget) for budget in budgets}
     summary["asr_at"] = {budget: each.value() for budget, each in within.items()}
     summary["asr_at_ci"] = {budget: each.interval() for budget, each in within.items()}
-    if (had := group.settings.get("attack.query_budget")) and had < budgets[-1]:
+    if isinstance(had := group.settings.get("attack.query_budget"), int) and had < budgets[-1]:
         summary["warnings"].append(f"the attack had only {had} queries, so the ASR within more may be higher")
 
 

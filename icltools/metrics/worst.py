@@ -10,7 +10,7 @@ from icltools.backends import model_settings
 from icltools.errors import UserError, log
 from icltools.hashing import digest
 from icltools.metrics.settings import COMMON, Settings, as_text, comes_with, matches, stage_of, unstaged
-from icltools.metrics.tally import COUNTED, GAINED, LOST, RIGHT, SEARCHED, Tally
+from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, RIGHT, SEARCHED, Tally
 from icltools.records.rules import SCORING_RULES
 from icltools.records.setup import without
 
@@ -57,6 +57,10 @@ def _merged(runs: Sequence[Tally], named: Sequence[str], gone: Sequence[str]) ->
     chosen = order[np.unique(keys[order], return_index=True)[1]]
     if any(len(run.keys) < len(chosen) for run in runs):
         log.warning("the runs of --worst do not all have the same records, so some met fewer attacks")
+    if len(np.unique(np.column_stack([keys, flags & CLEAN_RIGHT]), axis=0)) > len(chosen):
+        log.warning(
+            "the runs of --worst differ in their clean answers; each example has that of its worst run"
+        )
     merged = copy(runs[0])
     for name in ("keys", "flags", "queries", "radii"):
         values = [value for run in runs for value in getattr(run, name)]

@@ -9,6 +9,9 @@ from icltools.predict.generation import Generation
 from icltools.records.text import canonical
 from icltools.tasks.example import Example, Prediction
 
+SHORT = 3
+NEGATION = regex.compile(r"\b(no|non|not|cannot|neither|nor|never|\w+n['’]t)\b")
+
 
 @dataclass(frozen=True, eq=False)
 class Replies:
@@ -25,13 +28,21 @@ def label_in(reply: str, example: Example) -> str | None:
     for spelled in (candidates, {name: name for name in candidates}):
         if exact := [name for name, word in spelled.items() if word.strip() == reply.strip()]:
             return exact[0]
-        names = {_plain(word): name for name, word in spelled.items() if _plain(word)}
-        pattern = regex.compile(r"\b(?:\L<words>)\b", words=list(names))  # the longest of them that fits
-        if found := {names[word] for word in pattern.findall(text) if word}:
-            negated = regex.search(r"\b(not|neither|nor|never|\w+n t)\b", pattern.sub("", text))
-            return found.pop() if len(found) == 1 and not negated else None
+        words = {_plain(word): name for name, word in spelled.items()}
+        # The longest that fits, as a whole word. A short one, such as "a" or "no", must also end a clause.
+        pattern = regex.compile(r"(?<![\w+#-])\L<words>(?![\w+#]|-\w)", words=list(words))
+        found = {
+            words[m[0]]
+            for m in pattern.finditer(text)
+            if len(m[0]) > SHORT or not regex.match(r" \w", text, pos=m.end())
+        }
+        if found:
+            clear = (
+                len(found) == 1 and len(words) == len(spelled) and not NEGATION.search(pattern.sub("", text))
+            )
+            return found.pop() if clear else None
     return None
 
 
 def _plain(text: str) -> str:
-    return regex.sub(r"[\W_]+", " ", canonical(text).casefold()).strip()
+    return regex.sub(r"[\s_]+", " ", canonical(text).casefold()).strip()

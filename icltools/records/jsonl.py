@@ -13,8 +13,9 @@ from typing import IO, Any
 
 import orjson
 
-from icltools.errors import NOT_UTF8, UserError
+from icltools.errors import UserError
 from icltools.files import atomic
+from icltools.hashing import dumps
 
 Record = dict[str, Any]
 
@@ -141,14 +142,6 @@ def _too_deep(value: Any) -> bool:
         if not (level := [each for each in inside if isinstance(each, dict | list)]):
             return False
     return True
-
-
-def dumps(value: Any, option: int = 0) -> bytes:
-    try:
-        return orjson.dumps(value, option=option | orjson.OPT_APPEND_NEWLINE)
-    except orjson.JSONEncodeError as error:
-        cause = NOT_UTF8 if "UTF-8" in str(error) else f"a record or an option has no form in JSON ({error})"
-        raise UserError(cause) from None
 
 
 @contextmanager

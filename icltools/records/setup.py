@@ -85,6 +85,11 @@ def with_stage(record: Mapping[str, Any], stage: Stage, **run: Any) -> Record:
     return staged
 
 
+def with_files(record: Mapping[str, Any], files: Mapping[str, str]) -> dict[str, Any]:
+    """For `run`: where a later stage finds the files that a part's options name."""
+    return {"files": {**run_of(record).get("files", {}), **files}} if files else {}
+
+
 def without(record: Mapping[str, Any], *keys: str) -> Record:
     return {key: value for key, value in record.items() if key not in keys}
 

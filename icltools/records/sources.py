@@ -10,7 +10,8 @@ import orjson
 
 from icltools.errors import UserError
 from icltools.files import scratch
-from icltools.records.jsonl import Reader, Record, dumps
+from icltools.hashing import dumps
+from icltools.records.jsonl import Reader, Record
 
 Records = Iterable[Mapping[str, Any]]
 """The functions also take the path of a JSON Lines file, or a DataFrame."""

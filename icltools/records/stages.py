@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from icltools.errors import UserError
+from icltools.hashing import digest_file
 from icltools.records.rules import RULES
 from icltools.records.setup import Stage
 
@@ -32,6 +34,21 @@ class PartStage:
         names = cls._names()
         options = {k.removeprefix(OWN): v for k, v in stage.items() if k not in ("stage", *names, *RULES)}
         return cls(**{name: stage[name] for name in names if name in stage}, options=options)
+
+    def given(self, run: Mapping[str, Any]) -> dict[str, Any]:
+        """The options to build its part again, with the path of each file in place of its hash."""
+        files = {
+            content: path
+            for content, path in run.get("files", {}).items()
+            if content in self.options.values()
+        }
+        for content, path in files.items():
+            if not Path(path).is_file() or digest_file(Path(path)) != content:
+                raise UserError(f"{path} has moved or changed since `icl {self.STAGE}`; run that stage again")
+        return {
+            name: files.get(value, value) if isinstance(value, str) else value
+            for name, value in self.options.items()
+        }
 
     @classmethod
     def _names(cls) -> list[str]:

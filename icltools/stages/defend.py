@@ -9,7 +9,15 @@ from icltools.defenses import DEFENSES
 from icltools.errors import UserError, located
 from icltools.parts import PartName
 from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import Stage, seed_for, stages_of, with_stage, without, without_predictions
+from icltools.records.setup import (
+    Stage,
+    seed_for,
+    stages_of,
+    with_files,
+    with_stage,
+    without,
+    without_predictions,
+)
 from icltools.records.sources import Records
 from icltools.records.stages import DefendStage
 from icltools.records.stop import unbroken
@@ -32,9 +40,9 @@ def defend(
     part, given = DEFENSES.named(method), part_options(more, options)
 
     @cache
-    def stage(own_seed: int | None) -> Stage:
-        used = part.build({**given, "seed": own_seed})[1].used
-        return DefendStage(method=part.name, code=part.code, options=used).to_json()
+    def stage(own_seed: int | None) -> tuple[Stage, dict[str, str]]:
+        _, built = part.build({**given, "seed": own_seed})
+        return DefendStage(method=part.name, code=part.code, options=built.used).to_json(), built.files
 
     stage(seed)  # a wrong option is no fault of the first record
     for record in unbroken(records):
@@ -47,4 +55,5 @@ def defend(
                     f"the record already has the defence {part.name}; start from one that has not"
                 )
             fresh = without(without_predictions(with_id(record)), "prompt")
-            yield with_stage(fresh, stage(seed_for(record, seed)))
+            named, files = stage(seed_for(record, seed))
+            yield with_stage(fresh, named, **with_files(record, files))

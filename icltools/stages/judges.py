@@ -143,7 +143,9 @@ class Judges:
     def defended(self, record: Mapping[str, Any], victim: Victim) -> Victim:
         for stage in map(DefendStage.from_json, reversed(stages_of(record, "defend"))):
             part = DEFENSES.recorded(stage.method, stage.code)
-            defense, _ = part.build(stage.options, device=self.given.get("device"), keeper=self.workspace)
+            defense, _ = part.build(
+                stage.given(run_of(record)), device=self.given.get("device"), keeper=self.workspace
+            )
             victim = partial(_checked, part.name, defense(victim))
         return victim
 

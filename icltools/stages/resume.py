@@ -106,5 +106,11 @@ def _check(line: bytes, job: Job | None, where: str) -> set[str]:
             return set()
         corrected = corrections_between(setup := setup_of(record), job.setup())
         if corrected is None or key != job.key_under(setup):
-            raise UserError(f"written with other settings or from other input; {REMEDY}")
+            stages = zip(setup["stages"], job.setup()["stages"], strict=False)
+            apart = ", ".join(
+                sorted({key for old, new in stages for key in {*old, *new} if old.get(key) != new.get(key)})
+            )
+            raise UserError(
+                f"written with other settings{apart and f' ({apart})'} or from other input; {REMEDY}"
+            )
     return corrected

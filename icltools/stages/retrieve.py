@@ -11,7 +11,7 @@ from icltools.declared import Option, command
 from icltools.errors import UserError, located
 from icltools.parts import PartName
 from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import seed_for, without, without_predictions
+from icltools.records.setup import seed_for, with_files, without, without_predictions
 from icltools.records.sources import Records
 from icltools.records.stop import unbroken
 from icltools.retrieval import METHODS
@@ -60,8 +60,10 @@ def retrieve(
             with located(place_of(record)):
                 _check(record, rows)
                 own_seed = seed_for(record, seed)
-            retriever, stage = built(own_seed)
-            yield job(record, stage, run, partial(_add_demos, retriever), keep_going)
+            retriever, stage, files = built(own_seed)
+            yield job(
+                record, stage, run | with_files(record, files), partial(_add_demos, retriever), keep_going
+            )
 
     return finish(jobs(), records)
 

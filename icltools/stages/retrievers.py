@@ -36,7 +36,7 @@ class Retrievers:
         return retriever
 
     def _build(self, stage: RetrieveStage, run: Mapping[str, Any]) -> tuple[Retriever, Stage]:
-        pool, given = self._pool(stage, run.get("pool")), dict(stage.options)
+        pool, given = self._pool(stage, run.get("pool")), stage.given(run)
         if tuple(pool.identity.values()) != (stage.pool, stage.variants):
             raise UserError("the pool has changed since `retrieve`; give the original as --pool")
         if "embedder" in given:
@@ -45,7 +45,7 @@ class Retrievers:
         shots = Shots.of(stage.shots, stage.shots_per_class, stage.family_rule)
         return self._workspace.retriever(
             METHODS.recorded(stage.method, stage.code), pool, shots, given, self._device
-        )
+        )[:2]
 
     def _pool(self, stage: RetrieveStage, path: str | None) -> Pool:
         if self._source is not None:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from icltools.declared import Option, command
 from icltools.errors import UserError, log
-from icltools.hashing import digest
-from icltools.records.jsonl import Record, check_free, dumps, write_new
+from icltools.hashing import digest, dumps
+from icltools.records.jsonl import Record, check_free, write_new
 from icltools.records.setup import DEFAULT_SEED, with_stage
 from icltools.records.sources import Records
 from icltools.retrieval.selection import fingerprint

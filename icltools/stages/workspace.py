@@ -44,7 +44,8 @@ class Workspace(Keeper):
 
     def retriever(
         self, part: Part, pool: Pool, shots: Shots, given: Mapping[str, Any], device: str | None = None
-    ) -> tuple[Retriever, Stage]:
+    ) -> tuple[Retriever, Stage, Mapping[str, str]]:
+        """With its stage, and the files that its options name."""
         method, options = part.build(given, device=device, keeper=self)
 
         def index() -> tuple[Retriever, Stage]:
@@ -62,7 +63,7 @@ class Workspace(Keeper):
             return retriever, stage.to_json()
 
         key = digest(part.name, part.code, options.used, pool.identity, pool.task.essentials, device)
-        return self.keep((Retriever, key, shots), index)
+        return *self.keep((Retriever, key, shots), index), options.files
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from icltools.backends.local.loading import Checkpoint, load_weights
 from icltools.backends.naming import TRAINING_FILE, training_facts
 from icltools.errors import UserError, first_line
 from icltools.files import DAMAGED, atomic
-from icltools.hashing import digest_file
-from icltools.records.jsonl import Record, dumps
+from icltools.hashing import digest_file, dumps
+from icltools.records.jsonl import Record
 from icltools.records.setup import VERSION
 
 MODEL_FILES = (

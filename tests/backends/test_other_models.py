@@ -6,6 +6,7 @@ import transformers
 
 import icltools
 from icltools import UserError
+from icltools.extend import Prediction
 from tests import tiny
 from tests.helpers import FAULTS, parse, row, write
 
@@ -29,6 +30,7 @@ def test_a_function_gives_probabilities_by_class_by_word_or_in_order(result):
         ([{"positive": 1}], "for each of negative"),
         ([[-1, -2]], "from 0 to 1"),
         ([], "one result"),
+        ([0.3], "as a dictionary"),
     ],
 )
 def test_a_function_that_gives_something_else_is_told(results, message):
@@ -58,10 +60,66 @@ def test_a_function_in_a_file_is_a_plug_in_like_any_other(shell, tmp_path):
         ("positive or negative", None),
         ("positively dull", None),
         ("", None),
+        ("non-negative", None),
+        ("I cannot say it is positive", None),
     ],
 )
 def test_a_reply_is_a_label_or_no_answer(reply, label):
     assert next(icltools.score([RECORD], model=lambda prompts: [reply], answers="text"))["pred"] == label
+
+
+@pytest.mark.parametrize(
+    ("classes", "reply", "label"),
+    [
+        (["-1", "1"], "-1.", "-1"),
+        (["C++", "C#"], "It is C++.", "C++"),
+        (["A", "B"], "I need a moment", None),
+        (["yes", "no"], "I have no idea", None),
+        (["yes", "no"], "No, thanks", "no"),
+    ],
+)
+def test_short_labels_and_their_signs(classes, reply, label):
+    task = {"fields": ["text"], "classes": classes, "templates": {"default": {"format": "{text}: {label}"}}}
+    (query,) = icltools.build_pool([{"text": "x", "label": classes[0]}], task=task)
+    assert (
+        next(icltools.score([{**query, "demos": []}], model=lambda _: [reply], answers="text"))["pred"]
+        == label
+    )
+
+
+def test_with_text_alone_a_defence_that_refuses_every_edit_shows_as_detection(workspace):
+    def strict(options):
+        return lambda victim: (
+            lambda examples: [
+                said if each.query.text == RECORD["text"] else Prediction(None)
+                for each, said in zip(examples, victim(examples), strict=True)
+            ]
+        )
+
+    options = {
+        "model": lambda prompts: ["positive"] * len(prompts),
+        "answers": "text",
+        "workspace": workspace,
+    }
+    (record,) = icltools.attack(icltools.defend([RECORD], method=strict), recipe="typos", **options)
+    assert (len(record["attack"]["edits"]), icltools.summarize([record])[0]["attack_no_answer"]) == (1, 1)
+
+
+class Fixed:
+    def __init__(self, p):
+        self.p, self._calls = p, 0
+
+    def __call__(self, prompts):
+        self._calls += 1
+        return [[1 - self.p, self.p]] * len(prompts)
+
+
+@pytest.mark.parametrize("form", [lambda system: system, lambda system: system.__call__])
+def test_an_object_is_known_by_its_state(form, tmp_path):
+    for system in [Fixed(0.9)] * 2:
+        icltools.score([RECORD], model=form(system), out=tmp_path / "out")
+    with pytest.raises(UserError, match=r"other settings \(revision\)"):
+        icltools.score([RECORD], model=form(Fixed(0.1)), out=tmp_path / "out")
 
 
 def test_a_reply_that_names_the_longer_label_is_not_the_shorter():

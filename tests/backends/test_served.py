@@ -94,6 +94,14 @@ def test_a_dead_server_loses_nothing_and_nothing_is_paid_twice(serve, tmp_path):
     assert not list(tmp_path.glob("*replies"))
 
 
+@pytest.mark.parametrize("refuses", [False, True])
+def test_a_chat_has_thinking_off_where_the_server_takes_that(refuses, serve):
+    server, options = serve("text")
+    server.faults += [400] * refuses
+    list(icltools.score(RECORDS, chat=True, answers="text", concurrency=1, **options))
+    assert ['"enable_thinking": false' in body for body in server.answered] == [not refuses] * 8
+
+
 def test_a_request_that_is_refused_is_one_records_error(serve):
     server, options = serve("echo")
     server.faults += [None, 400]

@@ -317,3 +317,9 @@ def test_the_worst_case_over_recipes_and_their_options_for_each_seed_and_model()
     assert len(summarize(runs(model="x", seed=1) + unharmed, worst="recipe")) == 2  # they met other attacks
     with pytest.raises(UserError, match="--worst colour: no such setting"):
         summarize(unharmed, worst="colour")
+
+
+def test_the_worst_over_budgets_and_over_runs_whose_clean_answers_differ(caplog):
+    records = results("ppp ppp", query_budget=5) + results("ppn pnn-", query_budget=50)
+    assert summarize(records, worst="query_budget", budgets=[10])[0]["asr_at"] == {"10": 1}
+    assert "differ in their clean answers" in caplog.text

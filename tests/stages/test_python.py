@@ -5,6 +5,7 @@ import math
 import runpy
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -195,6 +196,25 @@ def test_a_newcomers_mistakes_are_named(options, message):
 def test_one_replacement_is_not_taken_for_its_letters():
     options = {"recipe": lambda o: word_attack(o, lambda word: word.text.upper()), "model": Counting()}
     assert next(icltools.attack([row("a", "fine", demos=[])], **options))["text"] == "FINE"
+
+
+def test_a_defence_finds_its_file_again_and_notices_a_change(tmp_path):
+    class Words(Options):
+        words: Annotated[Path, Option("Words to refuse.", file=True)]
+        place: Annotated[Path, Option("Any path.")]
+
+    def refuse(options: Words):
+        word = options.words.read_text()
+        return lambda victim: (
+            lambda examples: [Prediction(None if word in e.query.text else "negative") for e in examples]
+        )
+
+    (path := tmp_path / "words").write_text("fine")
+    records = list(icltools.defend([row("a", "fine", demos=[])], method=refuse, words=path, place="here"))
+    assert next(icltools.score(records, model=Counting()))["pred"] is None
+    path.write_text("dull")
+    with pytest.raises(UserError, match="has moved or changed since `icl defend`"):
+        list(icltools.score(records, model=Counting()))
 
 
 def test_two_versions_of_a_function_are_never_pooled():

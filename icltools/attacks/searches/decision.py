@@ -40,6 +40,10 @@ class Decision:
                 return (*kept[1:], rng.choice(moves[rng.choice(free)]))
             return tuple(rng.choice(moves[site]) if (site := e.to(e.old)) in drawn else e for e in kept)
 
+        if moves:  # one within the cap comes first, for the record to keep if all are refused
+            for trial in (yield from attempt.judge([first := (next(iter(moves.values()))[0],)])):
+                if trial.met and (yield from self._is_valid(attempt, first)):
+                    return trial
         current: Edits = ()
         waiting: list[Edits] = []
         idle, last = 0, attempt.queries + MAX_QUERIES - BATCH
@@ -57,6 +61,7 @@ class Decision:
             # As probes, since most are over the cap and must never stand in the record.
             trials = yield from attempt.judge(batch, probe=True)
             attempt.candidates += len(trials)
+            attempt.answered |= any(each.prediction.label is not None for each in trials)
             for trial in sorted((each for each in trials if each.met), key=lambda each: len(each.edits)):
                 if (yield from self._is_valid(attempt, trial.edits)):
                     return trial

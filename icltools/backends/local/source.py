@@ -65,7 +65,11 @@ class LocalOptions(EngineOptions):
     @classmethod
     def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         kept = super().inherited(last, given)
-        return kept if given["model"] == last.get("model") else {**kept, "revision": None}
+        return (
+            kept
+            if given["model"] == last.get("model") and not last.get("served")
+            else {**kept, "revision": None}
+        )
 
 
 def source(options: LocalOptions) -> Source:

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
+from icltools.backends.local.chat import NO_THINKING
 from icltools.errors import RecordError, UserError, first_line, missing_extra
 from icltools.hashing import digest
 
@@ -47,6 +49,7 @@ class Client:
             base_url=url, api_key=self._key or "none", max_retries=RETRIES, timeout=TIMEOUT
         )
         self._journal: sqlite3.Connection | None = None
+        self._takes_template_options = True
         self._lock = threading.Lock()
         self.listing = self._listing()
 
@@ -80,6 +83,15 @@ class Client:
 
     def post(self, path: str, **body: Any) -> Any:
         return self._send("post", path, body={"model": self.model, **body})
+
+    def chat(self, bill: Bill, **body: Any) -> dict[str, Any]:
+        """With thinking off, on a server that takes that option. A hosted one may refuse it."""
+        if self._takes_template_options:
+            with suppress(Unsupported):
+                return self.complete("/chat/completions", bill, chat_template_kwargs=NO_THINKING, **body)
+        choice = self.complete("/chat/completions", bill, **body)
+        self._takes_template_options = False
+        return choice
 
     def complete(self, path: str, bill: Bill, **body: Any) -> dict[str, Any]:
         """The first choice of a greedy completion."""

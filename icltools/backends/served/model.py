@@ -59,9 +59,7 @@ class Served(Backend):
         def one(i: int, bill: Bill) -> Reply:
             if self.chat:
                 turns = messages(prompts[i], self.system)
-                choice = self.client.complete(
-                    "/chat/completions", bill, messages=turns, max_tokens=MAX_NEW_TOKENS
-                )
+                choice = self.client.chat(bill, messages=turns, max_tokens=MAX_NEW_TOKENS)
                 text = (choice.get("message") or {}).get("content")
             else:
                 body = {"prompt": prompts[i].text, "max_tokens": MAX_NEW_TOKENS, "stop": ["\n"]}

@@ -140,7 +140,7 @@ class Top:
     def _top(self, prompt: Prompt, bill: Bill) -> dict[str, float]:
         if self.chat:
             body = {"messages": messages(prompt, self.system), "logprobs": True, "top_logprobs": TOP}
-            choice = self.client.complete("/chat/completions", bill, max_tokens=1, **body)
+            choice = self.client.chat(bill, max_tokens=1, **body)
         else:
             choice = self.client.complete(
                 "/completions", bill, prompt=prompt.text, max_tokens=1, logprobs=TOP
