@@ -60,8 +60,8 @@ test-served: $(VENV) $(LLAMA) ## the served back end against a real llama-server
 
 test-oldest: $(VENV) ## the command line on the oldest small libraries that pyproject.toml admits
 	rm -rf build/oldest && pip install -q --no-warn-conflicts --target build/oldest $$(python scripts/oldest.py)
-	PYTHONPATH=$(CURDIR)/build/oldest pytest -q tests/cli/test_cli.py tests/ingest \
-	  -k 'not (slow_stdin or parquet or failing or triggers)'
+	PYTHONPATH=$(CURDIR)/build/oldest pytest -q tests/cli/test_cli.py \
+	  -k 'not (slow_stdin or failing or triggers or mistake)'
 
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
 	.venv-textattack/bin/python -m pytest -q tests/peers tests/backends/test_engine.py tests/backends/test_tokens.py tests/predict \

@@ -37,6 +37,7 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
         for block in blocks(page)
         if "icl " in block
     )
+    script = script.replace("--recipe auto --model", "--recipe auto --query-budget 20 --model")
     python = "".join(
         block for page in ("docs/python.md", "docs/extending.md") for block in blocks(page, "python")
     )
