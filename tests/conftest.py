@@ -24,7 +24,8 @@ def environment(tmp_path_factory):
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         patch.setenv("OMP_NUM_THREADS", "1")  # threads only slow a tiny model down
         torch.set_num_threads(1)
-        patch.delenv("ICL_MODEL", raising=False)
+        for name in ("ICL_MODEL", "ICL_ENDPOINT", "MAKEFLAGS", "MAKELEVEL"):  # the last two are `make test`'s
+            patch.delenv(name, raising=False)
         yield
 
 
