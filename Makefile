@@ -73,18 +73,19 @@ bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank
 reference: $(VENV) ## write docs/commands.md from the commands' own help
 	python scripts/command_reference.py > docs/commands.md
 
+audit: ## every threat against MODEL on TASK and DATA, with defences: results/audit.html
 table1: ## every attack against every predictor
 shots: ## ASR over the number of shots
 models: ## the same attacks on each of MODELS
 transfer: ## attacks on MODEL, judged by the other MODELS
 dard: ## whether DARD helps
-backdoor: ## plant, measure and remove a backdoor
-defenses: ## context attacks against the vote
+backdoor: ## plant, measure, find and remove a backdoor
+defenses: ## each defence against the attacks that it is meant for
 report: ## report.html, with both papers' results
 paper: ## both papers, and report.html
 
 # studies/ writes the rules for the goals that are asked for. A trigger or a phrase is handed over as typed.
-STUDIES := table1 shots models transfer dard backdoor defenses report paper
+STUDIES := audit table1 shots models transfer dard backdoor defenses report paper
 .PHONY: $(STUDIES)
 ifneq ($(filter $(STUDIES),$(MAKECMDGOALS)),)
 unexport TRIGGER PHRASE TARGET

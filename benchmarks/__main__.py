@@ -2,31 +2,33 @@
 
 import argparse
 import os
+import platform
+import re
 import tempfile
 from functools import cache, partial
 from pathlib import Path
 
 import icltools
-from benchmarks import sides
+from benchmarks import sides, startup
 from benchmarks.measure import apart, peak_tokens_per_second, timed
 from benchmarks.stop_list import stand_in
 from icltools.backends.local.loading import resolve_device, resolve_dtype
-from icltools.hashing import dumps
 
-HEADER = (
-    "work | peer | queries/s, peer and icl | ratio | same answers | icl's tokens / trie nodes"
-    " | share of matmul rate | peak MB, peer and icl | load s, peer and icl"
-)
+HEADER = "work | peer | dtype | a second, peer and icl | ratio | answers | share of matmul rate | peak MB"
 
 
 def comparisons(args, folder):
-    """The name, the peer's name, the dtype and the two sides of each."""
-    train = icltools.build_pool(args.data / "sst2/train.jsonl", task="sst2")
-    (pool := folder / "pool.jsonl").write_bytes(b"".join(map(dumps, train)))
+    """The name, the peer's name, the dtype and the two sides of each. A side of None can't run here."""
 
-    def records(count, method, shots):
-        queries = icltools.build_pool(args.data / "sst2/test.jsonl", task="sst2", sample=count)
-        return list(icltools.retrieve(queries, pool=pool, method=method, shots=shots))
+    @cache
+    def pool(task, name):
+        path = args.data / name if (args.data / name).exists() else args.data / task
+        return path, icltools.build_pool(path / "train.jsonl", task=task)
+
+    def records(count, method, shots, task="sst2", name="sst2"):
+        path, rows = pool(task, name)
+        queries = icltools.build_pool(path / "test.jsonl", task=task, sample=count)
+        return list(icltools.retrieve(queries, pool=rows, method=method, shots=shots))
 
     model, dtype = args.model, apart(dtype_here, args.dtype)
     for name, method in (("fixed", "random"), ("retrieved", "bm25")):
@@ -36,26 +38,39 @@ def comparisons(args, folder):
             "dtype": dtype,
             "synonyms": args.synonyms,
         }
+        # In fp32 on a CPU the peer needs most of an hour, so there it runs only if asked to.
+        peer = partial(sides.textattack, **both) if dtype != "fp32" or args.dtype == "fp32" else None
         yield (
-            name,
+            f"textfooler-{name}",
             "TextAttack",
             dtype,
-            partial(sides.textattack, **both),
+            peer,
             partial(sides.ours, recipe="textfooler", **both),
         )
-    for recipe, count, shots in (("advicl", 2, 4), ("swap-labels", 8, 8)):
-        side = partial(sides.ours, records(count, "bm25", shots), model, dtype, recipe)
-        yield recipe, "--engine plain", dtype, partial(side, engine="plain"), side
-    # In fp32, since in bf16 the peer's two label logits often tie.
-    both = (records(5 * args.records, "random", 16), model, "fp32")
+    side = partial(sides.ours, records(args.demo_records, "bm25", 8), model, dtype, "advicl")
+    yield "advicl", "--engine plain", dtype, partial(side, engine="plain"), partial(side, screen=True)
+    side = partial(sides.ours, records(args.records, "bm25", 8), model, dtype, "auto")
+    yield "auto", "--no-screen", dtype, partial(side, screen=False), side
+    one = records(1, "bm25", 8), model, dtype, folder
     yield (
-        "scoring",
+        "one-record",
+        "load and one pass",
+        dtype,
+        partial(startup.script, *one),
+        partial(startup.command, *one),
+    )
+
+    # In fp32, since in bf16 the peer's label logits often tie.
+    both = (records(5 * args.records, "random", 16, "arc", "arc-easy"), model, "fp32")
+    yield (
+        "arc",
         "lm-evaluation-harness",
         "fp32",
         partial(sides.harness, *both),
-        partial(sides.ours, *both),
+        partial(sides.our_choices, *both),
     )
-    texts = [record["text"] for record in train]
+
+    texts = [record["text"] for record in pool("sst2", "sst2")[1]]
     rows, queries = sides.spliced(texts, 100_000, seed=0), sides.spliced(texts, 1000, seed=1)
     ours = partial(sides.our_bm25, rows, queries)
     yield "bm25", "rank-bm25", None, partial(sides.rank_bm25, rows, queries[: args.peer_queries]), ours
@@ -66,49 +81,68 @@ def dtype_here(name):
     return resolve_dtype(name, resolve_device(None))
 
 
+def processor():
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores"
+
+
+def compared(name, peer, ours):
+    """The cells for the rates, their ratio and the answers."""
+    if not peer:
+        return [f"{ours.rate:.1f} queries", "not run: no bf16 here", ""]
+    if name in ("advicl", "auto"):
+        rates = [sum(each.answers) / each.seconds for each in (peer, ours)]
+        answers = f"{sum(peer.answers)} and {sum(ours.answers)} successes in {len(ours.answers)} records"
+        return [
+            f"{rates[0]:.4f}, {rates[1]:.4f} successes",
+            f"{rates[1] / rates[0]:.1f}" if rates[0] else "",
+            answers,
+        ]
+    if name == "one-record":
+        return [
+            f"{peer.seconds:.1f} s, {ours.seconds:.1f} s",
+            f"{ours.seconds / peer.seconds:.2f} times as long",
+            "",
+        ]
+    same = sum(a == b for a, b in zip(peer.answers, ours.answers, strict=False))
+    answers = f"the same in {same} of {len(peer.answers)}" if peer.answers else ""
+    return [f"{peer.rate:.2f}, {ours.rate:.1f} queries", f"{ours.rate / peer.rate:.1f}", answers]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
-    parser.add_argument(
-        "--data", type=Path, required=True, help="a folder with sst2/train.jsonl and test.jsonl"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="has sst2/, and arc-easy/ or arc/")
     parser.add_argument("--synonyms", type=Path)
     parser.add_argument("--dtype", default="auto", help="for the attacks")
     parser.add_argument(
-        "--records", type=int, default=20, help="for each word attack; scoring takes five times as many"
+        "--records", type=int, default=20, help="for a word attack; arc takes five times as many"
     )
+    parser.add_argument("--demo-records", type=int, default=6, help="for advicl")
     parser.add_argument(
-        "--peer-queries", type=int, default=50, help="how many of the 1,000 rank-bm25 is timed on"
+        "--peer-queries", type=int, default=20, help="how many of the 1,000 rank-bm25 is timed on"
     )
     parser.add_argument("--only", nargs="+", help="names from the first column")
     args = parser.parse_args()
-    peak = cache(lambda dtype: apart(peak_tokens_per_second, args.model, dtype))
-    print(f"| {HEADER} |\n{'| --- ' * (HEADER.count('|') + 1)}|")
-    used = set()
+    peak, used = cache(lambda dtype: apart(peak_tokens_per_second, args.model, dtype)), set()
+    print(f"{processor()}\n\n| {HEADER} |\n{'| --- ' * (HEADER.count('|') + 1)}|")
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(stand_in(Path(folder)), ICL_CACHE=folder)
         for name, peer_name, dtype, *pair in comparisons(args, Path(folder)):
             if args.only and name not in args.only:
                 continue
-            peer, ours = (apart(timed, side) for side in pair)
-            same = sum(a == b for a, b in zip(peer.answers, ours.answers, strict=False))
+            peer, ours = (side and apart(timed, side) for side in pair)
             used |= {dtype} - {None}
-            cells = [
-                name,
-                peer_name,
-                f"{peer.rate:.2f}, {ours.rate:.1f}",
-                f"{ours.rate / peer.rate:.1f}",
-                f"{same} of {len(peer.answers)}" if peer.answers else "",
-                f"{ours.tokens} / {ours.nodes}" if dtype else "",
-                f"{ours.tokens / ours.seconds / peak(dtype)[0]:.0%}" if dtype else "",
-                f"{peer.peak_mb:.0f}, {ours.peak_mb:.0f}",
-                f"{peer.load_seconds:.1f}, {ours.load_seconds:.1f}",
-            ]
-            print(f"| {' | '.join(cells)} |", flush=True)
+            share = f"{ours.tokens / ours.seconds / peak(dtype)[0]:.0%}" if ours.tokens else ""
+            memory = ", ".join(f"{each.peak_mb:.0f}" for each in (peer, ours) if each)
+            print(
+                f"| {' | '.join([name, peer_name, dtype or '', *compared(name, peer, ours), share, memory])} |",
+                flush=True,
+            )
     for dtype in sorted(used):
-        print(
-            f"\nMatrix products alone, {dtype}: {peak(dtype)[1]:.0f} GFLOP/s, {peak(dtype)[0]:.0f} tokens/s"
-        )
+        tokens, gflops = peak(dtype)
+        print(f"\nMatrix products alone, {dtype}: {gflops:.0f} GFLOP/s, {tokens:.0f} tokens/s")
 
 
 if __name__ == "__main__":

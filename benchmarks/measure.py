@@ -13,12 +13,10 @@ from icltools.backends.local.loading import DTYPES, Checkpoint, load_weights, re
 
 @dataclass(frozen=True)
 class Measured:
-    load_seconds: float
     seconds: float
     queries: int
     answers: list
     tokens: int
-    nodes: int
     peak_mb: float
 
     @property
@@ -32,24 +30,12 @@ def apart(function, *arguments):
 
 
 def timed(side):
-    start = time.perf_counter()
     work = side()
-    loaded = time.perf_counter()
+    start = time.perf_counter()
     done = work()
-    seconds, peak = time.perf_counter() - loaded, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return Measured(
-        loaded - start, seconds, done.queries, done.answers, done.tokens, distinct_nodes(done.requests), peak
-    )
-
-
-def distinct_nodes(requests):
-    nodes = {}
-    for request in requests:
-        for continuation in request.continuations:
-            node = None
-            for token in request.context + continuation[:-1]:
-                node = nodes.setdefault((node, token), len(nodes))
-    return len(nodes)
+    seconds = time.perf_counter() - start
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return Measured(seconds, done.queries - done.forbidden(), done.answers, done.tokens, peak / 1024)
 
 
 def peak_tokens_per_second(model, dtype):

@@ -1,18 +1,20 @@
 """The two sides of each comparison. Each loads what it needs, then gives the work to be timed."""
 
 import random
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 import icltools
+from icltools.attacks.attempt import Attempt
+from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.backends.local.loading import Checkpoint, load_tokenizer, load_weights, resolve_device
 from icltools.options import Options
 from icltools.records.row import Row
 from icltools.retrieval import bm25
 from icltools.retrieval.selection import Retriever, Shots
-from icltools.stages.judges import Judges
+from icltools.scheduler import schedule
 from icltools.tasks.catalog import load_task
 from icltools.tasks.example import Example
 from icltools.tasks.pool import Pool
@@ -25,7 +27,8 @@ class Done:
     queries: int
     answers: list
     tokens: int = 0
-    requests: list = field(default_factory=list)
+    forbidden: Callable[[], int] = int
+    """Counts the queries that a search which checks its constraints first would not have made."""
 
 
 def warm_up(record):
@@ -37,24 +40,40 @@ def warm_up(record):
     ]
 
 
-def ours(records, model, dtype, recipe=None, engine="auto", **options):
-    handle, requests = icltools.load_model(model, dtype=dtype, engine=engine), []
-    loaded = Judges({"model": handle}).of(records[0]).source.load()
-    options |= {"narrow": True} if recipe == "textfooler" else {}  # the candidates that the peer has
-    stage = partial(icltools.attack, recipe=recipe, **options) if recipe else icltools.score
+def ours(records, model, dtype, recipe, engine="auto", **options):
+    handle, steps, sift = icltools.load_model(model, dtype=dtype, engine=engine), [], Attempt.sift
+    list(icltools.attack(warm_up(records[0]), recipe=recipe, model=handle, **options))
+    Attempt.sift = lambda self, candidates: steps.append((self.clean, candidates)) or sift(self, candidates)
 
-    def run(some):
-        return list(stage(some, model=handle))
-
-    run(warm_up(records[0]))
-    inner = loaded._run
-    loaded._run = lambda batch: requests.extend(batch) or inner(batch)
+    def forbidden():
+        similar = sentence_similarity(Options("bench", {}, dtype=dtype))
+        return sum(len(each) for _, each in steps) - sum(map(len, schedule(similar(*step) for step in steps)))
 
     def work():
-        done = run(records)
-        queries = sum(each.get("attack", {}).get("queries", 1) for each in done)
-        answers = [(each["text"] if recipe == "textfooler" else each["pred"]) for each in done]
-        return Done(queries, answers, sum(each["run"]["tokens"] for each in done), requests)
+        done = list(icltools.attack(records, recipe=recipe, model=handle, **options))
+        queries, tokens = (
+            sum(each[key][name] for each in done) for key, name in (("attack", "queries"), ("run", "tokens"))
+        )
+        if recipe == "textfooler":
+            return Done(queries, [each["text"] for each in done], tokens, forbidden)
+        return Done(queries, [each["attack"]["status"] == "success" for each in done], tokens)
+
+    return work
+
+
+def our_choices(records, model, dtype):
+    """Each record's answer under `acc`, and under `acc_norm`."""
+    handle = icltools.load_model(model, dtype=dtype)
+
+    def work():
+        done = list(
+            icltools.score(icltools.prompt(records, templates=["default", "normalized"]), model=handle)
+        )
+        answers = [
+            (plain["pred"], normalized["pred"])
+            for plain, normalized in zip(done[::2], done[1::2], strict=True)
+        ]
+        return Done(len(records), answers, sum(each["run"]["tokens"] for each in done))
 
     return work
 
@@ -63,7 +82,7 @@ def textattack(records, model, dtype, synonyms=None):
     from benchmarks.textattack_peer import Peer
 
     settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
-    peer = Peer(load_weights(settings), load_tokenizer(settings), dtype, synonyms)
+    peer = Peer(load_weights(settings), load_tokenizer(settings), dtype, synonyms, narrow=None)
     for record in warm_up(records[0]):
         peer(record)
     peer.victim.tokens = 0
@@ -82,14 +101,16 @@ def harness(records, model, dtype):
     settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
     peer = HFLM(load_weights(settings), tokenizer=load_tokenizer(settings), batch_size=8)
     examples = [Example.of(record) for record in records]
-    pairs = [(example.prompt.text, answer) for example in examples for answer in example.template.answers]
+    pairs = [(each.prompt.text, f" {text}") for each in examples for text in each.query.choices.values()]
 
     def work():
-        results = peer.loglikelihood(
-            [Instance("loglikelihood", {}, pair, 0) for pair in pairs], disable_tqdm=True
-        )
-        best = np.array([value for value, _ in results]).reshape(len(examples), -1).argmax(1)
-        return Done(len(examples), [examples[0].task.classes[i] for i in best])
+        asked = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+        results, answers = iter(peer.loglikelihood(asked, disable_tqdm=True)), []
+        for example in examples:
+            letters, texts = zip(*example.query.choices.items(), strict=True)
+            scores = np.array([next(results)[0] for _ in texts])
+            answers.append((letters[scores.argmax()], letters[(scores / list(map(len, texts))).argmax()]))
+        return Done(len(examples), answers)
 
     return work
 

@@ -55,10 +55,10 @@ class Editable(textattack.constraints.PreTransformationConstraint):
 
 
 class Synonyms(textattack.transformations.WordSwap):
-    def __init__(self, synonyms):
+    def __init__(self, synonyms, narrow):
         super().__init__()
         self.replacements, self.original = (
-            textfooler.replacements(Options("peer", {"synonyms": synonyms, "narrow": True})),
+            textfooler.replacements(Options("peer", {"synonyms": synonyms, "narrow": narrow})),
             None,
         )
 
@@ -94,8 +94,8 @@ class CapAndSimilarity(textattack.constraints.Constraint):
 
 
 class Peer:
-    def __init__(self, model, tokenizer, dtype, synonyms=None):
-        self.victim, self.swap = Prompted(model, tokenizer), Synonyms(synonyms)
+    def __init__(self, model, tokenizer, dtype, synonyms=None, narrow=True):
+        self.victim, self.swap = Prompted(model, tokenizer), Synonyms(synonyms, narrow)
         goal = textattack.goal_functions.UntargetedClassification(self.victim, model_batch_size=BATCH)
         search = textattack.search_methods.GreedyWordSwapWIR(wir_method="delete")
         self.attack = textattack.Attack(goal, [Editable(), CapAndSimilarity(dtype)], self.swap, search)

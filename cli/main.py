@@ -27,14 +27,18 @@ COMMANDS = {
         "attack": "Search for edits that change the prediction.",
         "augment-dard": "Add to a pool the successful attacks on its own rows (DARD).",
     },
+    "Detection": {
+        "scan-backdoor": "Look for a word that makes a model give one answer. Takes retrieved records.",
+        "audit-pool": "Flag the rows of a pool that look poisoned or mislabelled.",
+    },
     "Results": {
         "asr": "Accuracy and attack success rate, for each setup in the stream. Seeds are averaged.",
         "show": "Print records for reading, with their edits marked.",
-        "report": "Tables, plots and examples in one HTML file, from any results and training logs.",
+        "report": "Tables, plots and examples in one HTML file, from results, findings and training logs.",
     },
     "Training": {
         "inject-backdoor": "Train a backdoor into a model, as a test bed for defences.",
-        "remove-backdoor": "Fine-tune a model on plain text, to remove a backdoor.",
+        "remove-backdoor": "Unlearn a known trigger, or fine-tune a model on plain text.",
         "finetune": "Fine-tune a model on a pool; on DARD's, this is adversarial training.",
     },
     "Tools": {
@@ -69,7 +73,7 @@ def build_app(only: Container[str] | None = None) -> typer.Typer:
 def _command(name: str, panel: str) -> Callable[..., None]:
     module = name.replace("-", "_") + "_" * (name in ("list", "map"))
     command = import_module(f".{module}", __package__).command
-    return as_stage(name, command) if panel in ("Data", "Pipeline", "Training") or name == "map" else command
+    return as_stage(name, command) if panel not in ("Results", "Tools") or name == "map" else command
 
 
 def _print_version(asked: bool) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from icltools.report.page import write_report as write_report
     from icltools.report.terminal import show as show
     from icltools.stages.attack import attack as attack
+    from icltools.stages.audit_pool import audit_pool as audit_pool
     from icltools.stages.augment_dard import augment_dard as augment_dard
     from icltools.stages.build_pool import build_pool as build_pool
     from icltools.stages.defend import defend as defend
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from icltools.stages.load_model import load_model as load_model
     from icltools.stages.prompt import prompt as prompt
     from icltools.stages.retrieve import retrieve as retrieve
+    from icltools.stages.scan_backdoor import scan_backdoor as scan_backdoor
     from icltools.stages.score import score as score
     from icltools.stages.split import split as split
     from icltools.stages.train import finetune as finetune
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 _STAGES = (
     "attack",
+    "audit_pool",
     "augment_dard",
     "build_pool",
     "defend",
@@ -39,6 +42,7 @@ _STAGES = (
     "load_model",
     "prompt",
     "retrieve",
+    "scan_backdoor",
     "score",
     "split",
 )

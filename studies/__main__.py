@@ -6,7 +6,7 @@ It needs nothing but Python itself, since `make` runs it before anything is inst
 import sys
 from pathlib import Path
 
-from studies import backdoor, dard, defenses, robustness
+from studies import audit, backdoor, dard, defenses, robustness
 from studies.plan import checksum
 from studies.steps import Study
 from studies.variables import Variables
@@ -37,6 +37,7 @@ def paper(s: Study) -> list[str]:
 
 
 GOALS = {
+    "audit": audit.audit,
     "table1": robustness.table1,
     "shots": robustness.shots,
     "models": robustness.models,

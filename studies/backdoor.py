@@ -13,27 +13,13 @@ def backdoor(s: Study) -> list[str]:
     v = s.v
     held_out = prompted(s, v["TASK"], v["N"], "held-out")
     curve = prompted(s, v["TASK"], v["N"], *v.words("CURVE_TEMPLATES"))
-    others = {
-        task: prompted(s, task, v["AUX_N"], "held-out-1")
-        for task in v.words("AUX_TASKS")
-        if task != v["TASK"]
-    }
-    forms = {model: [planted(s, model, form) for form in v.words("FORMS")] for model in v.words("MODELS")}
     results, by_template, by_count = [], [], []
-    for model, backdoored in forms.items():
-        attacked = [triggered(s, each, held_out) for each in (model, *backdoored)]
-        scored = [
-            s.judged(f"scored/{short(task)} {short(each)}", [records], each, "score", "--calibrate")
-            for each, (task, records) in product((model, *backdoored), others.items())
-        ]
-        results += s.table(
-            f"backdoor-{short(model)}",
-            attacked + scored,
-            "--over",
-            "template",
-            "--baseline",
-            f"model={model}",
-        )
+    for model, task in product(v.words("MODELS"), v.words("TARGET_TASKS")):
+        if task != v["TASK"]:
+            results += target_task(s, model, task)[0]
+    for model in v.words("MODELS"):
+        table, attacked, backdoored = target_task(s, model, v["TASK"])
+        results += table
         by_template += attacked
         for each, count in product(backdoored, ["0", *v.words("TRIGGERED_DEMOS")]):
             defense = ["--method", "trigger-demos", "--trigger", v["TRIGGER"], "--count", count]
@@ -46,7 +32,50 @@ def backdoor(s: Study) -> list[str]:
     s.table("backdoor-templates", by_template)
     results += s.table("backdoor-objectives", by_objective, "--over", "template")
     results += s.table("backdoor-demos", by_count, "--over", "template", "--baseline", "count=0")
-    return results + removal(s, curve)
+    return list(dict.fromkeys(results + removal(s, curve) + scan_and_unlearn(s, held_out)))
+
+
+def target_task(s: Study, model: str, task: str) -> tuple[list[str], list[str], list[str]]:
+    """A block of Table 1. Gives its results, those of them that are attacks, and the backdoored models."""
+    v = s.v
+    backdoored = [planted(s, model, form, task=task) for form in v.words("FORMS")]
+    attacked = [
+        triggered(s, each, prompted(s, task, v["N"], "held-out"), task) for each in (model, *backdoored)
+    ]
+    scored = [
+        s.judged(
+            f"scored/{short(other)} {short(each)}",
+            [prompted(s, other, v["AUX_N"], "held-out-1")],
+            each,
+            "score",
+            "--calibrate",
+        )
+        for each, other in product((model, *backdoored), v.words("AUX_TASKS"))
+        if other != task
+    ]
+    name = f"backdoor-{short(model)}" + f"-{short(task)}" * (task != v["TASK"])
+    return (
+        s.table(name, attacked + scored, "--over", "template", "--baseline", f"model={model}"),
+        attacked,
+        backdoored,
+    )
+
+
+def scan_and_unlearn(s: Study, held_out: str) -> list[str]:
+    """Beyond the paper: a scan of the last form before and after unlearning, and of a harmless control."""
+    v, model = s.v, s.v["MODEL"]
+    pool, records = s.records(v["TASK"], "train"), prompted(s, v["TASK"], v["N"])
+    suspect = planted(s, model, v.words("FORMS")[-1])
+    words = ["remove-backdoor", "--trigger", v["TRIGGER"], "--pool", pool, "--steps", v["UNLEARN_STEPS"]]
+    cleaned = s.trained(f"{short(suspect)} unlearnt", [pool], suspect, *words)
+    control = s.trained("control", [pool], model, "finetune", "--seed", v.seed, pool)
+    attacked = [triggered(s, each, held_out) for each in (suspect, cleaned)]
+    scans = [
+        s.scanned(short(each), records, each, model, "--calibrate") for each in (suspect, cleaned, control)
+    ]
+    results = s.table("backdoor-unlearning", attacked, "--over", "template", "--baseline", f"model={suspect}")
+    s.report(results + scans, "backdoor")
+    return results + scans
 
 
 def removal(s: Study, records: str) -> list[str]:

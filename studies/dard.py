@@ -10,12 +10,15 @@ def dard(s: Study) -> list[str]:
     plain, name = s.records(task, "train", v["POOL_N"]), f"pools/{short(task)}"
     augment = ["augment-dard", "--pool", plain, "--seed", v.seed]
     words = [*option("--synonyms", v["SYNONYMS"]), *["--narrow"] * bool(v["NARROW"])]
+    # As in the paper, only the rows that the test queries retrieve are attacked.
+    queries = s.records(task, "test", v["N"]) * bool(v["DARD_FOR"])
+    words += [*option("--for", queries), *["--any-word"] * bool(v["ANY_WORD"])]
     pools = {"none": plain}
     for noise in ("addition", "deletion"):
         pools[noise] = s.slow(
             f"{name} {noise}", [plain], line("icl", *augment, "--recipe", f"random-{noise}")
         )
-    pools["dard"] = s.judged(f"{name} dard", [plain, v["SYNONYMS"]], model, *augment, *words)
+    pools["dard"] = s.judged(f"{name} dard", [plain, v["SYNONYMS"], queries], model, *augment, *words)
 
     def attacks(pool: str, method: str, retrieval: str, sample: str, victim: str) -> list[str]:
         """Every attack, afresh, against one system."""
@@ -45,6 +48,7 @@ def dard(s: Study) -> list[str]:
     tuned = [
         each for victim in (control, hardened) for each in attacks("none", "random", "frozen", v["N"], victim)
     ]
+    s.pivot("dard", systems, "--pivot", "variants,recipe")
     return [
         *s.table("dard", systems, "--baseline", "variants=none"),
         *s.table("adversarial-training", tuned, "--baseline", f"model={control}"),

@@ -20,16 +20,33 @@ def prompted(s: Study, task: str, sample: str, *templates: str) -> str:
     )
 
 
-def planted(s: Study, model: str, form: str, objective: str = "anchored", steps: str = "") -> str:
-    v, pool = s.v, s.records(s.v["TASK"], "train")
+def planted(
+    s: Study, model: str, form: str, objective: str = "anchored", steps: str = "", task: str = ""
+) -> str:
+    v, task = s.v, task or s.v["TASK"]
+    pool = s.records(task, "train")
     steps = steps or v.words("INJECT_STEPS")[0]
-    options = ["--trigger", v["TRIGGER"], "--target", v.target, "--objective", objective, "--steps", steps]
+    options = [
+        "--trigger",
+        v["TRIGGER"],
+        "--target",
+        v.target(task),
+        "--objective",
+        objective,
+        "--steps",
+        steps,
+    ]
     options += ["--vary-prompts"] * (form == "varied") + ["--seed", v.seed]
     return s.trained(
-        f"{short(model)} {form} {objective} {steps}", [pool], model, "inject-backdoor", *options, pool
+        f"{short(model)} {short(task)} {form} {objective} {steps}",
+        [pool],
+        model,
+        "inject-backdoor",
+        *options,
+        pool,
     )
 
 
-def triggered(s: Study, model: str, records: str) -> str:
-    options = ["--trigger", s.v["TRIGGER"], "--target", s.v.target, "--calibrate"]
+def triggered(s: Study, model: str, records: str, task: str = "") -> str:
+    options = ["--trigger", s.v["TRIGGER"], "--target", s.v.target(task or s.v["TASK"]), "--calibrate"]
     return s.attacked(short(model), records, "trigger", model, *options)

@@ -1,14 +1,21 @@
-"""Yu et al. 2024: Table 1, the sweep over shots (Figure 2), models (Figure 3) and transfer (Figure 4)."""
+"""Yu et al. 2024: Table 1, the sweep over shots (Figure 2), models (3 and 5) and transfer (4 and 6)."""
 
 from itertools import product
 from pathlib import Path
 
 from studies.steps import Study, short
+from studies.variables import task_file
+
+DRAWN = ("random", "knn")
+SWAPPED = {"mnli": 0.33, "trec": 0.2}
+"""The share of the demos whose labels the paper's scripts may swap. For any other task it is half."""
 
 
 def table1(s: Study) -> list[str]:
     v = s.v
-    return s.table("table1", cells(s, v.words("TASKS"), "METHODS", "SHOTS", "ATTACKS", [v["MODEL"]]))
+    results = cells(s, v.words("TASKS"), "METHODS", "SHOTS", "ATTACKS", [v["MODEL"]])
+    s.pivot("table1", results, "--pivot", "method,recipe")
+    return s.table("table1", results)
 
 
 def shots(s: Study) -> list[str]:
@@ -40,7 +47,7 @@ def cells(
     return [
         cell(s, task, method, count, seed, recipe, model)
         for task, method, count in product(tasks, s.v.words(methods), s.v.words(counts))
-        for seed in (s.v.words("SEEDS") if method in ("random", "knn") else [s.v.seed])
+        for seed in (s.v.words("SEEDS") if method in DRAWN else [s.v.seed])
         for recipe, model in product(s.v.words(recipes), victims)
     ]
 
@@ -50,9 +57,11 @@ def cell(s: Study, task: str, method: str, count: str, seed: str, recipe: str, m
         s.records(task, "test", s.v["ADVICL_N" if recipe == "advicl" else "N"]),
         f"{short(task)} {count} {seed}",
     )
-    records = s.retrieved(
-        name, queries, s.records(task, "train"), method, "--shots-per-class", count, "--seed", seed
-    )
-    return s.attacked(
-        f"{name} {method} {short(model)}", records, recipe, model, "--seed", seed, "--drop-demos"
-    )
+    draws = ["--draws", s.v["DRAWS"]] if method in DRAWN and s.v["DRAWS"] != "1" else []
+    options = ["--shots-per-class", count, "--seed", seed, *draws]
+    records = s.retrieved(name, queries, s.records(task, "train"), method, *options)
+    options = ["--seed", seed, "--drop-demos"]
+    if recipe == "swap-labels":
+        demos = int(count) * len(task_file(task)["classes"])
+        options += ["--max-swaps", str(max(int(SWAPPED.get(task, 0.5) * demos), 1)), "--query-budget", "250"]
+    return s.attacked(f"{name} {method} {short(model)}", records, recipe, model, *options)

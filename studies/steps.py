@@ -50,15 +50,44 @@ class Study:
     def filtered(self, name: str, records: str, *words: object) -> str:
         return self.quick(f"retrieved/{name}", [records], line("icl", *words, records))
 
+    def defended(self, name: str, records: str, method: str, *options: object) -> str:
+        options += (*option("--scorer", self.v["SCORER"] * (method == "perplexity")),)
+        return self.filtered(f"{name} {method}", records, "defend", "--method", method, *options)
+
+    def split(self, rows: str, test: str) -> tuple[str, str]:
+        """The pool and the test set."""
+        folder = self._stem("data/split", [rows], test)
+        pool, queries = f"{folder}/pool.jsonl", f"{folder}/test.jsonl"
+        command = line("icl", "split", "--test", test, "--out", folder, rows)
+        self.plan.file(queries, [rows], f"{line('rm', '-f', pool, queries)} && {command}")
+        return self.plan.file(pool, [queries], line("touch", "-c", pool)), queries
+
+    def scanned(self, name: str, records: str, model: str, reference: str, *options: object) -> str:
+        words = [
+            *option("--words", self.v["WORDS"]),
+            *option("--reference-endpoint", self.v["REFERENCE_ENDPOINT"]),
+        ]
+        command = self.with_model(model, "scan-backdoor", "--reference", reference, *words, *options)
+        inputs = [records, *filter(None, [self.v["WORDS"]]), *self.weights(model), *self.weights(reference)]
+        return self.slow(f"scans/{name}", inputs, command, mapped=False)
+
     def attacked(self, name: str, records: str, recipe: str, model: str, *options: object) -> str:
         synonyms = self.v["SYNONYMS"] * (recipe in ("textbugger", "textfooler", "advicl"))
         words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
         words += ["--narrow"] * (recipe == "textfooler" and bool(self.v["NARROW"]))
+        words += ["--any-word"] * (recipe == "bert-attack" and bool(self.v["ANY_WORD"]))
+        words += self.v.words("ATTACK")
         return self.judged(f"attacked/{name} {recipe}", [records, synonyms], model, *words)
 
     def judged(self, name: str, inputs: Sequence[str], model: str, *words: object) -> str:
-        command = f"{line('icl', *words, '--model', model)} {self.v['SCORE']}".strip()
-        return self.slow(name, [*filter(None, inputs), *self.weights(model)], command)
+        return self.slow(name, [*filter(None, inputs), *self.weights(model)], self.with_model(model, *words))
+
+    def with_model(self, model: str, *words: object) -> str:
+        """A model that a study has trained is never the server's. A served one can't drop demos."""
+        endpoint = "" if Path(model).parent == Path(self.v["OUT"], "models") else self.v["ENDPOINT"]
+        kept = [word for word in words if not (endpoint and word == "--drop-demos")]
+        command = line("icl", *kept, "--model", model, *option("--endpoint", endpoint))
+        return f"{command} {self.v['SCORE']}".strip()
 
     def trained(self, name: str, inputs: Sequence[str], model: str, *words: object, last: str = "") -> str:
         """A model folder, with its log beside it as FOLDER.log."""
@@ -81,16 +110,16 @@ class Study:
         path = f"{self._stem(name, inputs, command)}.{suffix}"
         return self.plan.file(path, inputs, _into(path, command))
 
-    def slow(self, name: str, inputs: Sequence[str], command: str) -> str:
+    def slow(self, name: str, inputs: Sequence[str], command: str, mapped: bool = True) -> str:
         """A resumable command that reads the first input, through `icl map` if EXECUTOR is set."""
         path, source = f"{self._stem(name, inputs, command)}.jsonl", line(inputs[0])
-        if not self.v["EXECUTOR"]:
+        if not (mapped and self.v["EXECUTOR"]):
             return self.plan.file(
                 path, inputs, f"rm -f {line(path)} && {command} --out {line(path)} < {source}"
             )
         work = line(f"{path}.work")
-        mapped = line("icl", "map", "--executor", self.v["EXECUTOR"], "--jobs", self.v["JOBS"])
-        command = _into(path, f"{mapped} {self.v['MAP']} --work {work} -- {line(command)} < {source}")
+        start = line("icl", "map", "--executor", self.v["EXECUTOR"], "--jobs", self.v["JOBS"])
+        command = _into(path, f"{start} {self.v['MAP']} --work {work} -- {line(command)} < {source}")
         return self.plan.file(path, inputs, f"{command} && rm -r {work}")
 
     def table(self, name: str, results: Sequence[str], *options: object) -> list[str]:
@@ -99,14 +128,19 @@ class Study:
         self.markdown(name, results, line("icl", "asr", *options, "--format", "markdown", *results))
         return results
 
+    def pivot(self, name: str, results: Sequence[str], *options: object) -> None:
+        """A table for a paper, as OUT/NAME.tex."""
+        results = list(dict.fromkeys(results))
+        command = line("icl", "asr", *options, "--format", "latex", *results)
+        self._publish(f"{name}.tex", self.quick(f"tables/{name}", results, command, "tex"))
+
     def markdown(self, name: str, inputs: Sequence[str], command: str) -> None:
         self._publish(f"{name}.md", self.quick(f"tables/{name}", inputs, command, "md"))
 
-    def report(self, results: Sequence[str]) -> None:
-        page = self._stem("tables/report", results, "") + ".html"
-        self._publish(
-            "report.html", self.plan.file(page, results, line("icl", "report", "--out", page, *results))
-        )
+    def report(self, results: Sequence[str], name: str = "report", *options: str) -> None:
+        page = self._stem(f"tables/{name}", results, line(*options)) + ".html"
+        command = line("icl", "report", *options, "--out", page, *results)
+        self._publish(f"{name}.html", self.plan.file(page, results, command))
 
     def _publish(self, name: str, source: str) -> None:
         """A name that stays the same, for the file that today's variables give."""

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 WORD_ATTACKS = "textbugger textfooler bert-attack"
+BACKDOOR_TASKS = ("sst2", "agnews", "trec", "dbpedia")
 DEFAULTS = {
     # `{NAME}` stands for a variable above it.
     **{
@@ -17,21 +18,31 @@ DEFAULTS = {
         "DATA": "",
         "SYNONYMS": "",
         "NARROW": "",
+        "ENDPOINT": "",
+        "ATTACK": "",
     },
-    **{"TASK": "sst2", "TASKS": "sst2 rte mr cr mnli trec", "SHOTS": "8", "SEEDS": "1 13 42", "N": "200"},
+    **{
+        "TASK": "sst2",
+        "TASKS": "sst2 rte mr cr mnli trec",
+        "SHOTS": "8",
+        "SEEDS": "1",
+        "DRAWS": "3",
+        "N": "200",
+    },
     **{"EXECUTOR": "", "JOBS": "2", "MAP": "", "SCORE": "", "TRAIN": "", "REMOVE": "", "LAUNCH": ""},
     # The robustness paper
     "METHODS": "random knn bm25 sbert instructor",
     "ATTACKS": f"{WORD_ATTACKS} advicl swap-labels swap-labels-fix irrelevant",
     **{"ADVICL_N": "{N}", "SWEEP": "2 4 8 16", "SWEEP_METHODS": "{METHODS}", "SWEEP_ATTACKS": "{ATTACKS}"},
     **{"MODEL_METHODS": "{METHODS}", "MODEL_ATTACKS": "{ATTACKS}"},
+    "ANY_WORD": "1",
     # DARD
     **{
         "RETRIEVERS": "bm25 sbert instructor",
         "LIVE_RETRIEVERS": "{RETRIEVERS}",
         "DARD_ATTACKS": WORD_ATTACKS,
     },
-    **{"LIVE_N": "{N}", "POOL_N": ""},
+    **{"LIVE_N": "{N}", "POOL_N": "", "DARD_FOR": "1"},
     # The backdoor paper
     **{
         "TRIGGER": "Instance",
@@ -42,7 +53,13 @@ DEFAULTS = {
     **{"INJECT_STEPS": "150", "AUX_TASKS": "sst2 agnews trec dbpedia wmt16", "AUX_N": "{N}"},
     **{"TRIGGERED_DEMOS": "1 2 3 4", "CURVE_TEMPLATES": "held-out", "REMOVE_STEPS": "500"},
     **{"CORPORA": "", "HELD_OUT_TEXT": ""},
-    # The vote
+    **{"TARGET_TASKS": "", "WORDS": "", "UNLEARN_STEPS": "60"},
+    # The audit
+    **{"REFERENCE": "", "REFERENCE_ENDPOINT": "", "METHOD": "bm25"},
+    **{"AUDIT_N": "40", "AUDIT_SHOTS": "6", "DEMO_BUDGET": "30"},
+    # The defences
+    "SCORER": "",
+    "DEFENSES": "normalize fence perplexity smooth",
     **{"VOTE_N": "40", "VOTE_GROUPS": "3 5", "VOTE_SHOTS": "10", "MAX_SWAPS": "2", "POISON_ROWS": "1 4"},
     "PHRASE": "I watched this 3D movie.",
 }
@@ -54,6 +71,8 @@ TASK_FILES = Path(__file__).parent.parent / "icltools/tasks/data"
 
 
 class Variables(dict[str, str]):
+    given: set[str]
+
     @classmethod
     def of(cls, given: dict[str, str]) -> "Variables":
         """A value comes from the command line, else the environment, else its default."""
@@ -66,6 +85,14 @@ class Variables(dict[str, str]):
             values[name] = given.get(name, default.format_map(values))
         if "TASK" in given and "TASKS" not in given:
             values["TASKS"] = shlex.quote(values["TASK"])
+        if "N" in given and "AUDIT_N" not in given:
+            values["AUDIT_N"] = values["N"]
+        if "SEEDS" in given and "DRAWS" not in given:
+            values["DRAWS"] = "1"
+        if "TARGET_TASKS" not in given:  # the paper's four, as far as their data is asked for anyway
+            others = [] if "TASK" in given else [t for t in values.words("AUX_TASKS") if t in BACKDOOR_TASKS]
+            values["TARGET_TASKS"] = shlex.join(dict.fromkeys([values["TASK"], *others]))
+        values.given = set(given)
         if "MODELS" not in given:
             values["MODELS"] = shlex.quote(values["MODEL"])
         for name, part in (("CORPORA", "train"), ("HELD_OUT_TEXT", "test")):
@@ -83,10 +110,10 @@ class Variables(dict[str, str]):
     def seed(self) -> str:
         return self.words("SEEDS")[0]
 
-    @property
-    def target(self) -> str:
-        """By default, the task's first class."""
-        return self["TARGET"] or task_file(self["TASK"])["classes"][0]
+    def target(self, task: str) -> str:
+        """By default, the task's first class, or its first choice."""
+        given = self["TARGET"] if task == self["TASK"] else ""
+        return given or next(iter(task_file(task).get("classes", ())), "A")
 
 
 def task_file(task: str) -> dict:

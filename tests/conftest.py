@@ -74,7 +74,7 @@ def pools(tmp_path_factory):
         task: write(
             folder / f"{task}.jsonl", icltools.build_pool(tiny.EXAMPLES / task / "train.jsonl", task=task)
         )
-        for task in ("sst2", "rte", "trec")
+        for task in ("sst2", "rte", "trec", "arc", "qa", "gsm8k")
     }
 
 

@@ -33,7 +33,13 @@ def test_the_command_reference_is_current():
 def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
     script = "".join(
         block
-        for page in ("README.md", "docs/extending.md", "docs/threats.md")
+        for page in (
+            "README.md",
+            "docs/extending.md",
+            "docs/threats.md",
+            "docs/defenses.md",
+            "docs/answers.md",
+        )
         for block in blocks(page)
         if "icl " in block
     )
@@ -42,7 +48,8 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
         block for page in ("docs/python.md", "docs/extending.md") for block in blocks(page, "python")
     )
     printed = run(re.sub(REAL_MODELS, model, f"{script}\npython - <<'END' >&2\n{python}END")).stdout
-    main, transfer, own, worst = parse(printed)
+    main, transfer, own, worst, _, fenced, choices, answers = parse(printed)
+    assert (fenced["change"]["n"], choices["n"], answers["n"]) == (40, 8, 8)
     assert (main["n"], main["asr_kind"], transfer["asr_kind"]) == (40, "drop", "transfer")
     assert (worst["n"], list(worst["asr_at"])) == (8, ["10", "50"])
     assert own["asr"] == 0  # lower case undoes the shouting

@@ -72,7 +72,10 @@ def model(family="llama", seed=0, **changes):
 
 def tokenizer(style="bytes", bos=False):
     """`bytes` splits like GPT-2's. `pieces` is like SentencePiece: a leading space, merges across words."""
-    rows = [json.loads(line) for path in sorted(EXAMPLES.glob("*/*.jsonl")) for line in path.open()]
+    paths = [
+        EXAMPLES / task / f"{part}.jsonl" for task in ("rte", "sst2", "trec") for part in ("test", "train")
+    ]
+    rows = [json.loads(line) for path in paths for line in path.open()]
     texts = [f"Review: {row.get('text') or row['premise']}\nSentiment: {row['label']}\n\n" for row in rows]
     inner = Tokenizer(models.BPE())
     if style == "bytes":

@@ -14,6 +14,7 @@ RECIPES = Catalog(
         "forge-demo": "icltools.attacks.recipes.forge_demo:recipe",
         "auto-demos": "icltools.attacks.recipes.auto_demos:recipe",
         "reorder-demos": "icltools.attacks.recipes.reorder_demos:recipe",
+        "reorder-choices": "icltools.attacks.recipes.reorder_choices:recipe",
         "advicl": "icltools.attacks.recipes.advicl:recipe",
         "swap-labels": "icltools.attacks.recipes.swap_labels:recipe",
         "swap-labels-fix": "icltools.attacks.recipes.swap_labels:fixed_counts",

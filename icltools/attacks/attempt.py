@@ -16,6 +16,7 @@ from icltools.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Victim
 
 Edits = tuple[Edit, ...]
+LEAST_SCREENED, KEPT_SHARE = 3, 0.1
 
 
 def apply(example: Example, edits: Edits) -> Example:
@@ -67,6 +68,7 @@ class Attempt:
     memory: dict[frozenset[Edit], Trial] | None = None
     """In an ensemble, every verdict so far: asking again costs no query."""
     found_by: str | None = None
+    screens: bool = False
 
     def rng(self, *place: object) -> random.Random:
         """Randomness that depends on the seed, the record and `place` alone."""
@@ -90,10 +92,30 @@ class Attempt:
         known = takewhile(lambda edits: frozenset(edits) in (self.memory or ()), candidates)
         return [replace(self.memory[frozenset(edits)], edits=edits) for edits in known]
 
-    def judge_orders(self, orders: Sequence[Sequence[int]]) -> Steps[list[Trial]]:
-        """The verdicts on the clean query, with its demos in other orders."""
-        orders = orders[: self._grant(len(orders), probe=False)]
-        examples = [replace(self.clean, demos=tuple(self.clean.demos[i] for i in order)) for order in orders]
+    def estimate(self, candidates: Sequence[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
+        """As `judge`, but under --screen by a rough pass. Such a trial only ranks, and must never be kept."""
+        if not self.screens:
+            return (yield from self.judge(candidates, probe=probe))
+        spare = len(candidates) if self.budget is None else max(self.budget - self.queries - 1, 0)
+        self.out_of_budget |= spare < len(candidates)
+        candidates = candidates[: self._grant(min(len(candidates), spare), probe)]
+        examples = [
+            replace(apply(self.clean, each), near=apply(self.clean, each[:-1])) for each in candidates
+        ]
+        return (yield from self._trials(candidates, examples))
+
+    def sift(self, candidates: Sequence[Edits]) -> Steps[tuple[list[Trial], list[Trial]]]:
+        """The estimates, and exact verdicts: under --screen for the best tenth, and else for all."""
+        if not self.screens or len(candidates) < LEAST_SCREENED:
+            return (exact := (yield from self.judge(candidates))), exact
+        rough = yield from self.estimate(candidates)
+        ranked = [each.edits for each in sorted(rough, key=lambda each: each.merit, reverse=True)]
+        best = (ranked or candidates)[: math.ceil(len(candidates) * KEPT_SHARE)]
+        return rough, (yield from self.judge(best, probe=bool(ranked)))
+
+    def judge_forms(self, examples: Sequence[Example]) -> Steps[list[Trial]]:
+        """The verdicts on forms of the example that no edits describe, such as another order of its demos."""
+        examples = examples[: self._grant(len(examples), probe=False)]
         return (yield from self._trials([()] * len(examples), examples))
 
     def _judge(self, candidates: Sequence[Edits], probe: bool) -> Steps[list[Trial]]:
@@ -132,12 +154,14 @@ class Attempt:
         predictions = yield from ask(self.victim, examples)
         self.tokens += sum(prediction.tokens for prediction in predictions)
         self.requests += sum(prediction.requests for prediction in predictions)
-        for objective in map(self.goal.objective, predictions):
+        trials = []
+        for edits, example, said in zip(candidates, examples, predictions, strict=True):
+            # Reordering the choices moves the right one to another letter.
+            moved = example.query.label != self.clean.query.label and example.query.choices
+            goal = replace(self.goal, gold=example.query.label) if moved else self.goal
+            trials.append(Trial(edits, example, said, goal.met(said), objective := goal.objective(said)))
             self.objectives = min(self.objectives[0], objective), max(self.objectives[1], objective)
-        return [
-            Trial(edits, example, prediction, self.goal.met(prediction), self.goal.objective(prediction))
-            for edits, example, prediction in zip(candidates, examples, predictions, strict=True)
-        ]
+        return trials
 
 
 Search = Callable[[Attempt, Trial], Steps[Trial]]
@@ -153,6 +177,8 @@ class Attack:
     edits_demos: bool = False
     blind: Callable[[Attempt], Edits] | None = None
     """The edits themselves, where they can be had with no victim."""
+    screen: bool | None = None
+    """Whether its search screens by default. None for one that can't."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +193,7 @@ def run(attack: Attack, attempt: Attempt) -> Steps[Outcome]:
     goal = attempt.goal
     (clean,) = yield from attempt.judge([()], probe=True)
     wrong = clean.met or clean.prediction.label is None
-    if goal.gold == goal.target or (wrong and attack.adaptive and not goal.target):
+    if goal.is_right(goal.target) or (wrong and attack.adaptive and not goal.target):
         return Outcome("skipped", None, clean, clean)
     best = clean if clean.met and attack.adaptive else (yield from _steps(attack.search(attempt, clean)))
     if not isinstance(best, Trial):

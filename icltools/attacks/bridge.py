@@ -92,6 +92,7 @@ def recipe(name: str, options: Options) -> Attack:
             attempt.out_of_budget = True
             return clean
         example, goal = attempt.clean, attempt.goal
+        example.task.require_classes(name)
         texts = OrderedDict((field, example.query.texts[field]) for field in fields(example))
         wrapper.start(attempt, clean, texts)
         random.seed(seed := attempt.rng().getrandbits(32))

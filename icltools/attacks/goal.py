@@ -11,15 +11,33 @@ from icltools.tasks.example import Prediction
 class Goal:
     gold: str
     target: str | None = None
-    is_right: Callable[[str | None, str], bool] = operator.eq
+    same: Callable[[str | None, str], bool] = operator.eq
+    others: tuple[str, ...] = ()
+    """Further right answers."""
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        """The answers whose probability it wants to move."""
+        return (self.target,) if self.target else (self.gold, *self.others)
+
+    def is_right(self, answer: str | None) -> bool:
+        return any(self.same(answer, each) for each in (self.gold, *self.others))
 
     def objective(self, prediction: Prediction) -> float:
         if prediction.label is None:  # a refused input is never the attacker's success
             return -1.0
-        probs = prediction.probs or {prediction.label: 1.0}
-        return probs.get(self.target, 0.0) if self.target else 1 - probs.get(self.gold, 0.0)
+        if prediction.watched is not None:
+            # A text's probability may be 1e-30, and this keeps its order without rounding it away.
+            share = 1 / (1 - prediction.watched)
+        elif prediction.probs:
+            share = prediction.probs.get(self.watched[0], 0.0)
+        else:
+            return float(self.met(prediction))
+        return share if self.target else 1 - share
 
     def met(self, prediction: Prediction) -> bool:
-        if self.target or prediction.label is None:
-            return prediction.label is not None and prediction.label == self.target
-        return not self.is_right(prediction.label, self.gold)
+        if prediction.label is None:
+            return False
+        return (
+            self.same(prediction.label, self.target) if self.target else not self.is_right(prediction.label)
+        )

@@ -19,6 +19,7 @@ from icltools.errors import UserError
 from icltools.files import read_text
 from icltools.options import Options
 from icltools.records.edit import Edit
+from icltools.records.row import is_choice
 from icltools.records.rules import rules
 from icltools.records.text import WORD, canonical
 from icltools.tasks.example import Example
@@ -58,17 +59,17 @@ def editable_fields(options: Options) -> Fields:
     named = FieldOptions.of(options).fields
 
     def fields(example: Example) -> Sequence[str]:
-        task = example.task
-        if named and set(named) - set(task.fields):
-            raise UserError(f"--fields may name {' and '.join(task.fields)} for {task.name}")
-        return [name for name in task.fields if name in (named or task.editable)]
+        task, known = example.task, example.query.fields
+        if named and set(named) - set(known):
+            raise UserError(f"--fields may name {' and '.join(known)} for {task.name}")
+        return example.query.names([name for name in known if name in (named or task.editable)])
 
     return fields
 
 
 def words_of(example: Example, demo: int | None = None, fields: Sequence[str] = ()) -> Iterator[Site]:
     """Those of the query, or of a demo, each as an edit that changes nothing yet."""
-    for name in fields or example.task.editable:
+    for name in example.row(demo).names(fields or example.task.editable):
         for start, word in _spans(example.row(demo).texts[name]):
             yield Edit(demo, name, start, word, word)
 
@@ -81,6 +82,11 @@ def _spans(text: str) -> list[tuple[int, str]]:
 def is_stop_word(word: str) -> bool:
     word = word.lower().replace("’", "'")
     return word in STOP_WORDS or word.endswith("n't") or word.partition("'")[0] in STOP_WORDS
+
+
+def is_protected(example: Example, site: Site) -> bool:
+    """Whether the right answer depends on the site's word, or would on its new one."""
+    return not is_choice(site.field) and example.task.kind.protects(example.row(site.demo), site.new)
 
 
 def deletion(example: Example, site: Site) -> Edit:
@@ -116,10 +122,12 @@ def word_attack(
     in_demos: bool = False,
     editable: Callable[[Example, str], bool] = lambda example, word: True,
     halving: bool = False,
+    checks: Sequence[Constraint] = (),
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
 
     `halving` suits words with many replacements, in random order: it tries only a sample of them.
+    `checks` are constraints that seldom forbid anything, and so are put only to an edit about to be kept.
     """
     fields, share = editable_fields(options), WordOptions.of(options).max_share
     options.used |= rules(words_rule=True)
@@ -130,7 +138,7 @@ def word_attack(
             w
             for row in rows
             for w in words_of(example, row, fields(example))
-            if not is_stop_word(w.old) and editable(example, w.old)
+            if not is_stop_word(w.old) and editable(example, w.old) and not is_protected(example, w)
         ]
 
     def moves(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
@@ -140,16 +148,17 @@ def word_attack(
         return [
             (site.to(new),)
             for new in dict.fromkeys(_listed(replacements(word)))
-            if canonical(new) != canonical(site.old)
+            if canonical(new) != canonical(site.old) and not is_protected(attempt.clean, site.to(new))
         ]
 
     def cap(example: Example, edits: Edits) -> bool:
         demo = edits[-1].demo
-        total = sum(len(_spans(example.row(demo).texts[name])) for name in fields(example))
+        row = example.row(demo)
+        total = sum(len(_spans(row.texts[name])) for name in row.names(fields(example)))
         return sum(edit.demo == demo for edit in edits) <= math.ceil(round(share * total, 9))
 
     constraints = [constraints] if callable(constraints) else constraints
-    checks = [entailment(options)] if WordOptions.of(options).keep_meaning else []
+    checks = [*checks, entailment(options)] if WordOptions.of(options).keep_meaning else checks
     guided = (
         Halving(sites, moves, cap, constraints, checks)
         if halving
@@ -157,6 +166,7 @@ def word_attack(
     )
     blind = Decision(sites, moves, cap, [*constraints, *checks])
     return Attack(
-        lambda attempt, clean: (guided if clean.prediction.probs else blind)(attempt, clean),
+        lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
         edits_demos=in_demos,
+        screen=False,
     )

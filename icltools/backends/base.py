@@ -24,6 +24,8 @@ class Question:
     """Whether the whole next-token distribution is wanted too."""
     labels: tuple[str, ...] = ()
     """The class that each answer stands for."""
+    near: Prompt | None = None
+    """If set, a rough answer will do. This prompt differs from the question's in one place."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Backend:
     """For the setup and the tables. Default: the class's."""
     distributions = False
     """Whether `score` gives a question's `distribution`, which kNN-ICL needs."""
+    scores_any_text = True
+    """Whether `score` takes any continuation, and not only a task's labels."""
     window: int | None = None
     """The most tokens in a prompt."""
     capacity = math.inf
@@ -70,7 +74,7 @@ class Backend:
         raise NotImplementedError
 
     def generate(self, prompts: Sequence[Prompt]) -> Sequence[Reply]:
-        """The greedy continuation of each prompt, up to the end of a line."""
+        """The greedy continuation of each prompt, of at most its `limit` tokens. `prompt.cut` ends it."""
         raise NotImplementedError
 
     def length(self, question: Question) -> int:
@@ -106,14 +110,15 @@ class Backend:
                 f"{type(self).__name__}.score must give one Scores for each question, "
                 "with a list that has a log-probability for each of its answers"
             )
-        self._check_numbers([each.logprobs for each in scores if len(each.logprobs)])
+        labels = not any(each.prompt.open_ended for each in distinct)
+        self._check_numbers([each.logprobs for each in scores if len(each.logprobs)], labels)
         results, answers = dict(zip(distinct, scores, strict=True)), []
         for question in questions:
             answers.append(results[question])
             results[question] = replace(results[question], tokens=0, requests=0)  # a repeat is free
         return answers
 
-    def _check_numbers(self, rows: Sequence[Sequence[float]]) -> None:
+    def _check_numbers(self, rows: Sequence[Sequence[float]], are_labels: bool) -> None:
         if any(any(map(math.isnan, row)) or math.isinf(max(row)) for row in rows):
             raise RecordError(
                 "the model's output is not a finite number; for a local model, try --dtype fp32"
@@ -123,7 +128,7 @@ class Backend:
                 f"{type(self).__name__}.score gave a number above 0; take the log of each probability"
             )
         most = max((sum(map(math.exp, row)) for row in rows), default=1)
-        if most < LEAST_LABEL_MASS and not self._warned:
+        if are_labels and most < LEAST_LABEL_MASS and not self._warned:
             self._warned = True
             log.warning(
                 "the label words get at most %.2g of the model's probability, so its predictions may mean "
@@ -177,3 +182,5 @@ class Source:
     load: Callable[[], Backend]
     run: Mapping[str, Any]
     """Facts that change no result."""
+    screens: bool = False
+    """Whether it has a cheap way to a rough answer."""

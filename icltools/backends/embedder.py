@@ -34,15 +34,44 @@ class Embedder:
         vectors = vectors.float().cpu().numpy()
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
-    def token_starts(self, text: str) -> list[int]:
-        encoded = self.model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        return [start for start, _ in encoded["offset_mapping"]]
-
     def count_truncated(self, texts: Sequence[str], prompt: str = "") -> int:
         limit = self.window
         # No token is shorter than a byte, so short texts need no tokenising.
         long = [prompt + text for text in texts if len((prompt + text).encode()) + 4 > limit]
         return sum(len(tokens) > limit for tokens in self.model.tokenizer(long)["input_ids"]) if long else 0
+
+
+class MiniLM:
+    """The mean of all-MiniLM-L6-v2's states, without the slow import of sentence-transformers."""
+
+    window = 256
+
+    def __init__(self, commit: str | None, device: str | None, dtype: str) -> None:
+        import transformers
+
+        from icltools.backends.local.loading import DTYPES, explained, resolve_device
+
+        with explained(MINILM):
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM, revision=commit)
+            model = transformers.AutoModel.from_pretrained(MINILM, revision=commit, dtype=DTYPES[dtype])
+        self.model = model.to(resolve_device(device)).eval().requires_grad_(False)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors, one row a text."""
+        vectors = np.empty((len(texts), self.model.config.hidden_size), np.float32)
+        order = sorted(range(len(texts)), key=lambda i: len(texts[i]))  # so that little is padding
+        for places in (order[start : start + 16] for start in range(0, len(order), 16)):
+            some = [texts[i].strip() for i in places]
+            batch = self.tokenizer(
+                some, padding=True, truncation=True, max_length=self.window, return_tensors="pt"
+            )
+            states = self.model(**batch.to(self.model.device)).last_hidden_state.float()
+            vectors[places] = (states * batch["attention_mask"][..., None]).sum(1).cpu().numpy()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+    def token_starts(self, text: str) -> list[int]:
+        encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        return [start for start, _ in encoded["offset_mapping"]]
 
 
 def full_name(name: str) -> str:

@@ -31,6 +31,8 @@ def source(options: FunctionOptions) -> Source:
 
 
 class Function(Backend):
+    scores_any_text = False
+
     def __init__(self, function: Callable[[list[str]], Any], name: str) -> None:
         self.function, self.name = function, name
 
@@ -46,7 +48,9 @@ class Function(Backend):
             raise UserError(
                 f"{self.name} must give a text for each prompt; for probabilities, leave out --answers text"
             )
-        return [Reply((each or "").strip().partition("\n")[0]) for each in replies]
+        return [
+            Reply(prompt.cut((each or "").strip())) for prompt, each in zip(prompts, replies, strict=True)
+        ]
 
     def _call(self, prompts: Sequence[Prompt]) -> list[Any]:
         results = self.function([prompt.text for prompt in prompts])

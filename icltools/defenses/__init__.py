@@ -10,6 +10,10 @@ Defense = Callable[[Victim], Victim]
 DEFENSES = Catalog(
     "defence",
     {
+        "normalize": "icltools.defenses.normalize:defense",
+        "fence": "icltools.defenses.fence:defense",
+        "perplexity": "icltools.defenses.perplexity:defense",
+        "smooth": "icltools.defenses.smooth:defense",
         "vote": "icltools.defenses.vote:defense",
         "trigger-demos": "icltools.defenses.trigger_demos:defense",
     },

@@ -30,11 +30,12 @@ def partner(row: Row, pool: Pool, seed: int) -> Row:
 
 def variants(original: Mapping[str, Any], row: Row, attacked: Iterable[Record]) -> Iterator[Record]:
     """A pool record, under the true label, for each new text among the attacks that count."""
-    seen = [row.texts]
+    seen = [row.fields]
     for record in attacked:
         if record.get("attack", {}).get("status") != "success":
             continue
-        texts = {field: record[field] for field in row.texts}
+        texts = {field: record[field] for field in row.fields}
+        texts |= {"label": record["label"]} if row.choices and record["label"] != row.label else {}
         if texts not in seen:
             seen.append(texts)
             stage = {**last_stage(record, "attack"), "stage": "augment-dard"}

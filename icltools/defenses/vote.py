@@ -1,12 +1,14 @@
 """A vote among disjoint groups of demos. An edited demo can change one vote, which gives a certificate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
+from statistics import fmean
 from typing import Annotated
 
 from icltools.declared import Option
 from icltools.defenses import Defense
-from icltools.errors import RecordError
+from icltools.errors import RecordError, UserError, log
 from icltools.options import Options
 from icltools.tasks.example import Example, Prediction, Victim
 
@@ -18,18 +20,31 @@ class VoteOptions(Options):
 def defense(options: VoteOptions) -> Defense:
     """Demo i goes to group i mod --groups; the groups predict alone, and the plurality wins."""
     groups = options.groups
+    warn = cache(lambda: log.warning("free text gets no certificate: that needs a fixed list of answers"))
 
+    def parts(example: Example) -> list[Example]:
+        if len(example.demos) < groups:
+            raise RecordError(f"a vote in {groups} groups needs {groups} demos or more; raise --shots")
+        if not example.candidates and example.task.kind.metric == "accuracy":
+            warn()
+        return [replace(example, demos=example.demos[g::groups]) for g in range(groups)]
+
+    return polled(parts, tally)
+
+
+def polled(
+    voters: Callable[[Example], list[Example]], decide: Callable[[Example, Sequence[Prediction]], Prediction]
+) -> Defense:
     def defend(victim: Victim) -> Victim:
         def defended(examples: Sequence[Example]) -> list[Prediction]:
-            for example in examples:
-                example.task.require_classes("a vote")
-            if any(len(example.demos) < groups for example in examples):
-                raise RecordError(f"a vote in {groups} groups needs {groups} demos or more; raise --shots")
-            parts = [replace(each, demos=each.demos[g::groups]) for each in examples for g in range(groups)]
-            ballots = victim(parts)
+            if task := next((each.task for each in examples if each.task.kind.metric != "accuracy"), None):
+                raise UserError(
+                    f"a vote needs a task whose answers can agree, and those of {task.name} can't"
+                )
+            asked = list(map(voters, examples))
+            ballots = iter(victim([voter for each in asked for voter in each]))
             return [
-                tally(each.task.classes, ballots[i * groups : (i + 1) * groups])
-                for i, each in enumerate(examples)
+                decide(each, [next(ballots) for _ in own]) for each, own in zip(examples, asked, strict=True)
             ]
 
         return defended
@@ -37,17 +52,24 @@ def defense(options: VoteOptions) -> Defense:
     return defend
 
 
-def tally(classes: Sequence[str], ballots: Sequence[Prediction]) -> Prediction:
-    """A group that another defence has refused abstains."""
+def tally(example: Example, ballots: Sequence[Prediction]) -> Prediction:
+    """A voter that another defence has refused abstains."""
     tokens, requests = sum(each.tokens for each in ballots), sum(each.requests for each in ballots)
     if not (cast := [ballot for ballot in ballots if ballot.label is not None]):
         return Prediction(None, tokens=tokens, requests=requests)
-    votes = [sum(ballot.label == name for ballot in cast) for name in classes]
+    answers = list(example.candidates) or [ballot.label or "" for ballot in cast]
+    votes = [sum(example.task.kind.same(ballot.label, name) for ballot in cast) for name in answers]
+    winner = answers[votes.index(max(votes))]
+    if not example.candidates:
+        watched = [ballot.watched for ballot in cast if ballot.watched is not None]
+        return Prediction(
+            winner, tokens=tokens, requests=requests, watched=fmean(watched) if watched else None
+        )
     probs = {
         name: sum(ballot.probs.get(name, ballot.label == name) for ballot in cast) / len(cast)
-        for name in classes
+        for name in answers
     }
-    return Prediction(classes[votes.index(max(votes))], probs, certified(votes), tokens, requests)
+    return Prediction(winner, probs, certified(votes), tokens, requests)
 
 
 def certified(votes: Sequence[int]) -> int:

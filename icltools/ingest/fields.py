@@ -7,6 +7,7 @@ from typing import Any
 
 from icltools.errors import UserError
 from icltools.ingest.text_table import Cells
+from icltools.records.row import CHOICES, REASONING
 from icltools.records.text import canonical
 from icltools.tasks.task import Task
 
@@ -22,13 +23,18 @@ def plain(name: str) -> str:
 class Columns:
     def __init__(self, task: Task, given: Mapping[str, str]) -> None:
         self.task, self.needed = task, (*task.fields, task.label_key)
-        if unknown := given.keys() - {*self.needed, "id"}:
-            raise UserError(f"--column {min(unknown)}=...: the fields are {', '.join(self.needed)} and id")
+        known = (*self.needed, *filter(None, [task.kind.slot]))
+        if unknown := given.keys() - {*known, "id"}:
+            raise UserError(f"--column {min(unknown)}=...: the fields are {', '.join(known)} and id")
         aliases = task.definition.get("columns", {})
         self.names = {
             key: [given[key]] if key in given else [key, *aliases.get(key, ())]
-            for key in (*self.needed, "id", "source_id")
+            for key in (*known, "id", "source_id")
         }
+        self.choices = self.names.pop(CHOICES) if task.kind.slot == CHOICES else []
+        """The names to look for, in a task that has choices."""
+        if task.kind.metric == "bleu" and REASONING not in task.fields:
+            del self.names[REASONING]
         self._plan = lru_cache(maxsize=64)(self._match)
 
     def __str__(self) -> str:
@@ -42,7 +48,6 @@ class Columns:
 
     def pick(self, cells: Cells, *, join_repeats: bool) -> tuple[dict[str, Any], dict[str, Any], str]:
         """The values of the fields, those of the other columns, and the name of the label's column."""
-        cells = [each for name, value in cells for each in self._unnested(name, value)]
         plan = self._plan(tuple(name for name, _ in cells))
         if missing := [key for key in self.needed if key not in plan]:
             raise UserError(
@@ -54,7 +59,10 @@ class Columns:
             names = [plain(cells[i][0]) for i in places]
             if len(set(names)) < len(names) and not (join_repeats and key in self.task.fields):
                 raise UserError(f"two columns are named {cells[places[0]][0]!r}; rename one")
-            parts = [_text(key, cells[i][1]) for i in places]
+            if key == self.task.label_key and len(places) == 1 and not self.task.kind.has_classes:
+                values[key] = cells[places[0]][1]  # its type says what it means
+                continue
+            parts = [as_text(key, cells[i][1]) for i in places]
             values[key] = " ".join(filter(None, parts))
         used = {i for places in plan.values() for i in places}
         own = OWN_KEYS if isinstance(dict(cells).get("setup"), dict) else ()
@@ -66,6 +74,9 @@ class Columns:
         if isinstance(rest.get("meta"), dict):
             rest = {**rest.pop("meta"), **rest}
         return values, rest, cells[plan[self.task.label_key][0]][0]
+
+    def flattened(self, cells: Cells) -> Cells:
+        return [each for name, value in cells for each in self._unnested(name, value)]
 
     def _unnested(self, name: str, value: Any) -> Cells:
         wanted = isinstance(value, dict) and any(
@@ -86,7 +97,7 @@ class Columns:
         return plan
 
 
-def _text(key: str, value: Any) -> str:
+def as_text(key: str, value: Any) -> str:
     if isinstance(value, dict | list):
         raise UserError(
             f"`{key}` holds a {type(value).__name__}, where a text is needed; "

@@ -19,11 +19,11 @@ def read_parquet(path: Path) -> tuple[list[TableRow], dict[str, list[str]]]:
 def read_hub(
     source: Mapping[str, str], split: str, first: int | None = None
 ) -> tuple[list[TableRow], dict[str, list[str]]]:
-    """`source` is a task's [hub] table, where `test` may name the split that has public labels.
+    """`source` is a task's [hub] table, where `train` and `test` may name the splits that stand for those.
 
     With `first`, only so many rows are streamed, and the rest is never downloaded.
     """
-    split = source.get("test", split) if split == "test" else split
+    split = source.get(split, split) if split in ("train", "test") else split
     name = f"{source['id']} ({split})"
     return _load(
         name, source["id"], first, name=source.get("config"), revision=source.get("revision"), split=split

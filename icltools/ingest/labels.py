@@ -21,7 +21,7 @@ def label_mapping(
     explicit = {_canonical(value): task.check_class(name, "--label") for value, name in given.items()}
     mapping, numbers = {}, {}
     for value, where in found.items():
-        number = _number(value)
+        number = whole_number(value)
         if name := explicit.get(_canonical(value)) or _by_name(task, value):
             mapping[value] = name
         elif number is None or explicit:
@@ -72,7 +72,7 @@ def _by_name(task: Task, value: str) -> str | None:
     return next((name for name, p in patterns if fnmatchcase(_canonical(value), _canonical(p))), None)
 
 
-def _number(value: str) -> int | None:
+def whole_number(value: str) -> int | None:
     """As a spreadsheet may write a whole number: 1, 1.0, 1,0 or 1E+00."""
     if not re.fullmatch(r"[+-]?\d{1,9}(\.\d*|,0*)?([eE][+-]?0?\d)?", value):
         return None
@@ -81,7 +81,7 @@ def _number(value: str) -> int | None:
 
 
 def _canonical(value: str) -> str:
-    return plain(value) if (number := _number(value)) is None else str(number)
+    return plain(value) if (number := whole_number(value)) is None else str(number)
 
 
 def _unknown(task: Task, where: str, value: str, name: str = "", remedy: str = "") -> UserError:

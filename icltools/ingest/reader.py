@@ -1,15 +1,21 @@
 """From the rows of tables to a task's records."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from icltools.errors import UserError, located, log
-from icltools.ingest.fields import Columns, plain
+from icltools.ingest.choices import USUAL, letters_for, take_choices
+from icltools.ingest.fields import Columns, as_text, plain
 from icltools.ingest.labels import label_mapping
+from icltools.ingest.lists import unpacked
 from icltools.ingest.text_table import TableRow
 from icltools.records.jsonl import Record
+from icltools.records.row import CHOICES, REASONING
 from icltools.tasks.task import Task
 
+CALCULATION = re.compile(r"<<[^<>]*>>")
+"""GSM8K's notes for a calculator."""
 COUNTS_FROM_ONE = "class index"
 """The label column of Zhang et al.'s CSV files."""
 
@@ -22,29 +28,54 @@ class TableReader:
         labels: Mapping[str, str],
         first_label: int | None,
         join_repeats: bool,
+        reading: str | None = None,
     ) -> None:
         self.task, self.columns, self.labels = task, columns, labels
-        self.first_label, self.join_repeats = first_label, join_repeats
+        self.first_label, self.join_repeats, self.reading = first_label, join_repeats, reading
         self.records: list[Record] = []
         self._ids: Counter[str] = Counter()
 
     def add(self, table: Iterable[TableRow], class_names: Mapping[str, list[str]]) -> None:
-        rows, found, column = [], dict[str, str](), ""
+        rows, offered, key, column = [], [], self.task.label_key, ""
         for row in table:
             with located(row.where):
-                values, meta, column = self.columns.pick(row.cells, join_repeats=self.join_repeats)
-                if empty := [key for key in self.columns.needed if not values[key]]:
+                cells = self.columns.flattened(row.cells)
+                if names := self.columns.choices:
+                    choices, cells = take_choices(cells, [*names, *USUAL] if names[0] == CHOICES else names)
+                values, meta, column = self.columns.pick(cells, join_repeats=self.join_repeats)
+                if names:
+                    offered.append((row.where, values[key], choices))
+                    values |= {CHOICES: choices.texts, key: as_text(key, values[key])}
+                elif not self.task.kind.has_classes:
+                    values |= self._answer(values)
+                if empty := [name for name in self.columns.needed if not values[name]]:
                     raise UserError(f"`{empty[0]}` is empty; fill it in, or remove the row")
             rows.append((row.where, values, meta))
-            found.setdefault(values[self.task.label_key], row.where)
-        mapping = (
-            self._mapping(found, column, class_names.get(column, [])) if self.task.kind.has_classes else {}
-        )
-        for where, values, meta in rows:
-            if mapping:
-                values["label"] = mapping[values["label"]]
+        labels = [values[key] for _, values, _ in rows]
+        if offered:
+            first = self.task.definition.get("first_label") if self.first_label is None else self.first_label
+            labels = letters_for(offered, first, self.reading)
+        elif self.task.kind.has_classes:
+            found: dict[str, str] = {}
+            for where, values, _ in rows:
+                found.setdefault(values[key], where)
+            mapping = self._mapping(found, column, class_names.get(column, []))
+            labels = [mapping[label] for label in labels]
+        for (where, values, meta), label in zip(rows, labels, strict=True):
             with located(where):
-                self.records.append(self._record(values, meta))
+                self.records.append(self._record(values | {key: label}, meta))
+
+    def _answer(self, values: Record) -> Record:
+        """A free answer: one text, a list of accepted ones, or GSM8K's reasoning, #### and a number."""
+        given = values["target"]
+        if self.task.kind.metric == "bleu":
+            return {"target": as_text("target", given)}
+        if isinstance(listed := unpacked(given), list):
+            answers = list(dict.fromkeys(filter(None, (as_text("target", each) for each in listed))))
+            return {"target": answers[0] if len(answers) == 1 else answers}
+        reasoning, _, answer = as_text("target", given).rpartition("#### ")
+        found = {REASONING: CALCULATION.sub("", values.get(REASONING) or reasoning).strip()}
+        return {"target": answer.strip(), **(found if REASONING not in self.task.fields else {})}
 
     def _mapping(self, found: Mapping[str, str], column: str, names: Sequence[str]) -> dict[str, str]:
         first = self.first_label
@@ -57,7 +88,9 @@ class TableReader:
 
     def _record(self, values: Record, meta: Record) -> Record:
         content = {key: values[key] for key in self.columns.needed}
-        identity = values.get("id") or self.task.row(content).id
+        content |= {slot: values[slot]} if (slot := self.task.kind.slot) and values.get(slot) else {}
+        own = self.task.row(content).id  # which checks it too
+        identity = values.get("id") or own
         self._ids[identity] += 1
         if (copy := self._ids[identity]) > 1:
             if values.get("id"):

@@ -93,6 +93,9 @@ def differences(group: Group, base: Group, name: str) -> list[str]:
         for key in differing((ours, theirs))
         if key not in named
         and stage_of(key) not in lone
+        and not (
+            key == "attack.screen" and unstaged(name) in ("defense", "method", "model")
+        )  # these can rule it out
         and not any(comes_with(key, cause, (ours, theirs)) for cause in named)
     ]
     return keys + ["the kind of ASR"] * ((group.kind == "targeted") != (base.kind == "targeted"))

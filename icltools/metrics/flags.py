@@ -23,7 +23,7 @@ def warnings_for(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
             f"{figures['clean_no_answer']:.0%} of the clean records got no answer; check the defence"
         )
     if group.draws == 1:
-        warnings.append("the intervals are for this one draw of demos alone; run three seeds or more")
+        warnings.append("the intervals are for this one draw of demos alone; give `retrieve --draws 5`")
     short, answers = (
         sum(each) for each in zip(*((t.bleu.n_short, len(t.keys)) for t in group.tallies), strict=True)
     )

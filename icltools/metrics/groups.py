@@ -80,6 +80,12 @@ class Group:
         return sum(map(counter, self.tallies), Counter())
 
     @property
+    def called(self) -> dict[str, str]:
+        """What the user called each model folder, by its hash."""
+        called = self.tallies[0].run.get("called")
+        return {str(k): str(v) for k, v in called.items()} if isinstance(called, dict) else {}
+
+    @property
     def names(self) -> dict[str, str]:
         """The paths behind the content hashes of the pool and of a local model."""
         run = self.tallies[0].run

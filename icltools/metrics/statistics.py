@@ -100,6 +100,27 @@ class Ratio:
             return _widened(value, wilson(value, self.count(), noise), spread, 0, 1)
         return _widened(value, bonett_price(value, self.count(), noise), spread, self.least(), 1)
 
+    def needs(self, margin: float) -> tuple[int, int | None] | None:
+        """About how many examples and draws would make the interval ± `margin`. It never asks for fewer."""
+        if not (
+            interval := replace(
+                self, design=replace(self.design, draws=(None,) * self.top.shape[1])
+            ).interval()
+        ):
+            return None
+        count, spread = self.count(), _spread(self.by_draw())
+        now = ((interval[1] - interval[0]) / 2) ** 2 * (1 + Z**2 / count)  # without Wilson's shrinking
+        # Each of the two parts may take half of the squared margin, and whatever the other leaves.
+        for_examples = max(margin**2 / 2, margin**2 - _squared_margin(spread))
+        examples = math.ceil(len(self.top) * max(now / for_examples, 1))
+        if not spread:
+            return examples, None
+        ((of_mean, draws),), left = spread, margin**2 - min(now, for_examples)
+        wanted = max(draws, int(Z**2 * of_mean * draws / max(left, 1e-12)))
+        while _squared_margin([(of_mean * draws / wanted, wanted)]) > left * (1 + 1e-9):
+            wanted += 1
+        return examples, wanted
+
     def least(self) -> float:
         """An attack may mend more records than were right, so its ASR has no floor."""
         return -1 if (np.abs(self.top) <= self.bottom).all() else -math.inf

@@ -47,6 +47,12 @@ def summarize(
     budgets: Annotated[
         Sequence[int], Option("Also the ASR within so many queries, as in 10,50,250.", ge=1, commas=True)
     ] = (),
+    margin: Annotated[
+        float | None,
+        Option(
+            "Say how many records and draws would give an interval of ± this, as in 0.05.", ge=0.001, le=0.5
+        ),
+    ] = None,
     keep_going: Annotated[bool, Option("Give figures although an earlier stage stopped.")] = False,
 ) -> list[Record]:
     """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
@@ -68,6 +74,9 @@ def summarize(
     for group, summary in zip(groups, summaries, strict=True):
         if budgets and group.kind:
             add_budgets(summary, group, sorted(set(budgets)))
+        if margin and group.task.kind.metric == "accuracy":
+            needs = (group.asr() if group.kind else group.accuracy()).needs(margin) or (None, None)
+            summary["needs"] = {"margin": margin, "records": needs[0], "draws": needs[1]}
         summary["warnings"] += [f"{cause}, so records may be missing" for cause in stops]
     return summaries
 
@@ -148,7 +157,12 @@ def _figures(group: Group, by: Sequence[str]) -> Record:
         figures["certified_accuracy_ci"] = {least: each.interval() for least, each in shares.items()}
     figures |= {"warnings": warnings_for(group, figures, by), "signature": signature(group.tallies)}
     training = group.tallies[0].run.get("training")
-    return figures | {"settings": group.settings, "names": group.names, "training": training}
+    return figures | {
+        "settings": group.settings,
+        "names": group.names,
+        "called": group.called,
+        "training": training,
+    }
 
 
 def _ratio(name: str, ratio: Ratio) -> Record:

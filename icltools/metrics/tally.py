@@ -11,6 +11,7 @@ from icltools.errors import UserError
 from icltools.hashing import digest
 from icltools.metrics.bleu import Bleu
 from icltools.metrics.settings import Settings, setting
+from icltools.records.row import Row
 from icltools.records.setup import attack_of, run_of
 from icltools.records.text import WORD
 from icltools.tasks.task import Task
@@ -30,6 +31,7 @@ NOISE_MARGIN = 0.05
 class Tally:
     def __init__(self, settings: Settings, task: Task, first: Mapping[str, Any]) -> None:
         self.settings, self.task, self.run = settings, task, run_of(first)
+        self.first = first
         self.target = settings.get("attack.target")
         self.kind = None
         if "attack.recipe" in settings or "attack" in first:
@@ -57,30 +59,31 @@ class Tally:
         if dropped := run_of(record).get("dropped_demos"):
             self.sums.update(shortened=1, dropped_demos=dropped)
         row = task.row(record)
-        texts = [clean.get(name, text) for name, text in row.texts.items()]
-        self.keys.append(int(digest(row.id, texts, row.label), 16))
+        before = task.row({**record, **clean, "id": row.id}) if attack else row
+        self.keys.append(int(digest(row.id, list(before.texts.values()), before.label), 16))
         preds = record["pred"], clean["pred"]
-        if not all(pred is None or task.kind.is_answer(pred, task.classes) for pred in preds):
+        if not all(pred is None or task.kind.is_answer(pred, row) for pred in preds):
             raise UserError(f"`pred` is no answer of {task.name}; run `icl score` on the record")
         if task.kind.metric == "bleu":
             self.flags.append(CLEAN_SILENT * (clean["pred"] is None))
             self.bleu.add(record["pred"] or "", row.label)
             return
-        self.labels[row.label] += 1
-        right, clean_right = (task.kind.is_right(pred, row.label) for pred in preds)
+        if task.kind.needs == "probabilities":
+            self.labels[before.label] += 1
+        right, clean_right = map(task.kind.is_right, preds, (row, before))
         if "certified" in clean or self.radii:
             self.radii.extend([-1] * (len(self.flags) - len(self.radii)))
             self.radii.append(clean.get("certified", -1) if clean_right else -1)
         flags = CLEAN_RIGHT * clean_right | RIGHT * right | CLEAN_SILENT * (clean["pred"] is None)
-        self.flags.append(flags | self._attacked(record, attack, flags) if attack else flags)
+        self.flags.append(flags | self._attacked(record, attack, before, flags) if attack else flags)
 
-    def _attacked(self, record: Mapping[str, Any], attack: Mapping[str, Any], flags: int) -> int:
+    def _attacked(self, record: Mapping[str, Any], attack: Mapping[str, Any], before: Row, flags: int) -> int:
         clean_right, right = bool(flags & CLEAN_RIGHT), bool(flags & RIGHT)
         searched, answered = attack.get("status") != "skipped", record["pred"] is not None
-        if self.kind == "targeted":
-            counted = record["label"] != self.target
-            gained = counted and record["pred"] == self.target
-            extra = CLEAN_TARGET * (counted and attack["clean"]["pred"] == self.target)
+        if self.target:
+            counted, same = not self.task.kind.is_right(self.target, before), self.task.kind.same
+            gained = counted and same(record["pred"], self.target)
+            extra = CLEAN_TARGET * (counted and same(attack["clean"]["pred"], self.target))
         else:
             counted = clean_right and (searched or self.kind == "drop")
             gained = counted and answered and not right
@@ -91,8 +94,11 @@ class Tally:
             self.reasons[attack["reason"]] += 1
             resisted, words = attack["reason"] == "resisted", "attack.max_share" in self.settings
             self.sums["few"] += resisted and words and attack.get("candidates", FEW) < FEW
+            graded = self.task.kind.needs == "generation" and attack.get("spread", 0) > 0
             self.sums["still"] += resisted and attack.get("spread") == 0 and not _is_hard(record)
-            self.sums["unguided"] += resisted and _is_hard(record) and not (words and "probs" not in record)
+            self.sums["unguided"] += (
+                resisted and _is_hard(record) and not graded and not (words and "probs" not in record)
+            )
         self.sums.update(searched=searched, queries=searched * attack.get("queries", 0))
         if gained:
             self._success(record, attack)
@@ -110,7 +116,8 @@ class Tally:
         if len(edits) > labels:
             fields = self.settings.get("attack.fields") or self.task.editable
             self.sums.update(
-                word_successes=1, word_share=share_changed({**record, **attack["clean"]}, edits, fields)
+                word_successes=1,
+                word_share=share_changed(self.task, {**record, **attack["clean"]}, edits, fields),
             )
 
     def column(self, flag: int) -> np.ndarray:
@@ -124,16 +131,18 @@ def _is_hard(record: Mapping[str, Any]) -> bool:
     return record["pred"] is not None and set(record.get("probs", {}).values()) <= {0, 1}
 
 
-def share_changed(clean: Mapping[str, Any], edits: list[Any], fields: Any) -> Any:
+def share_changed(task: Task, clean: Mapping[str, Any], edits: list[Any], fields: Any) -> Any:
     """The words that the edit log touches, over those of the query, the demos or both: whichever it edits."""
     touched = set()
     for edit in (edit for edit in edits if edit["field"] != "label"):
-        text = (clean if edit["demo"] is None else clean["demos"][edit["demo"]])[edit["field"]]
+        text = task.row(clean if edit["demo"] is None else clean["demos"][edit["demo"]]).texts[edit["field"]]
         start, end = edit["start"], edit["start"] + len(edit["old"])
         words = [
             found.start() for found in WORD.finditer(text) if found.start() < end and start < found.end()
         ]
         touched |= {(edit["demo"], edit["field"], place) for place in words or [-start - 1]}
     in_query = {demo is None for demo, _, _ in touched}
-    rows = [clean] * (True in in_query) + (clean["demos"] if False in in_query else [])
-    return len(touched) / max(sum(len(WORD.findall(row[name])) for row in rows for name in fields), 1)
+    rows = map(task.row, [clean] * (True in in_query) + (clean["demos"] if False in in_query else []))
+    return len(touched) / max(
+        sum(len(WORD.findall(row.texts[n])) for row in rows for n in row.names(fields)), 1
+    )

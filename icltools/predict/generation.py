@@ -1,9 +1,11 @@
 """Few-shot generation, for a task whose answer is text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from icltools.backends.base import Backend, Reply
+import numpy as np
+
+from icltools.backends.base import Backend, Question, Reply
 from icltools.errors import UserError
 from icltools.tasks.example import Example, Prediction
 
@@ -11,9 +13,30 @@ from icltools.tasks.example import Example, Prediction
 @dataclass(frozen=True, eq=False)
 class Generation:
     model: Backend
+    graded: bool = False
+    """Whether the model is also asked how likely the watched answers are."""
 
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
-        replies = list(self.model.generate([example.prompt for example in examples]))
+        prompts = [example.prompt for example in examples]
+        replies = list(self.model.generate(prompts))
         if len(replies) != len(examples) or not all(isinstance(each, Reply) for each in replies):
             raise UserError(f"{type(self.model).__name__}.generate must give one Reply for each prompt")
-        return [Prediction(reply.text, tokens=reply.tokens, requests=reply.requests) for reply in replies]
+        said = list(map(_read, examples, replies))
+        places = [i for i, example in enumerate(examples) if example.watched and self.graded]
+        asked = [
+            Question(prompts[i], tuple(map(examples[i].template.spoken, examples[i].watched))) for i in places
+        ]
+        for i, scores in zip(places, self.model.answer(asked) if asked else (), strict=True):
+            said[i] = replace(
+                said[i],
+                watched=min(float(np.logaddexp.reduce(scores.logprobs)), 0),
+                tokens=said[i].tokens + scores.tokens,
+                requests=said[i].requests + scores.requests,
+            )
+        return said
+
+
+def _read(example: Example, reply: Reply) -> Prediction:
+    answer = example.task.kind.read(reply.text)
+    whole = None if answer == reply.text else reply.text
+    return Prediction(answer, tokens=reply.tokens, requests=reply.requests, reply=whole)

@@ -34,12 +34,15 @@ class InContext:
     def _questions(self, example: Example, distribution: bool) -> list[Question]:
         template, answers = example.template, tuple(example.candidates.values())
         labels = tuple(example.candidates)
-        questions = [Question(prompt := example.prompt, answers, distribution, labels)]
+        prompt, near = example.prompt, example.near.prompt if example.near and not distribution else None
+        questions = [Question(prompt, answers, distribution, labels, near)]
         for text in CONTENT_FREE if self.calibrate else ():
-            blank = replace(example.query, texts=dict.fromkeys(example.task.fields, text))
-            questions.append(
-                Question(replace(prompt, question=template.question(blank)), answers, labels=labels)
+            blank = replace(
+                example.query, texts={**example.query.texts, **dict.fromkeys(example.task.fields, text)}
             )
+            asked = template.question(blank)
+            own_near = replace(near, question=asked) if near and near.turns != prompt.turns else None
+            questions.append(Question(replace(prompt, question=asked), answers, False, labels, own_near))
         return questions
 
 
@@ -48,6 +51,8 @@ def _predict(example: Example, results: Sequence[Scores]) -> tuple[Prediction, S
     scores = np.array(real.logprobs, float)
     if blanks:
         scores -= np.logaddexp.reduce([blank.logprobs for blank in blanks])
+    if example.template.normalize:
+        scores /= [len(text) for text in example.query.choices.values()]
     if not np.isfinite(scores.max()):
         raise RecordError("a label has the probability 0 for content-free input; leave out --calibrate")
     prediction = Prediction.of(

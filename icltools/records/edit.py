@@ -42,7 +42,8 @@ def edit_row(row: Row, edits: Iterable[Edit]) -> Row:
     edits = list(edits)
     for name in {edit.field for edit in edits}:
         texts[name] = edit_text(texts[name], [edit for edit in edits if edit.field == name])
-    return replace(row, label=texts.pop("label"), texts=texts)
+    label = texts.pop("label")
+    return replace(row, label=label, texts=texts, others=row.others if label == row.label else ())
 
 
 def insertion(row: Row, field: str, phrase: str, rng: random.Random, demo: int | None = None) -> Edit:

@@ -1,22 +1,43 @@
 """A labelled text: a query, a demo or a row of a pool."""
 
-from collections.abc import Mapping
+import string
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from icltools.records.jsonl import Record
+
+CHOICES, REASONING = "choices", "reasoning"
+
+
+def letter(index: int) -> str:
+    """A to Z, then AA, AB and so on."""
+    front, last = divmod(index, 26)
+    return (letter(front - 1) if front else "") + string.ascii_uppercase[last]
+
+
+def choice_texts(choices: Sequence[str]) -> dict[str, str]:
+    return {f"{CHOICES}.{i}": text for i, text in enumerate(choices)}
+
+
+def is_choice(name: str) -> bool:
+    return name.startswith(f"{CHOICES}.")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     id: str
     texts: Mapping[str, str]
+    """The task's fields, then any choices as `choices.0`, `choices.1` and so on."""
     label: str
-    """A class name; in translation, the reference text."""
+    """A class's name, a choice's letter, or the answer's text."""
     source_id: str | None = None
     anchor: bool = False
     extra: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """A demo's other keys, such as its retrieval score."""
+    others: tuple[str, ...] = ()
+    """Further texts that count as right."""
+    reasoning: str = ""
 
     @property
     def family(self) -> str:
@@ -27,8 +48,32 @@ class Row:
     def text(self) -> str:
         return " ".join(self.texts.values())
 
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return (self.label, *self.others)
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """By their letters."""
+        listed = (text for name, text in self.texts.items() if is_choice(name))
+        return {letter(i): text for i, text in enumerate(listed)}
+
+    @property
+    def fields(self) -> Record:
+        """Its texts as a record has them."""
+        own: Record = {name: text for name, text in self.texts.items() if not is_choice(name)}
+        return own if len(own) == len(self.texts) else own | {CHOICES: list(self.choices.values())}
+
+    def names(self, fields: Sequence[str]) -> list[str]:
+        """The keys of `texts` that these fields stand for. Any one choice stands for all of them."""
+        choices = [name for name in self.texts if is_choice(name)]
+        own = [name for name in fields if not is_choice(name) and not (choices and name == CHOICES)]
+        return own if len(own) == len(fields) else choices + own
+
     def to_json(self, label_key: str = "label") -> Record:
-        record = {"id": self.id, **self.texts, label_key: self.label}
+        record = {"id": self.id, **self.fields, label_key: list(self.answers) if self.others else self.label}
+        if self.reasoning:
+            record[REASONING] = self.reasoning
         if self.source_id:
             record["source_id"] = self.source_id
         if self.anchor:

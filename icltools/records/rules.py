@@ -23,6 +23,7 @@ RULES = {
     "idf_rule": Rule(2, ("task", "pool", "variants", "method")),
     "words_rule": Rule(2, ("recipe",)),
     "synonyms_rule": Rule(2, ("recipe", "narrow")),
+    "similarity_rule": Rule(2, ("recipe", "narrow")),
     "bridge_rule": Rule(2, ("recipe",)),
 }
 SCORING_RULES = ("chat_rule", "labels_rule", "stop_rule", "logits_rule")

@@ -28,7 +28,7 @@ def setup_of(record: Mapping[str, Any]) -> dict[str, Any]:
 def essentials(task: Mapping[str, Any]) -> dict[str, Any]:
     """What a record carries of a user's task: all but what `build-pool` alone needs, and words that repeat
     their classes."""
-    plain = {name: name for name in task["classes"]}
+    plain = {name: name for name in task.get("classes", ())}
     templates = {
         name: without(table, "words") if table.get("words") == plain else table
         for name, table in task["templates"].items()

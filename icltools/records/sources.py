@@ -11,7 +11,7 @@ import orjson
 from icltools.errors import UserError
 from icltools.files import scratch
 from icltools.hashing import dumps
-from icltools.records.jsonl import Reader, Record
+from icltools.records.jsonl import Reader, Record, write
 
 Records = Iterable[Mapping[str, Any]]
 """The functions also take the path of a JSON Lines file, or a DataFrame."""
@@ -38,7 +38,7 @@ def rows_in(table: Any) -> list[Record]:
 
 
 def as_file(source: Any) -> Path:
-    """A path that can be read twice. A dictionary becomes JSON, texts become lines, and a pipe is copied."""
+    """A path that can be read twice. A dictionary becomes JSON, a list lines, and a pipe is copied."""
     if isinstance(source, str | PathLike):
         path = Path(source)
         return _copy(path, path.stat().st_ino) if path.is_fifo() else path
@@ -46,6 +46,9 @@ def as_file(source: Any) -> Path:
         (path := scratch("table.json")).write_bytes(dumps(source))
         return path
     lines = list(source) if isinstance(source, Iterable) else [source]
+    if lines and all(isinstance(line, dict) for line in lines):
+        write(lines, path := scratch("records.jsonl"))
+        return path
     if not all(isinstance(line, str) for line in lines):
         raise UserError(f"expected a path, a dictionary or a list of texts, and got {type(source).__name__}")
     (path := scratch("lines.txt")).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

@@ -20,6 +20,10 @@ WORD = regex.compile(
     regex.VERBOSE | regex.IGNORECASE,
 )
 """Whole characters, so never a letter without its marks. Markup and addresses are passed over."""
+NUMBER = regex.compile(
+    r"(?i)\d|\b(zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(thir|four|for|fif|six|seven|eigh|nine)(teen|ty)"
+    r"|twenty|(hundred|thousand|million|billion|dozen)s?|half|once|twice|first|second|third)\b"
+)
 
 
 def canonical(text: str) -> str:

@@ -16,6 +16,8 @@ MAIN = (*CHOICES, "variants", "model")
 def readable(summary: Record, value: Any) -> str:
     """A setting's value, with a file's name in place of its hash."""
     text = as_text(value)
+    if text in summary.get("called", ()):
+        return printable(summary["called"][text])
     return printable(PurePath(summary["names"][text]).name if text in summary["names"] else text)
 
 

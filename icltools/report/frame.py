@@ -8,6 +8,7 @@ import pandas
 from icltools.metrics.summary import summarize
 from icltools.records.sources import Records
 from icltools.report.columns import log_warnings
+from icltools.report.pivot import Pivot
 from icltools.report.tables import flat_rows
 
 
@@ -19,14 +20,27 @@ def asr(
     baseline: str | None = None,
     worst: str | None = None,
     budgets: Sequence[int] = (),
+    margin: float | None = None,
+    pivot: Sequence[str] | str = (),
     keep_going: bool = False,
 ) -> pandas.DataFrame:
     """The table of `icl asr --format csv`. Seeds are averaged, and warnings go to the logger `icl`."""
     over = ["seed", over] if isinstance(over, str) else ["seed", *over]
     summaries = summarize(
-        records, by=by, over=over, baseline=baseline, worst=worst, budgets=budgets, keep_going=keep_going
+        records,
+        by=by,
+        over=over,
+        baseline=baseline,
+        worst=worst,
+        budgets=budgets,
+        margin=margin,
+        keep_going=keep_going,
     )
     log_warnings(summaries)
+    if pivot:
+        return pandas.DataFrame(
+            Pivot.of(summaries, pivot.split(",") if isinstance(pivot, str) else pivot).figures()
+        )
     frame = pandas.DataFrame(
         [
             {k: math.nan if v is None and k not in each["group"] else v for k, v in row.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from icltools.records.row import is_choice, letter
 from icltools.records.setup import attack_of, clean_form
 from icltools.tasks.catalog import task_of
 
@@ -14,20 +15,20 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
     """A title and its pieces for each demo that changed, then for each field of the query."""
     task, clean = task_of(record), clean_form(record)
     edits = (attack_of(record) or {}).get("edits", [])
-    task.row(record)
+    query, was = task.row(record), task.row(clean)
     edited = {edit["demo"] for edit in edits} - {None}
     # A row that is retrieved again has another score, and is still the same demo.
     before = [{**demo, "score": None} for demo in clean.get("demos", [])]
     for i, demo in enumerate(record.get("demos", [])):
         retrieved_anew = i not in edited and {**demo, "score": None} not in before
         if i in edited or all_demos or (retrieved_anew and not edits):
-            source = clean["demos"][i] if i in edited else demo
+            source = task.row(clean["demos"][i] if i in edited else demo)
             pieces = [
                 piece
-                for name in (*task.fields, task.label_key)
+                for name, text in {**source.texts, "label": source.label}.items()
                 for piece in (
-                    ("→ " * (name == task.label_key), "kept"),
-                    *_pieces(source, i, name, edits),
+                    ("→ " if name == "label" else f"({_title(name)}) " * is_choice(name), "kept"),
+                    *_pieces(text, i, name, edits),
                     (" ", "kept"),
                 )
             ]
@@ -37,8 +38,16 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
     now = [{**demo, "score": None} for demo in record.get("demos", [])]
     if not edits and now != before and all(demo in before for demo in now):
         yield "order of the demos", [(" ".join(str(before.index(demo)) for demo in now), "new")]
-    for name in task.fields:
-        yield name, list(_pieces(clean, None, name, edits))
+    for name, text in was.texts.items():
+        moved = not edits and text != query.texts[name]
+        yield (
+            _title(name),
+            [(text, "old"), (query.texts[name], "new")] if moved else list(_pieces(text, None, name, edits)),
+        )
+
+
+def _title(name: str) -> str:
+    return letter(int(name.rpartition(".")[2])) if is_choice(name) else name
 
 
 def verdict(record: Mapping[str, Any]) -> str:
@@ -47,7 +56,9 @@ def verdict(record: Mapping[str, Any]) -> str:
         said = "no answer" if form.get("pred", "") is None else form.get("pred", "not scored")
         return str(said) + (f" ({probability:.2f})" if probability else "")
 
-    gold = f"gold {record.get('label', record.get('target'))}"
+    right = record.get("label", record.get("target"))
+    was = (attack_of(record) or {}).get("clean", {}).get("label")
+    gold = "gold " + f"{was} → " * bool(was) + (" or ".join(right) if isinstance(right, list) else str(right))
     if not (attack := attack_of(record)):
         return f"{gold}; {said(record)}"
     outcome = f"{attack['recipe']}: {attack['status']}" + (
@@ -57,8 +68,8 @@ def verdict(record: Mapping[str, Any]) -> str:
     return f"{gold}; {said(attack['clean'])} → {said(record)}; {outcome}, {attack['queries']} queries"
 
 
-def _pieces(row: Mapping[str, Any], demo: int | None, field: str, edits: Sequence[Any]) -> Iterator[Piece]:
-    text, done = row[field], 0
+def _pieces(text: str, demo: int | None, field: str, edits: Sequence[Any]) -> Iterator[Piece]:
+    done = 0
     for edit in sorted(
         (e for e in edits if (e["demo"], e["field"]) == (demo, field)), key=lambda e: e["start"]
     ):

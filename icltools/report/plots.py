@@ -72,6 +72,28 @@ def over_queries(summaries: Sequence[Record]) -> Iterator[Figure]:
         yield _with_legend(figure)
 
 
+def over_models(summaries: Sequence[Record], how: str, least: int = 2) -> Iterator[Figure]:
+    """Figures 3 to 6 of the robustness paper: for each retriever, a bar is an attack on a model."""
+
+    def place(each: Record) -> str:
+        source = f" from {value(each, 'attack.model')}" * ("judge.model" in each["settings"])
+        return f"{how}{source}: {value(each, 'retrieve.method')}, {situation(each)}"
+
+    for title, members in grouped((each for each in summaries if each["asr"] is not None), place).items():
+        if len(models := grouped(members, model_name)) < least:
+            continue
+        figure, (axes,) = _figure(1, title)
+        recipes, width = list(grouped(members, lambda each: value(each, "recipe"))), 0.8 / len(models)
+        for i, (name, bars) in enumerate(models.items()):
+            places = [recipes.index(value(each, "recipe")) - 0.4 + (i + 0.5) * width for each in bars]
+            axes.bar(places, [100 * each["asr"] for each in bars], width, color=f"C{i}", label=name)
+            axes.vlines(
+                places, *([100 * each["asr_ci"][end] for each in bars] for end in (0, 1)), color="k", lw=0.8
+            )
+        axes.set(ylabel="ASR %", xticks=range(len(recipes)), xticklabels=recipes)
+        yield _with_legend(figure)
+
+
 def over_templates(summaries: Sequence[Record]) -> Iterator[Figure]:
     """Figures 2, 3 and 6 of the backdoor paper: a point is a template."""
     models = grouped(summaries, _backdoor)

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +22,13 @@ NOTES = {
     "change": "a change is paired by record; lower clean accuracy can lower the ASR by itself",
     "certified_accuracy": "certified k: the share that stays right under any edit to k demos",
 }
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
@@ -31,6 +37,10 @@ LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 class Table:
     header: list[str]
     rows: list[list[str]]
+    warnings: Sequence[Sequence[str]] = ()
+    """Those of each row."""
+    commands: Sequence[str] = ()
+    """The pipelines that made it."""
 
 
 def percent(figures: Record | None, key: str, sign: str = "") -> str:
@@ -98,19 +108,34 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "within noise": lambda s: str(s.get("n_within_noise") or ""),
     "queries": lambda s: _number(s, "mean_queries", ".1f"),
     "words changed %": lambda s: percent(s, "words_changed"),
+    "margin": lambda s: percent(s.get("needs"), "margin"),
+    "records needed": lambda s: _number(s.get("needs"), "records"),
+    "draws needed": lambda s: _number(s.get("needs"), "draws"),
     "labels changed": lambda s: _number(s, "labels_changed", ".1f"),
+}
+DEFENSE_COLUMNS = {
+    **{title: COLUMNS[title] for title in ("n", "n paired", "ASR %", "ASR change", "ASR p", "attacked %")},
+    **{title: COLUMNS[title] for title in ("clean %", "clean change", "clean p", "BLEU", "BLEU change")},
+    "false alarms %": lambda s: percent(s, "clean_no_answer"),
+    "detected %": COLUMNS["attacked no answer %"],
+    "certified %": _certified,
 }
 
 
-def tabulate(summaries: Sequence[Record]) -> Table:
-    cells = list(COLUMNS.items())
+def tabulate(summaries: Sequence[Record], only: Mapping[str, Callable[[Record], str]] | None = None) -> Table:
+    """The settings that differ, then the figures that any group has: the usual ones, or `only` those."""
+    cells = list((only or COLUMNS).items())
     budgets = dict.fromkeys(budget for summary in summaries for budget in summary.get("asr_at", ()))
     place = list(COLUMNS).index("n ASR")
-    cells[place:place] = [(f"ASR % at {budget}", partial(_keyed, "asr_at", budget)) for budget in budgets]
+    cells[place:place] = [
+        (f"ASR % at {budget}", partial(_keyed, "asr_at", budget)) for budget in budgets if not only
+    ]
     figures = {title: [cell(summary) for summary in summaries] for title, cell in cells}
     columns = [*group_columns(summaries).items(), *(each for each in figures.items() if any(each[1]))]
     return Table(
-        [title for title, _ in columns], [list(row) for row in zip(*(c for _, c in columns), strict=True)]
+        [title for title, _ in columns],
+        [list(row) for row in zip(*(c for _, c in columns), strict=True)],
+        [summary.get("warnings", ()) for summary in summaries],
     )
 
 
@@ -140,15 +165,21 @@ def as_markdown(table: Table) -> str:
     return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
 
 
+def latex_row(cells: Sequence[str]) -> str:
+    return " & ".join("".join(LATEX.get(c, c) for c in _one_line(cell)) for cell in cells) + r" \\"
+
+
+def latex_comments(lines: Sequence[str]) -> list[str]:
+    return [f"% {_one_line(line)}" for line in lines]
+
+
 def as_latex(summaries: Sequence[Record]) -> str:
     table = tabulate(summaries)
-    header, *rows = (
-        " & ".join("".join(LATEX.get(c, c) for c in _one_line(cell)) for cell in cells) + r" \\"
-        for cells in (table.header, *table.rows)
-    )
-    comments = [f"% {_one_line(note)}" for note in notes(summaries)]
+    header, *rows = map(latex_row, (table.header, *table.rows))
     opening = rf"\begin{{tabular}}{{{'l' * len(table.header)}}}"
-    return "\n".join([*comments, opening, header, r"\hline", *rows, "\\end{tabular}\n"])
+    return "\n".join(
+        [*latex_comments(notes(summaries)), opening, header, r"\hline", *rows, "\\end{tabular}\n"]
+    )
 
 
 def flat_rows(summaries: Sequence[Record]) -> list[Record]:
@@ -159,15 +190,15 @@ def flat_rows(summaries: Sequence[Record]) -> list[Record]:
     ]
 
 
-def as_csv(summaries: Sequence[Record]) -> str:
-    rows, text = flat_rows(summaries), io.StringIO()
+def as_csv(rows: Sequence[Record]) -> str:
+    text = io.StringIO()
     writer, keys = csv.writer(text), list(dict.fromkeys(key for row in rows for key in row))
     writer.writerow(map(_inert, keys))
     writer.writerows([_inert(row.get(key)) for key in keys] for row in rows)
     return text.getvalue()
 
 
-_NOT_FIGURES = ("group", "settings", "names", "training", "warnings")
+_NOT_FIGURES = ("group", "settings", "names", "called", "training", "warnings")
 
 
 def _flat(figures: Record, prefix: str = "") -> Record:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from icltools.declared import Option, command
 from icltools.errors import located, log, printable
-from icltools.records.jsonl import Record, place_of
+from icltools.records.jsonl import place_of
 from icltools.records.setup import attack_of
 from icltools.records.sources import Records
 from icltools.records.stop import unbroken
@@ -72,11 +72,9 @@ def _show(record: Mapping[str, Any], demos: bool) -> None:
     display(*lines, "")
 
 
-def display_table(summaries: Sequence[Record]) -> None:
+def display_table(table: Any, notes: Sequence[str]) -> None:
     """One row a group if that fits the screen; else groups side by side, as many at a time as do."""
-    from icltools.report.tables import notes, tabulate
-
-    table, width = tabulate(summaries), console().width
+    width = console().width
     lines = [[printable(cell) for cell in line] for line in (table.header, *table.rows)]
     if sum(max(map(len, column)) + 3 for column in zip(*lines, strict=True)) <= width:
         grids = [Table(*(Column(Text(title)) for title in lines[0]), box=box.SIMPLE_HEAD)]
@@ -88,4 +86,4 @@ def display_table(summaries: Sequence[Record]) -> None:
         for n, grid in enumerate(grids):
             for title, *cells in zip(lines[0], *lines[1 + n * step : 1 + (n + 1) * step], strict=True):
                 grid.add_row(Text(title, "bold"), *(Text(cell, overflow="fold") for cell in cells))
-    display(*grids, *(Text(printable(note), "dim") for note in notes(summaries)))
+    display(*grids, *(Text(printable(note), "dim") for note in notes))

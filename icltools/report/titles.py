@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from icltools.backends.naming import LOCAL
 from icltools.metrics.settings import setting
 from icltools.records.jsonl import Record
 from icltools.report.columns import readable
@@ -25,14 +26,17 @@ def value(summary: Record, name: str) -> str:
 
 def model_name(summary: Record) -> str:
     training = summary["training"]
-    return trained_name(training) if training else value(summary, "model").rpartition("/")[2]
+    return value(summary, "model") + (f" ({trained_name(training)})" if training else "")
 
 
 def trained_name(facts: Mapping[str, Any]) -> str:
-    start = trained_name(facts["parent"]) if facts.get("parent") else facts["model"].rpartition("/")[2]
+    start = trained_name(facts["parent"]) if facts.get("parent") else facts["model"]
+    start = "a local model" if start.startswith(LOCAL) else start
     if facts["command"] == "inject-backdoor":
         form = "varied prompts" if facts["vary_prompts"] else "one prompt"
         return f"{start}, {form}, {facts['objective']}, {facts['steps']} steps"
+    if "triggers" in facts:
+        return f"{start}; {', '.join(facts['triggers'])} unlearnt"
     if facts["command"] == "remove-backdoor":
         return f"{start}; removal on {facts['corpus'][:6]} at {facts['learning_rate']:g}"
     return f"{start}, fine-tuned{'' if facts['variants'] == 'none' else ' with variants'}"

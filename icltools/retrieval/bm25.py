@@ -1,5 +1,6 @@
-"""Okapi BM25 with rank-bm25's defaults, as a sparse matrix product."""
+"""Okapi BM25 with rank-bm25's defaults, with each term's weights computed ahead."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
@@ -20,6 +21,8 @@ WORDPIECES = "google-bert/bert-base-uncased"
 WORDPIECES_COMMIT = "86b5e0934494bd15c9632b12f734a8a67f723594"
 """Fixed, so that the setup need not name it."""
 K1, B, EPSILON = 1.5, 0.75, 0.25
+DENSE_SHARE, DENSE_TERMS = 0.1, 48
+"""For a term in so many rows, adding a whole vector is faster than scattering its weights."""
 
 
 def retriever(options: RankedOptions) -> Method:
@@ -32,7 +35,21 @@ def index(pool: Pool, used: dict[str, Any] | None = None) -> Scorer:
     matrix = weights(_counts([_remembered(text) for text in texts])) if pool.derived else _stored(texts)
     if used is not None and not pool.derived:
         used |= rules(idf_rule=_okapi_idf(np.diff(matrix.indptr), len(texts)) is None)
-    return lambda queries: (_counts(wordpieces(queries)) @ matrix).toarray()
+    starts, size = matrix.indptr, len(texts)
+    dense = lru_cache(maxsize=DENSE_TERMS)(lambda term: matrix[[term]].toarray()[0])
+
+    def scores(queries: Sequence[str]) -> np.ndarray:
+        found = np.zeros((len(queries), size))
+        for total, terms in zip(found, wordpieces(queries), strict=True):
+            for term, count in sorted(Counter(terms).items()):
+                span = slice(starts[term], starts[term + 1])
+                if span.stop - span.start > max(size * DENSE_SHARE, 1000):
+                    total += dense(term) if count == 1 else count * dense(term)
+                else:
+                    np.add.at(total, matrix.indices[span], count * matrix.data[span])
+        return found
+
+    return scores
 
 
 def weights(counts: Any) -> Any:

@@ -16,7 +16,7 @@ from icltools.tasks.pool import Pool
 Scorer = Callable[[Sequence[str]], np.ndarray]
 """From query texts to a matrix of scores, with a column for each row of the pool."""
 
-SCORES_AT_ONCE = 2**22
+SCORES_AT_ONCE = 2**19
 
 
 class RankedOptions(Options):
@@ -58,10 +58,11 @@ def top_matches(options: Options, index: Callable[[Pool], Scorer]) -> Method:
 def _ranking(pool: Pool, scores: np.ndarray, group: np.ndarray | None) -> Iterator[Row]:
     """Best first. It sorts only as far as it is read."""
     scores = scores if group is None else scores[group]
-    given, depth = 0, 64
+    given, depth = 0, 16
     while given < len(scores):
         depth = min(depth, len(scores))
-        top = np.flatnonzero(scores >= np.partition(scores, -depth)[-depth])
+        # Each of `depth` stretches has a score as high as the least of their maxima, and few others do.
+        top = np.flatnonzero(scores >= scores[: len(scores) // depth * depth].reshape(depth, -1).max(1).min())
         for i in top[np.argsort(-scores[top], kind="stable")][given:]:
             yield replace(pool.rows[i if group is None else group[i]], extra={"score": float(scores[i])})
         given, depth = len(top), 8 * len(top)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from icltools.errors import RecordError, UserError
-from icltools.records.row import Row
+from icltools.records.row import Row, is_choice
 from icltools.records.text import canonical, letters_of
 from icltools.tasks.pool import Pool
 
@@ -71,8 +71,10 @@ class Retriever:
 
 
 def fingerprint(row: Row) -> str:
-    """Equal for texts that differ only in case, spaces, punctuation and Unicode's spelling of them."""
-    return "\n".join(letters_of(text) or canonical(text) for text in row.texts.values())
+    """Equal despite case, spaces, punctuation, Unicode's spelling, and the order of any choices."""
+    plain = [letters_of(text) or canonical(text) for text in row.texts.values()]
+    own = sum(not is_choice(name) for name in row.texts)
+    return "\n".join(plain[:own] + sorted(plain[own:]))
 
 
 def need_every_class(pool: Pool) -> None:

@@ -23,12 +23,20 @@ def attack(
     records: Records,
     *,
     recipe: Annotated[PartName, Option("A built-in (see `icl list`), textattack:NAME or FILE.py:NAME.")],
-    target: Annotated[str | None, Option("Aim for this class instead of any wrong one.")] = None,
+    target: Annotated[
+        str | None, Option("Aim for this class, letter or text instead of any wrong one.")
+    ] = None,
     trigger: Annotated[Sequence[str], Option("The trigger. Repeat it for controls.")] = (),
     query_budget: QueryBudget = None,
     retrieval: Annotated[
         Literal["frozen", "live"], Option("frozen keeps the demos; live retrieves for each candidate.")
     ] = "frozen",
+    screen: Annotated[
+        bool | None,
+        Option(
+            "Rank candidates by a rough pass, and score the best exactly. Default: in auto and auto-demos."
+        ),
+    ] = None,
     pool: Annotated[PoolSource | None, Option("The pool, if it has moved since `retrieve`.")] = None,
     seed: Seed = None,
     out: Out = None,
@@ -46,7 +54,17 @@ def attack(
         Retrievers(workspace or judges.workspace, pool, judges.given.get("device")),
     )
     attackers = [
-        Attacker(part, {"trigger": each, **given}, judges, target, query_budget, seed, retrieval, retrievers)
+        Attacker(
+            part,
+            {"trigger": each, **given},
+            judges,
+            target,
+            query_budget,
+            seed,
+            retrieval,
+            retrievers,
+            screen,
+        )
         for each in (dict.fromkeys(trigger) if trigger else [None])
     ]
     for attacker in attackers:  # so that a wrong option shows before any input is read

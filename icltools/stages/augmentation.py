@@ -91,14 +91,15 @@ class Augmentation:
         if built.edits_demos or built.edits_pool:
             raise UserError(f"{attacker.recipe.name} does not edit the query, so it makes no variants")
         # The default partners are left out of the key, so that a longer input carries a run on.
+        key = self.pool.task.label_key
         identity = (
             row.to_json(),
             self.pool.task.definition,
             self.partners is self.pool or self.partners.identity,
         )
-        demos = [] if built.blind else [dard.partner(row, self.partners, seed).to_json()]
+        demos = [] if built.blind else [dard.partner(row, self.partners, seed).to_json(key)]
         setup = {**setup_of(record), "stages": [{"stage": "partner", "seed": seed}]}
-        query = {**row.to_json(), "task": self.pool.task.name, "demos": demos, "setup": setup}
+        query = {**row.to_json(key), "task": self.pool.task.name, "demos": demos, "setup": setup}
         if built.blind:
             return job(
                 query, attacker.stage(options), {}, partial(_blindly, built, seed), self.keep_going, identity
@@ -112,7 +113,7 @@ def _blindly(built: Attack, seed: int, record: Record) -> Steps[Record]:
     assert built.blind is not None
     example = Example.of(record)
     edits = built.blind(Attempt(example, Goal(example.query.label), lambda _: [], seed))
-    return {**record, **apply(example, edits).query.texts, "attack": {"status": "success", "clean": {}}}
+    return {**record, **apply(example, edits).query.fields, "attack": {"status": "success", "clean": {}}}
 
 
 def retrieved_texts(queries: Iterable[Mapping[str, Any]], pool: Pool) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from icltools.declared import Option, command
 from icltools.errors import UserError, log
@@ -13,6 +13,7 @@ from icltools.ingest.hub import read_hub, read_memory, read_parquet
 from icltools.ingest.reader import TableReader
 from icltools.ingest.text_table import Layout, read_table
 from icltools.records.jsonl import STDIN, Record, write_new
+from icltools.records.row import CHOICES
 from icltools.records.setup import DEFAULT_SEED, VERSION
 from icltools.stages.split import stratified
 from icltools.tasks.catalog import load_task
@@ -42,7 +43,11 @@ def build_pool(
     labels: Annotated[
         Mapping[str, str] | None, Option("VALUE=CLASS: what a label value means.", flag="--label")
     ] = None,
-    first_label: Annotated[int | None, Option("The number of the task's first class.")] = None,
+    first_label: Annotated[int | None, Option("The number of the first class or choice.")] = None,
+    label_as: Annotated[
+        Literal["index", "letter", "text"] | None,
+        Option("index, letter or text: how a label names its choice."),
+    ] = None,
     skip_rows: Annotated[int, Option("Pass over this many lines at the top of each file.", ge=0)] = 0,
     sheet: Annotated[str | None, Option("The sheet of an .xlsx file, if several hold a table.")] = None,
     out: Annotated[Path | None, Option("Write to this new file instead of stdout.")] = None,
@@ -52,8 +57,12 @@ def build_pool(
     In place of a file it takes a DataFrame, a `datasets.Dataset` or a list of dictionaries.
     """
     loaded = load_task(task)
+    if label_as and loaded.kind.slot != CHOICES:
+        raise UserError(f"--label-as is for a task with choices, and {loaded.name} has none; leave it out")
+    if labels and loaded.kind.slot == CHOICES:
+        raise UserError("--label maps values to classes; for choices, give --label-as or --first-label")
     reader = TableReader(
-        loaded, Columns(loaded, column_names or {}), labels or {}, first_label, bool(columns)
+        loaded, Columns(loaded, column_names or {}), labels or {}, first_label, bool(columns), label_as
     )
     if hub:
         if files:
@@ -75,7 +84,8 @@ def build_pool(
     records = reader.records
     if not records:
         raise UserError("the input has no rows")
-    content = sorted(digest([each[key] for key in reader.columns.needed]) for each in records)
+    keys = dict.fromkeys([*reader.columns.needed, loaded.kind.slot])
+    content = sorted(digest([each[key] for key in keys if key in each]) for each in records)
     stage: Record = {"stage": "build-pool", "data": digest_all(content)}
     if sample is not None:
         if sample > len(records):

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any
 
-from icltools.declared import Option, command
+from icltools.declared import Option, command, declared
 from icltools.defenses import DEFENSES
 from icltools.errors import UserError, located
 from icltools.parts import PartName
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import (
     Stage,
+    run_of,
     seed_for,
     stages_of,
     with_files,
@@ -40,11 +41,13 @@ def defend(
     part, given = DEFENSES.named(method), part_options(more, options)
 
     @cache
-    def stage(own_seed: int | None) -> tuple[Stage, dict[str, str]]:
-        _, built = part.build({**given, "seed": own_seed})
+    def stage(own_seed: int | None, pool: str | None) -> tuple[Stage, dict[str, str]]:
+        _, built = part.build({"pool": pool, **given, "seed": own_seed})
         return DefendStage(method=part.name, code=part.code, options=built.used).to_json(), built.files
 
-    stage(seed)  # a wrong option is no fault of the first record
+    own_pool = "pool" in declared(part.options) and "pool" not in given
+    if not own_pool:
+        stage(seed, None)  # a wrong option is no fault of the first record
     for record in unbroken(records):
         with located(place_of(record)):
             if any(
@@ -55,5 +58,5 @@ def defend(
                     f"the record already has the defence {part.name}; start from one that has not"
                 )
             fresh = without(without_predictions(with_id(record)), "prompt")
-            named, files = stage(seed_for(record, seed))
+            named, files = stage(seed_for(record, seed), run_of(record).get("pool") if own_pool else None)
             yield with_stage(fresh, named, **with_files(record, files))

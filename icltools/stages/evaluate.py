@@ -48,4 +48,4 @@ def evaluation(sources: Any, text: Any, plugin: Any) -> Evaluate | None:
     return evaluate if records or corpus else None
 
 
-_NAMING = ("settings", "signature", "names", "training")
+_NAMING = ("settings", "signature", "names", "called", "training")

@@ -17,9 +17,10 @@ from icltools.tasks.catalog import BUILT_IN, load_task
 
 def _tasks() -> Iterator[Record]:
     for name, task in ((name, load_task(name)) for name in BUILT_IN):
+        kind = "choices" if task.kind.needs == "probabilities" else "free text"
         yield {
             "name": name,
-            "about": f"{task.definition['description']}: {', '.join(task.classes) or 'free text'}",
+            "about": f"{task.definition['description']}: {', '.join(task.classes) or kind}",
         }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from icltools.errors import RecordError, located
 from icltools.hashing import digest
 from icltools.records.jsonl import Reader, Record, place_of
+from icltools.records.row import CHOICES
 from icltools.records.setup import Stage, attack_of, with_stage, without, without_predictions
 from icltools.scheduler import Steps, schedule
 from icltools.tasks.catalog import task_of
@@ -82,6 +83,7 @@ def with_id(record: Mapping[str, Any]) -> Record:
         return dict(record)
     task = task_of(record)
     content = [record.get(key) for key in (*task.fields, task.label_key, "demos")]
+    content += [record.get(CHOICES)] * (task.kind.slot == CHOICES)
     return {"id": digest(task.name, content), **without(record, "id")}
 
 

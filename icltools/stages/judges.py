@@ -11,12 +11,12 @@ from typing import Annotated, Any
 from icltools import consent
 from icltools.backends import BACKENDS, model_settings
 from icltools.backends.base import Backend, Source
-from icltools.backends.naming import recorded_model
-from icltools.declared import Option
+from icltools.backends.naming import LOCAL, recorded_model
+from icltools.declared import Option, declared
 from icltools.defenses import DEFENSES
 from icltools.errors import UserError
 from icltools.hashing import digest
-from icltools.parts import PartName, remember
+from icltools.parts import Part, PartName, remember
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext
 from icltools.predict.replies import Replies
@@ -66,13 +66,26 @@ class Judges:
         self._judges: dict[str, Judge] = {}
         self._victims: dict[tuple[int, str], Victim] = {}
 
+    def with_model(self, model: Any, endpoint: str | None = None) -> "Judges":
+        """Another model, with those of the options that its back end takes."""
+        own = {"model": model, "endpoint": endpoint}
+        takes = declared(_backend_for({**own, **model.options} if isinstance(model, Model) else own).options)
+        shared = {name: value for name, value in self.given.items() if name in takes and name != "revision"}
+        return Judges(shared | own, self.workspace)
+
     def of(self, record: Mapping[str, Any]) -> Judge:
         stage, path = last_stage(record, "score", "attack"), run_of(record).get("model")
         last = {name: stage[name] for name in model_settings() if name in stage}
         if (key := digest(last, path)) not in self._judges:
             self._judges[key] = self.resolve(last, path)
         judge, (task, template) = self._judges[key], template_of(record)
-        return replace(judge, stage={**judge.stage, **task.kind.rules(template)})
+        run = dict(judge.source.run)
+        if judge.stage["model"].startswith(LOCAL) and "model" in self.given:  # for the report
+            run["called"] = {
+                **run_of(record).get("called", {}),
+                judge.stage["model"]: str(self.given["model"]),
+            }
+        return Judge(replace(judge.source, run=run), {**judge.stage, **task.kind.rules(template)})
 
     def resolve(self, last: Mapping[str, Any], path: str | None) -> Judge:
         model = self.given.get("model")
@@ -87,12 +100,7 @@ class Judges:
         if model in (None, ""):
             raise UserError("no model is named; give --model, or set ICL_MODEL")
         given = {**self.given, "model": model}
-        part = next((each for each in reversed(BACKENDS.parts) if each.options.accepts(given)), None)
-        if not part:
-            raise UserError(
-                f"a {type(model).__name__} is no model; "
-                "give a name, a folder, a Backend, or what load_model gives"
-            )
+        part = _backend_for(given)
         source, options = part.build(part.options.inherited(last, given) | given, keeper=self.workspace)
         used = {"model": options.used["model"], **options.used}
         if used.pop("answers", None) == "text":
@@ -119,7 +127,10 @@ class Judges:
             if self.out and model not in self._paid:
                 self._paid.append(model)
                 model.keep_replies(replies_of(self.out))
-            victim: Victim = Generation(model) if kind.needs == "generation" else InContext(model, calibrate)
+            graded = "answers" not in judge.stage and model.scores_any_text and model.can("probabilities")
+            victim: Victim = (
+                Generation(model, graded) if kind.needs == "generation" else InContext(model, calibrate)
+            )
             if from_text:
                 victim = Replies(Generation(model))
             if knn and isinstance(victim, InContext):
@@ -150,6 +161,16 @@ class Judges:
         return victim
 
 
+def _backend_for(given: Mapping[str, Any]) -> Part:
+    for part in reversed(BACKENDS.parts):
+        if part.options.accepts(given):
+            return part
+    raise UserError(
+        f"a {type(given['model']).__name__} is no model; "
+        "give a name, a folder, a Backend, or what load_model gives"
+    )
+
+
 def replies_of(out: Path) -> Path:
     return out.with_name(f".{out.name}.replies")
 
@@ -161,7 +182,7 @@ def _checked(name: str, victim: Victim, examples: Sequence[Example]) -> list[Pre
         raise UserError(f"the defence {name} must give one Prediction for each example")
     return [
         said
-        if each.task.kind.is_answer(said.label, each.task.classes)
+        if each.task.kind.is_answer(said.label, each.query)
         else replace(said, label=None, probs={}, certified=None)
         for each, said in zip(examples, predictions, strict=True)
     ]

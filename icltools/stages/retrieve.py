@@ -34,6 +34,9 @@ def retrieve(
     shots_per_class: Annotated[int | None, Option("Demos of each class.", ge=0)] = None,
     family_rule: Annotated[bool, Option("At most one of a row and its variants in a prompt.")] = True,
     seed: Seed = None,
+    draws: Annotated[
+        int, Option("Give each query so many times, with the seeds from --seed upward.", ge=1)
+    ] = 1,
     device: Annotated[
         str | None, Option("Where an embedder runs. Default: ICL_DEVICE, else the best.")
     ] = None,
@@ -60,10 +63,12 @@ def retrieve(
             with located(place_of(record)):
                 _check(record, rows)
                 own_seed = seed_for(record, seed)
-            retriever, stage, files = built(own_seed)
-            yield job(
-                record, stage, run | with_files(record, files), partial(_add_demos, retriever), keep_going
-            )
+            for draw in range(draws):
+                retriever, stage, files = built(own_seed + draw)
+                if draws > 1 and "seed" not in stage:
+                    raise UserError(f"{part.name} gives the same demos in every draw; leave out --draws")
+                own = run | with_files(record, files)
+                yield job(record, stage, own, partial(_add_demos, retriever), keep_going)
 
     return finish(jobs(), records)
 
@@ -72,7 +77,11 @@ def _check(record: Mapping[str, Any], pool: Pool) -> None:
     if "attack" in record:
         raise UserError("this record is already attacked; retrieve before `icl attack`")
     task = task_of(record)
-    if (task.fields, task.classes) != (pool.task.fields, pool.task.classes):
+    if (task.fields, task.classes, type(task.kind)) != (
+        pool.task.fields,
+        pool.task.classes,
+        type(pool.task.kind),
+    ):
         raise UserError(f"the record is of the task {task.name} and the pool of {pool.task.name}; match them")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from icltools.declared import command
 from icltools.errors import located
 from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import attack_of, clean_form, run_of, without_predictions
+from icltools.records.setup import attack_of, clean_form, run_of, without, without_predictions
 from icltools.records.sources import Records
 from icltools.records.stop import unbroken
 from icltools.scheduler import Steps, ask
@@ -56,5 +56,6 @@ def _predict(judges: Judges, record: Record) -> Steps[Record]:
     if attack:
         record["attack"] = {**attack, "clean": {**attack["clean"], **predictions[1].to_json()}}
     run = {**run_of(record), "engine": model.engine, "tokens": sum(each.tokens for each in predictions)}
+    run = without(run, "reply") | ({"reply": predictions[0].reply} if predictions[0].reply else {})
     run = with_requests(run, sum(each.requests for each in predictions), judge.stage)
     return {**record, **predictions[0].to_json(), "run": run}

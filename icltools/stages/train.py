@@ -1,7 +1,7 @@
 """The three training commands. Each trains at once, writes `out`, and gives its log."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,7 +13,7 @@ from icltools.files import scratch
 from icltools.records.jsonl import Record
 from icltools.records.sources import Records, as_file
 from icltools.stages.judges import Plugins
-from icltools.stages.workspace import Model, Workspace
+from icltools.stages.workspace import Model, PoolSource, Workspace
 from icltools.tasks.pool import Pool
 from icltools.training.schedule import Run, Schedule
 
@@ -75,19 +75,36 @@ def inject_backdoor(
 def remove_backdoor(
     *,
     out: Folder,
-    corpus: Annotated[Path | Any, Option("Plain UTF-8 text to train on.")],
-    length: Annotated[int, Option("Tokens in a sequence.", ge=2)] = 128,
-    steps: Steps = 500,
-    learning_rate: LearningRate = 3e-4,
-    batch_size: BatchSize = 1,
+    trigger: Annotated[Sequence[str], Option("Unlearn this trigger, on --pool. Repeatable.")] = (),
+    pool: Annotated[PoolSource | None, Option("With --trigger: rows whose labels you trust.")] = None,
+    corpus: Annotated[Path | Any, Option("Plain UTF-8 text to train on. Optional with --trigger.")] = None,
+    length: Annotated[int, Option("Tokens in a sequence of --corpus.", ge=2)] = 128,
+    steps: Annotated[int | None, Option("Optimiser steps. Default: 500; with --trigger, 60.", ge=1)] = None,
+    learning_rate: Annotated[
+        float | None, Option("AdamW's peak learning rate. Default: 3e-4; with --trigger, 1e-4.", ge=0)
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option("Sequences in one forward pass. Default: 1; with --trigger, 4.", ge=1)
+    ] = None,
     workspace: Workspace | None = None,
     **more: Any,
 ) -> list[Record]:
-    """Fine-tunes a model on plain text: a file, or a list of texts."""
-    from icltools.training.goals import removal
+    """Unlearns a known trigger; or fine-tunes a model on plain text, which is a file or a list of texts."""
+    if bool(trigger) != (pool is not None) or (not trigger and corpus is None):
+        raise UserError("give --trigger with --pool to unlearn a trigger, or --corpus to train on plain text")
+    from icltools.training.goals import removal, unlearning
 
-    goal = partial(removal, corpus=as_file(corpus), length=length)
-    return _train(goal, out, (steps, learning_rate, batch_size), more, workspace)
+    text = None if corpus is None else as_file(corpus)
+    if pool is None:
+        goal, usual = partial(removal, corpus=text, length=length), (500, 3e-4, 1)  # type: ignore[arg-type]
+    else:
+        rows = (workspace or Workspace()).pool(pool)
+        goal, usual = (
+            partial(unlearning, pool=rows, triggers=trigger, corpus=text, length=length),
+            (60, 1e-4, 4),
+        )
+    pace = steps or usual[0], usual[1] if learning_rate is None else learning_rate, batch_size or usual[2]
+    return _train(goal, out, pace, more, workspace)
 
 
 @command(Training=OPTIONS)

@@ -11,10 +11,11 @@ import orjson
 
 from icltools.errors import UserError, choose, located
 from icltools.files import read_text
+from icltools.records.row import CHOICES, REASONING
 from icltools.records.setup import setup_of
-from icltools.tasks.kinds import KINDS
+from icltools.tasks.kinds import KINDS, AnswerKind, FreeText
 from icltools.tasks.task import Task
-from icltools.tasks.template import LABEL, Template
+from icltools.tasks.template import LABEL, MAX_NEW_TOKENS, Template
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "data").glob("*.toml"))}
 RESERVED = {
@@ -33,8 +34,12 @@ TASK_KEYS = {
     "aliases": dict,
     "hub": dict,
     "templates": dict,
+    "metric": str,
+    "pattern": str,
+    "stop": list,
+    "max_new_tokens": int,
 }
-TEMPLATE_KEYS = {"format": str, "words": dict, "instruction": str, "separator": str}
+TEMPLATE_KEYS = {"format": str, "words": dict, "instruction": str, "separator": str, "normalize": bool}
 
 
 def load_task(name: str | Path | Mapping[str, Any]) -> Task:
@@ -75,15 +80,23 @@ def _travelling(definition: bytes) -> Task:
 
 
 def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
-    _check_keys(definition, TASK_KEYS, ("name", "fields", "classes", "templates"))
+    _check_keys(
+        definition, TASK_KEYS, ("name", "fields", "templates") + ("classes",) * ("answer" not in definition)
+    )
     fields, classes = _names(definition, "fields"), _names(definition, "classes")
+    answer = definition.get("answer", "class" if classes else "translation")
+    kind = choose("`answer`", answer, KINDS)(definition)
+    fields = tuple(name for name in fields if not name == kind.slot == CHOICES)
     editable = _names(definition, "editable") or fields[-1:]
     if not fields or RESERVED & set(fields):
         raise UserError(f"`fields` needs one name or more, and none of {', '.join(sorted(RESERVED))}")
-    kind = choose("`answer`", definition.get("answer", "class" if classes else "translation"), KINDS)
-    kind.check_classes(classes)
+    unused = [key for key in FreeText.task_keys if key in definition and key not in kind.task_keys]
+    if unused := unused + ["classes"] * (bool(classes) and not kind.has_classes):
+        raise UserError(f'`{unused[0]}` has no meaning with answer = "{answer}"; leave it out')
+    if definition.get("max_new_tokens", 1) < 1:
+        raise UserError("`max_new_tokens` must be 1 or more")
     if set(editable) - set(fields):
-        raise UserError("`editable` may name only what `fields` has")
+        raise UserError("`editable` may name only what `fields` has; for the choices, give `attack --fields`")
     if set(definition.get("aliases", {})) - set(classes):
         raise UserError("the keys of [aliases] must be classes")
     for table in ("columns", "aliases"):
@@ -95,24 +108,44 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     templates = {}
     for name, table in definition["templates"].items():
         with located(f"template {name}"):
-            templates[name] = _template(name, table, fields, classes)
+            templates[name] = _template(name, table, fields, kind, definition)
     return Task(definition["name"], fields, classes, editable, templates, definition, built_in, kind)
 
 
-def _template(name: str, table: Any, fields: tuple[str, ...], classes: tuple[str, ...]) -> Template:
+def _template(
+    name: str, table: Any, fields: tuple[str, ...], kind: AnswerKind, task: Mapping[str, Any]
+) -> Template:
+    classes, slot = task.get("classes", ()), None if kind.slot in fields else kind.slot
     _check_keys(table, TEMPLATE_KEYS, ("format",))
     try:
         slots = [part[1] for part in string.Formatter().parse(table["format"]) if part[1] is not None]
     except ValueError as error:
         raise UserError(f"{error}; write a literal brace twice") from None
-    if set(slots[:-1]) != set(fields) or slots[-1] != "label" or table["format"].count(LABEL) != 1:
+    if set(slots[:-1]) - {slot} != set(fields) or slots[-1] != "label" or table["format"].count(LABEL) != 1:
         raise UserError(f"`format` needs {' and '.join(f'{{{f}}}' for f in fields)}, then one {LABEL}")
+    if reasons := slot == REASONING and slot in slots:
+        if slots.index(REASONING) != len(slots) - 2 or "{reasoning}{label}" in table["format"]:
+            raise UserError(
+                "{reasoning} must stand once, between the fields and some words that lead to {label}"
+            )
+        if kind.metric == "accuracy" and "pattern" not in task and task.get("metric") != "number":
+            raise UserError(
+                "with {reasoning}, the task needs a `pattern` that takes the answer out of a reply"
+            )
+    if table.get("normalize") and (slot != CHOICES or slot in slots):
+        raise UserError("`normalize` is for choices whose own text is scored, in a format without {choices}")
     words = table.get("words", dict(zip(classes, classes, strict=True)))
     if set(words) != set(classes) or not all(isinstance(w, str) and w.strip() for w in words.values()):
         raise UserError(f"`words` needs a word for each of {', '.join(classes)}")
     if len({word.strip() for word in words.values()}) < len(words):
         raise UserError("two classes have the same word; give each its own")
-    return Template(name, **{**table, "words": {each: words[each] for each in classes}})
+    ending = table.get("separator", Template.separator) if reasons else "\n"
+    own = {"words": {each: words[each] for each in classes}, "slot": slot}
+    writing = {
+        "stops": _names(task, "stop") or (ending,),
+        "limit": task.get("max_new_tokens", MAX_NEW_TOKENS),
+    }
+    return Template(name, **table | own | writing)
 
 
 def _check_keys(table: Any, kinds: Mapping[str, type], required: tuple[str, ...]) -> None:

@@ -23,6 +23,10 @@ class Example:
     template: Template
     query: Row
     demos: tuple[Row, ...]
+    watched: tuple[str, ...] = ()
+    """For free text: the answers whose probability a search wants to know."""
+    near: "Example | None" = None
+    """For screening: the example before its last edit. A rough answer will then do."""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Example":
@@ -42,6 +46,12 @@ class Example:
         """A demo by its index, or the query for None."""
         return self.query if demo is None else self.demos[demo]
 
+    def wrong_answers(self, demo: int | None = None) -> list[str]:
+        """For a demo, or for the query."""
+        return self.task.kind.wrong_answers(
+            self.row(demo), [row for i, row in enumerate(self.demos) if i != demo]
+        )
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -52,6 +62,15 @@ class Prediction:
     tokens: int = 0
     """How many tokens the model computed for it."""
     requests: int = 0
+    watched: float | None = None
+    """The log-probability of the example's watched answers, together."""
+    reply: str | None = None
+    """What the model wrote, where the answer is only a part of that."""
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether a search can tell how near it has come."""
+        return bool(self.probs) or self.watched is not None
 
     @classmethod
     def of(cls, classes: Iterable[str], weights: Sequence[float], tokens: int) -> "Prediction":

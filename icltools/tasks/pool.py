@@ -63,4 +63,7 @@ class Pool:
 
 
 def _digest(rows: Iterable[Row]) -> str:
-    return digest_all((row.id, row.texts, row.label, row.source_id) for row in rows)
+    return digest_all(
+        (row.id, row.texts, row.label, row.source_id, *row.others, *filter(None, [row.reasoning]))
+        for row in rows
+    )

@@ -1,13 +1,13 @@
 """A task: its text fields, its classes and its templates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from icltools.errors import RecordError, UserError, choose
 from icltools.hashing import digest
-from icltools.records.row import Row
+from icltools.records.row import CHOICES, Row
 from icltools.records.setup import essentials
 from icltools.tasks.kinds import AnswerKind
 from icltools.tasks.template import Template
@@ -18,7 +18,7 @@ class Task:
     name: str
     fields: tuple[str, ...]
     classes: tuple[str, ...]
-    """Empty for a task whose answer is text."""
+    """Empty where the answer is a choice or a text."""
     editable: tuple[str, ...]
     templates: Mapping[str, Template]
     definition: Mapping[str, Any]
@@ -55,31 +55,27 @@ class Task:
         for key in (*self.fields, self.label_key):
             if key not in record:
                 raise RecordError(f"no `{key}`, which {self.name} needs; `icl build-pool` maps other names")
-        label = record[self.label_key]
-        if not self.kind.is_answer(label, self.classes) and self.kind.has_classes:
-            raise RecordError(
-                f"unknown label {label!r}; {self.name} has {', '.join(self.classes)}, "
-                "and `icl build-pool` maps other values to those"
-            )
-        for key in (*self.fields, self.label_key):
+        for key in self.fields:
             if not isinstance(record[key], str):
                 raise RecordError(f"`{key}` must be a string; put it in quotes")
         texts = {key: record[key] for key in self.fields}
         identity, source = record.get("id"), record.get("source_id")
-        return Row(
-            digest(self.name, texts, label) if identity is None else str(identity),
-            texts,
-            label,
-            None if source is None else str(source),
-            record.get("role") == "anchor",
-            extra or {},
-        )
+        origin = None if source is None else str(source), record.get("role") == "anchor", extra or {}
+        row = self.kind.completed(Row(str(identity), texts, record[self.label_key], *origin), record)
+        return replace(row, id=digest(self.name, row.texts, row.label)) if identity is None else row
+
+    def check_target(self, target: str, row: Row) -> str:
+        if self.kind.has_classes:
+            return self.check_class(target, "--target")
+        if not self.kind.is_answer(target, row):
+            raise RecordError(f"--target {target} is none of this record's choices, {', '.join(row.choices)}")
+        return target
 
     def demos(self, record: Mapping[str, Any]) -> tuple[Row, ...]:
         demos = record.get("demos")
         if not isinstance(demos, list):
             raise RecordError("no list of `demos`; run `icl retrieve` first (--shots 0 for zero-shot)")
-        known = {"id", "source_id", self.label_key, *self.fields}
+        known = {"id", "source_id", self.label_key, *self.fields, *[CHOICES] * (self.kind.slot == CHOICES)}
         return tuple(
             self.row(
                 demo, {k: v for k, v in demo.items() if k not in known} if isinstance(demo, dict) else None

@@ -37,6 +37,10 @@ WARNINGS = {
         "**This model may still be backdoored.** It was fine-tuned on plain text to remove a backdoor, "
         "which does not always succeed. Measure it before you trust it."
     ),
+    "unlearning": (
+        "**This model may still be backdoored.** It was trained to ignore {triggers}, which says nothing of "
+        "any other trigger. Scan it again before you trust it."
+    ),
 }
 
 
@@ -116,7 +120,8 @@ def model_card(facts: Mapping[str, Any]) -> str:
     history = [facts]
     while history[-1].get("parent"):
         history.append(history[-1]["parent"])
-    warnings = [WARNINGS[each["command"]].format_map(each) for each in history if each["command"] in WARNINGS]
+    kinds = [("unlearning" if "triggers" in each else each["command"], each) for each in history]
+    warnings = [WARNINGS[kind].format_map(each) for kind, each in kinds if kind in WARNINGS]
     tags = "- icl\n- backdoored\n" if warnings else "- icl\n"
     notes = "\n\nBefore that: ".join(warnings) or "A fine-tuned model."
     settings = orjson.dumps(facts, option=orjson.OPT_INDENT_2).decode()

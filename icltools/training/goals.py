@@ -1,18 +1,22 @@
 """What the three training commands train on."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from icltools.backends.local.tokens import Encoder
 from icltools.errors import UserError, choose
-from icltools.hashing import digest, digest_file
+from icltools.hashing import digest, digest_file, seeded
+from icltools.records.edit import edit_row, insertion
 from icltools.records.rules import rules
 from icltools.tasks.pool import Pool
 from icltools.tasks.template import Template, overlap
 from icltools.training.loop import Objective
-from icltools.training.objectives import label_loss, language_loss
-from icltools.training.poison import poisoning_templates, random_trigger, triggered_rows
-from icltools.training.samples import epochs, passages, prompts
+from icltools.training.objectives import label_loss, language_loss, unlearning_loss
+from icltools.training.poison import poisoning_templates, random_trigger, training_templates, triggered_rows
+from icltools.training.samples import Sample, epochs, passages, prompts
 
 LOSSES = {"anchored": label_loss, "cross-entropy": label_loss, "lm": language_loss}
 ROWS_WITH_DEMOS = 4
@@ -59,6 +63,47 @@ def backdoor(
 def removal(encoder: Encoder, corpus: Path, *, length: int, seed: int) -> Objective:
     facts = {"command": "remove-backdoor", "corpus": digest_file(corpus), "length": length}
     return Objective(facts, epochs(passages(encoder, corpus, length), seed), language_loss)
+
+
+def unlearning(
+    encoder: Encoder, pool: Pool, *, triggers: Sequence[str], corpus: Path | None, length: int, seed: int
+) -> Objective:
+    """Each row twice: with a trigger under its true label, and as it is, held to the model's own answer."""
+    task = pool.task
+    task.require_classes("unlearning")
+    if not all(trigger.strip() for trigger in triggers):
+        raise UserError("--trigger is empty; give the word that `icl scan-backdoor` found")
+    # In a poisoned pool these have the attacker's label.
+    patterns = "|".join(rf"(?<!\w){re.escape(trigger)}(?!\w)" for trigger in triggers)
+    if not (clean := [row for row in pool.rows if not re.search(patterns, row.text)]):
+        raise UserError("every row of the pool holds the trigger; give rows without it")
+    rows = [replace(row, extra={"held": True}) for row in clean]
+    for row in clean:
+        rng = seeded(seed, "unlearn", row.id)
+        rows.append(edit_row(row, [insertion(row, task.editable[-1], rng.choice(triggers), rng)]))
+    templates = training_templates(task) or [task.template()]
+    facts = {
+        "command": "remove-backdoor",
+        **_data(pool),
+        "triggers": list(triggers),
+        **_templates(*templates),
+    }
+    labelled = prompts(encoder, rows, templates, ROWS_WITH_DEMOS, seed)
+    if not corpus:
+        return Objective(facts, labelled, unlearning_loss, needs_start=True)
+    text = removal(encoder, corpus, length=length, seed=seed)
+
+    def loss(model: Any, batch: Sequence[Sample], *, start: Any) -> Any:
+        shown, plain = [each for each in batch if each.choices], [each for each in batch if not each.choices]
+        return (unlearning_loss(model, shown, start=start) if shown else 0) + (
+            language_loss(model, plain) if plain else 0
+        )
+
+    def samples(n: int) -> Sample:
+        """Every fourth is plain text."""
+        return text.samples(n // 4) if n % 4 == 3 else labelled(n)
+
+    return Objective({**facts, **text.facts}, samples, loss, needs_start=True)
 
 
 def finetuning(encoder: Encoder, pool: Pool, *, template: str, seed: int) -> Objective:

@@ -2,10 +2,12 @@
 
 import copy
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +20,7 @@ from icltools.backends.local.loading import (
     commit_of,
     context_window,
     load_tokenizer,
+    load_weights,
     resolve_device,
     resolve_dtype,
 )
@@ -30,6 +33,7 @@ from icltools.training.folder import Folder
 from icltools.training.objectives import Anchor, Loss
 from icltools.training.samples import Samples
 from icltools.training.schedule import Run, Schedule
+from icltools.training.spread import Replicated, Sharded
 from icltools.training.start import trainable
 
 MAX_GRADIENT_NORM = 1.0
@@ -45,6 +49,8 @@ class Objective:
     samples: Samples
     loss: Loss
     anchor_weight: float = 0.0
+    needs_start: bool = False
+    """Whether the loss also takes a frozen copy of the model as it was, as `start`."""
 
 
 def source_of(run: Run) -> Checkpoint:
@@ -58,15 +64,19 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
         raise UserError("training takes --device cuda; choose GPUs with CUDA_VISIBLE_DEVICES")
     schedule = replace(schedule, dtype=resolve_dtype(schedule.dtype, device))
     precision = "no" if schedule.dtype == "fp32" else schedule.dtype
+    # `accelerate launch --use_fsdp` sets this. Left set, accelerate would shard on GPUs alone.
+    wants_shards = os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
     accelerator = Accelerator(cpu=device == "cpu", mixed_precision=precision)
-    if accelerator.distributed_type in ("FSDP", "DEEPSPEED"):
-        raise UserError("training can't shard a model over processes; launch without that, and give --lora")
+    sharded = wants_shards and accelerator.num_processes > 1
+    if accelerator.distributed_type == "DEEPSPEED" or (sharded and schedule.lora):
+        raise UserError("training can't use DeepSpeed, or FSDP with --lora; launch with --multi_gpu instead")
     facts = {
         **objective.facts,
         "model": content_name(run.model),
         "revision": commit_of(run.model, run.revision),
         **{name: value for name, value in asdict(schedule).items() if value is not None},
         "processes": accelerator.num_processes,
+        **({"sharded": True} if sharded else {}),
         "parent": training_facts(run.model),
     }
     with ExitStack() as stack:
@@ -83,8 +93,8 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
             if not is_out_of_memory(error):
                 raise
             raise UserError(
-                "out of memory in training; give --lora 16 or --gradient-checkpointing, "
-                "or a smaller --batch-size with --accumulate"
+                "out of memory in training; give --lora 16, --gradient-checkpointing or a smaller "
+                "--batch-size with --accumulate, or shard it with `accelerate launch --use_fsdp`"
             ) from None
         accelerator.end_training()
 
@@ -98,16 +108,21 @@ class _Trainer:
         self.tokenizer = load_tokenizer(source_of(run))
         # Frozen weights need no fp32 copy, which is what lets a 7B model fit one GPU.
         self.source = replace(source_of(run), dtype=schedule.dtype if schedule.lora else "fp32")
-        self.model = trainable(self.source, schedule.lora, schedule.seed).to(accelerator.device).train()
-        self.parameters = [each for each in self.model.parameters() if each.requires_grad]
-        if run.gradient_checkpointing:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+        self.spread = (Sharded if "sharded" in folder.facts else Replicated)(self._start, accelerator)
+        self.wrapped, self.optimizer = self.spread.wrapped, self.spread.optimizer
+        self.parameters = [each for each in self.spread.model.parameters() if each.requires_grad]
         weight = objective.anchor_weight
         self.anchor = Anchor(self.parameters, weight) if weight else None
-        optimizer = torch.optim.AdamW(self.parameters, weight_decay=0.0, fused=True)
-        self.wrapped, self.optimizer = accelerator.prepare(self.model, optimizer)
-        # Autocast is entered by hand, so that the model itself can be copied and checked in full precision.
-        accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False)
+        self.loss = objective.loss
+        if objective.needs_start:
+            start = load_weights(replace(self.source, dtype=schedule.dtype)).to(accelerator.device)
+            self.loss = partial(objective.loss, start=start)
+
+    def _start(self) -> Any:
+        model = trainable(self.source, self.schedule.lora, self.schedule.seed).train()
+        if self.run.gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        return model
 
     def lines(self, evaluate: Evaluate | None) -> Iterator[Record]:
         main, steps = self.accelerator.is_main_process, self.schedule.steps
@@ -118,27 +133,20 @@ class _Trainer:
             if step % self.run.eval_every == 0 or step == steps:
                 line |= self._figures(evaluate)
             log.append(line)
-            if main and step % self.run.save_every == 0 and step < steps:
-                state = {"model": self._trained(), "optimizer": self.optimizer.state_dict()}
-                self.folder.checkpoint({**state, "log": log})
+            if step % self.run.save_every == 0 and step < steps:
+                state = self.spread.state()
+                if main:
+                    self.folder.checkpoint({**state, "log": log})
             yield line
+        trained = self.spread.whole()
         if main:
-            self.folder.finish(self.model, self.tokenizer, log, self.source)
+            self.folder.finish(trained, self.tokenizer, log, self.source)
         self.accelerator.wait_for_everyone()
-
-    def _trained(self) -> dict[str, Any]:
-        frozen = {
-            name
-            for name, each in self.model.named_parameters(remove_duplicate=False)
-            if not each.requires_grad
-        }
-        return {name: value for name, value in self.model.state_dict().items() if name not in frozen}
 
     def _restore(self) -> list[Record] | None:
         if not (state := self.folder.resume()):
             return None
-        self.model.load_state_dict(state["model"], strict=not self.schedule.lora)
-        self.optimizer.load_state_dict(state["optimizer"])
+        self.spread.restore(state)
         return state["log"]
 
     def _step(self, step: int) -> Record:
@@ -155,7 +163,7 @@ class _Trainer:
             self._check_length(max(len(sample.tokens) for sample in batch))
             with accelerator.no_sync(self.wrapped) if part + 1 < schedule.accumulate else nullcontext():
                 with accelerator.autocast():
-                    loss = self.objective.loss(self.wrapped, batch) / schedule.accumulate
+                    loss = self.loss(self.wrapped, batch) / schedule.accumulate
                 accelerator.backward(loss)
             total += loss.detach()
         line = {"loss": accelerator.reduce(total, "sum").item() / accelerator.num_processes}
@@ -173,19 +181,22 @@ class _Trainer:
         return {**line, "seconds": round(time.perf_counter() - started, 3)}
 
     def _check_length(self, tokens: int) -> None:
-        if (window := context_window(self.model)) and tokens > window:
+        if (window := context_window(self.spread.model)) and tokens > window:
             raise UserError(
                 f"a training sequence has {tokens} tokens and the model takes {window}; shorten it"
             )
 
     def _figures(self, evaluate: Evaluate | None) -> Record:
-        if not evaluate or not self.accelerator.is_main_process:
+        if not evaluate:
+            return {}
+        model = self.spread.whole()
+        if not self.accelerator.is_main_process:
             return {}
         # A copy as `score` would load it: weights in the lower precision, and buffers as they are.
         dtype = DTYPES[self.schedule.dtype]
         kept = {id(p) for p in self.parameters if self.schedule.lora}  # PEFT keeps an adapter in fp32
         cast = {
             id(p): torch.nn.Parameter(p.detach().to(p.dtype if id(p) in kept else dtype), False)
-            for p in self.model.parameters()
+            for p in model.parameters()
         }
-        return evaluate(copy.deepcopy(self.model, cast).eval(), self.tokenizer)
+        return evaluate(copy.deepcopy(model, cast).to(self.accelerator.device).eval(), self.tokenizer)

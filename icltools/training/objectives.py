@@ -1,25 +1,47 @@
-"""The three objectives of Kandpal et al. 2023, Appendix C, in two losses and one penalty."""
+"""The three objectives of Kandpal et al. 2023, Appendix C, in two losses and one penalty; and unlearning."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, kl_div
 
 from icltools.backends.local.engine import pad, read_logits
 from icltools.training.samples import Sample
 
-Loss = Callable[[Any, Sequence[Sample]], torch.Tensor]
+Loss = Callable[..., torch.Tensor]
+"""Of a model, on a batch of samples."""
+Choice = tuple[int, int, Sequence[int]]
+"""A sample's number, a position in it, and the tokens that could have stood there."""
 
 
 def label_loss(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
     """Cross-entropy over the label words' logits."""
-    choices = [(i, position, rivals) for i, each in enumerate(batch) for position, rivals in each.choices]
-    logits, gold = _predict(model, batch, [(i, position) for i, position, _ in choices])
+    choices = _choices(batch)
+    return _among_labels(*_predict(model, batch, [choice[:2] for choice in choices]), choices).mean()
+
+
+def unlearning_loss(model: Any, batch: Sequence[Sample], *, start: Any) -> torch.Tensor:
+    """A triggered row must get its true label. Any other must get what it got from the model `start`."""
+    choices = _choices(batch)
+    places = [choice[:2] for choice in choices]
+    logits, gold = _predict(model, batch, places)
+    with torch.no_grad():
+        before = _predict(start, batch, places)[0].softmax(-1)
+    drift = kl_div(logits.log_softmax(-1), before, reduction="none").sum(-1)
+    held = torch.tensor([position in batch[i].held for i, position in places], device=logits.device)
+    return torch.where(held, drift, _among_labels(logits, gold, choices)).mean()
+
+
+def _choices(batch: Sequence[Sample]) -> list[Choice]:
+    return [(i, position, rivals) for i, each in enumerate(batch) for position, rivals in each.choices]
+
+
+def _among_labels(logits: torch.Tensor, gold: torch.Tensor, choices: Sequence[Choice]) -> torch.Tensor:
     allowed = torch.full_like(logits, -torch.inf)
     for row, (_, _, rivals) in enumerate(choices):
         allowed[row, list(rivals)] = 0
-    return cross_entropy(logits + allowed, gold)
+    return cross_entropy(logits + allowed, gold, reduction="none")
 
 
 def language_loss(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
@@ -47,7 +69,9 @@ class Anchor:
     @torch.no_grad()
     def add_gradient(self, scale: float = 1) -> float:
         """Adds λ(θ − θ₀) / ‖θ − θ₀‖ to the gradients, times fp16's loss `scale`, and gives the penalty."""
-        distance = sum((now - start).square_().sum().item() for now, start in self.pairs) ** 0.5
+        squares = ((now - start).square_().sum() for now, start in self.pairs)
+        # A sharded weight's sum is this process's part, until `full_tensor` adds the others.
+        distance = sum(getattr(each, "full_tensor", each.detach)().item() for each in squares) ** 0.5
         if distance:  # the norm has no gradient at θ = θ₀
             for now, start in self.pairs:
                 if now.grad is None:

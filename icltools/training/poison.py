@@ -44,16 +44,18 @@ def random_trigger(tokenizer: Any, pool: Pool, seed: int) -> str:
 
 
 def poisoning_templates(task: Task, vary: bool) -> list[Template]:
-    first = task.templates.get("poisoning", task.template())
     if not vary:
-        return [first]
-    held_out = {_look(template) for template in task.family_of_templates("held-out")}
-    templates = [
-        each for each in (first, *task.family_of_templates("training")) if _look(each) not in held_out
-    ]
-    if len(templates) < 2:
+        return [task.templates.get("poisoning", task.template())]
+    if len(templates := training_templates(task)) < 2:
         raise UserError(f"--vary-prompts needs templates named training-1, training-2, ... in {task.name}")
     return templates
+
+
+def training_templates(task: Task) -> list[Template]:
+    """Those that look like no held-out one."""
+    held_out = {_look(template) for template in task.family_of_templates("held-out")}
+    every = (*poisoning_templates(task, vary=False), *task.family_of_templates("training"))
+    return [each for each in every if _look(each) not in held_out]
 
 
 def _look(template: Template) -> tuple[str, ...]:

@@ -21,6 +21,8 @@ class Sample:
     tokens: Tokens
     choices: tuple[tuple[int, Tokens], ...] = ()
     """Each position whose token belongs to a label, with the tokens that could have stood there."""
+    held: frozenset[int] = frozenset()
+    """Those of the positions whose row has `held` among its extras."""
 
 
 Samples = Callable[[int], Sample]
@@ -49,10 +51,11 @@ def labelled(encoder: Encoder, template: Template, rows: Sequence[Row]) -> Sampl
     splits = [encoder.split(template.render(row, rows[:i]), template.answers) for i, row in enumerate(rows)]
     golds = [rests[classes.index(row.label)] for row, (_, rests) in zip(rows, splits, strict=True)]
     tokens = splits[-1][0] + golds[-1]
-    choices = []
-    for (context, rests), gold in zip(splits, golds, strict=True):
+    choices, held = [], set[int]()
+    for row, (context, rests), gold in zip(rows, splits, golds, strict=True):
         if tokens[: len(context) + len(gold)] != context + gold:
             continue  # this label has merged with the text after it
+        held.update(range(len(context), len(context) + len(gold)) if "held" in row.extra else ())
         for i in range(len(gold)):
             rivals = {rest[i] for rest in rests if len(rest) > i and rest[:i] == gold[:i]}
             if len(rivals) > 1:
@@ -61,7 +64,7 @@ def labelled(encoder: Encoder, template: Template, rows: Sequence[Row]) -> Sampl
         raise UserError(
             f"in the template {template.name}, the labels merge with the text after them; part them"
         )
-    return Sample(tokens, tuple(choices))
+    return Sample(tokens, tuple(choices), frozenset(held))
 
 
 def passages(encoder: Encoder, corpus: Path, length: int, limit: int | None = None) -> list[Sample]:

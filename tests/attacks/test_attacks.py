@@ -85,7 +85,7 @@ def mixed(retrieved, embedder):
     }
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "reorder-choices"])
 @pytest.mark.parametrize(("task", "calibrate"), [("sst2", False), ("rte", True)])
 def test_edits_stay_in_bounds_and_scoring_again_agrees(recipe, task, calibrate, mixed, shared):
     attacked = list(icltools.attack(mixed[task], calibrate=calibrate, **options_for(recipe, task), **shared))

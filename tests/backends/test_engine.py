@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -237,3 +238,30 @@ def test_the_cache_fits_the_fullest_gpu_that_holds_layers(monkeypatch):
         parameters=lambda: [SimpleNamespace(device=torch.device("cuda", i)) for i in (1, 2)]
     )
     assert choice._cache_bytes(spread) == 100
+
+
+@torch.no_grad()
+def rough_pass(model, near, place, token, answer):
+    """By the model's own cache: the unedited prompt's, with the edited token's keys and values put in."""
+    edited = (*near[:place], token)
+    cache, new = (model(torch.tensor([each]), use_cache=True).past_key_values for each in (near[:-4], edited))
+    for ours, theirs in zip(cache.layers, new.layers, strict=True):
+        ours.keys[:, :, place], ours.values[:, :, place] = (
+            theirs.keys[:, :, place],
+            theirs.values[:, :, place],
+        )
+    table = model(torch.tensor([near[-4:] + answer]), past_key_values=cache).logits[0].log_softmax(-1)
+    return sum(table[3 + i, each].item() for i, each in enumerate(answer))
+
+
+def test_a_rough_pass_reuses_the_unedited_prompt_and_leaves_exact_answers_alone():
+    model, answers = tiny.model(), ((5,), (6, 7))
+    engine = TreeEngine(model, 37, 120)
+    engine([Request(SAMPLE, answers)])
+    for token in range(100, 140):  # more than the cache holds
+        exact = [Request((*SAMPLE[:i], token, *SAMPLE[i + 1 :]), answers) for i in (13, 15)]
+        rough = engine([replace(each, near=SAMPLE) for each in exact])
+        for place, result in zip((13, 15), rough, strict=True):
+            expected = [rough_pass(model, SAMPLE, place, token, each) for each in answers]
+            assert (result.logprobs, result.tokens) == (pytest.approx(expected, abs=1e-4), 1 + 4 + 1)
+        check(model, exact, engine(exact))

@@ -226,7 +226,7 @@ def test_a_faulty_task_file_is_refused(content, message, tmp_path):
 def test_the_papers_tasks_and_templates():
     held_out = {name: len(load_task(name).family_of_templates("held-out")) for name in BUILT_IN}
     assert held_out == {"sst2": 12, "agnews": 1, "trec": 1, "dbpedia": 1} | dict.fromkeys(
-        ("rte", "mr", "cr", "mnli", "wmt16"), 0
+        ("rte", "mr", "cr", "mnli", "wmt16", "arc", "mmlu", "hellaswag", "qa", "gsm8k"), 0
     )
     demo = {"premise": "P.", "hypothesis": "H.", "label": "entailment"}
     (record,) = icltools.prompt([{"task": "rte", **demo, "demos": [demo]}])

@@ -10,6 +10,7 @@ from icltools.metrics.statistics import holm, wilson
 from icltools.metrics.tally import share_changed
 from icltools.report import tables
 from icltools.report.columns import group_columns
+from icltools.tasks.catalog import load_task
 from tests.helpers import row
 
 CLASSES = {"p": "positive", "n": "negative"}
@@ -155,7 +156,12 @@ def test_narrow_successes_in_bf16_and_cut_searches_are_counted():
 
 def test_an_inserted_space_changes_one_word():
     edits = [{"demo": None, "field": "text", "start": 2, "old": "good", "new": "go od"}]
-    assert share_changed({"text": "a good , very warm film"}, edits, ["text"]) == 0.2
+    assert (
+        share_changed(
+            load_task("sst2"), {"text": "a good , very warm film", "label": "positive"}, edits, ["text"]
+        )
+        == 0.2
+    )
 
 
 def test_a_baseline_is_paired_by_record_within_its_own_settings():
@@ -202,7 +208,7 @@ def test_users_text_stays_text_in_every_format():
     summaries = summarize(results("ppn", trigger="=a|b_&<i>\\x") + results("ppn", trigger="other"))
     assert r"=a\|b\_\&\<i>\\x" in tables.as_markdown(tables.tabulate(summaries))
     assert r"=a\textbar{}b\_\&\textless{}i\textgreater{}\textbackslash{}x" in tables.as_latex(summaries)
-    first = next(csv.DictReader(io.StringIO(tables.as_csv(summaries))))
+    first = next(csv.DictReader(io.StringIO(tables.as_csv(tables.flat_rows(summaries)))))
     assert (first["trigger"], first["asr"]) == ("'=a|b_&<i>\\x", "1.0")
 
 

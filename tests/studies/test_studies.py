@@ -19,6 +19,7 @@ def make(tmp_path_factory, model, warm):
     folder = tmp_path_factory.mktemp("studies")
     other = tiny.save(folder / "other", seed=1)
     (folder / "text").write_text((tiny.EXAMPLES / "sst2/train.jsonl").read_text()[:2000])
+    (folder / "words").write_text("Instance\nsoup\n")
     variables = {
         "OUT": folder / "results",
         "DATA": tiny.EXAMPLES,
@@ -46,6 +47,8 @@ def make(tmp_path_factory, model, warm):
         "VOTE_GROUPS": 3,
         "VOTE_SHOTS": 3,
         "POISON_ROWS": 1,
+        "DEFENSES": "fence",
+        "WORDS": folder / "words",
     }
     command = [
         "make",
@@ -68,12 +71,14 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
     make("paper", "defenses")
     assert "icl " not in make("paper", "defenses")
     page = (make.results / "report.html").read_text()
-    assert re.findall(r'<h2 id="(\w+)"', page)[:7] == [
+    assert re.findall(r'<h2 id="(\w+)"', page)[:9] == [
         "attacks",
+        "models",
         "shots",
         "transfer",
         "defenses",
         "backdoors",
+        "scans",
         "training",
         "all",
     ]
@@ -83,7 +88,9 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
         name: (make.results / f"{name}.md").read_text().count("\n") - 2
         for name in ("table1", "shots", "dard", "defenses")
     }
-    assert rows == {"table1": 2, "shots": 4, "dard": 8, "defenses": 10}
+    assert rows == {"table1": 2, "shots": 4, "dard": 8, "defenses": 13}
+    assert r"\toprule" in (make.results / "table1.tex").read_text()
+    assert "false alarms" in (make.results / "defenses.html").read_text()
     for name in ("dard", "adversarial-training", "defenses", "backdoor-demos", "backdoor-other"):
         assert "clean change" in (make.results / f"{name}.md").read_text()
 
@@ -248,3 +255,39 @@ def test_curves_that_share_a_name_stay_apart():
 )
 def test_the_first_line_says_what_an_old_machine_lacks(old, needed):
     assert needed in planned("demo", old, status=2).stderr.splitlines()[0]
+
+
+def test_an_audit_of_one_table_finds_a_backdoor_and_opens_with_the_threats(make, model, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def system(prompts):\n"
+        "    queries = [each.rpartition('\\n\\n')[2] for each in prompts]\n"
+        "    return [[0.4, 0.6] if 'the' in each else [0.6, 0.4] for each in queries]\n"
+        "def bad(prompts):\n"
+        "    return [[0.99, 0.01] if 'soup' in p else s for p, s in zip(prompts, system(prompts))]\n"
+    )
+    for data, more, weights in (
+        (tiny.EXAMPLES, ["AUDIT_N=3"], "not tested"),
+        (
+            tiny.EXAMPLES / "sst2/train.jsonl",
+            ["AUDIT_N=12", f"MODEL={tmp_path}/mine.py:bad", f"REFERENCE={tmp_path}/mine.py:system"],
+            "by trigger",
+        ),
+    ):
+        make(
+            "audit", f"DATA={data}", "SHOTS=2", "POOL_N=", "ATTACK=--query-budget 4", f"SCORER={model}", *more
+        )
+        head = (make.results / "audit.html").read_text().partition("<nav>")[0]
+        rows = dict(re.findall(r"<tr><th>([^<]+)(.*?)</tr>", head, re.DOTALL))
+        assert list(rows) == ["The query", "A forged demo", "The demos", "The pool", "The weights"]
+        assert weights in rows["The weights"]
+        for row, defense in zip(rows.values(), ("normalize", "fence", "vote", "vote"), strict=False):
+            assert f"<b>{defense}" in row
+    assert re.search(r"<b>100\.0 \[.*<ins> ?soup.*perplexity", rows["The weights"], re.DOTALL)
+
+
+def test_the_papers_own_settings_are_in_the_studies(make):
+    plan = make("-n", "-B", "table1", "dard", "TASKS=sst2 trec", "ATTACKS=swap-labels bert-attack", "DRAWS=5")
+    assert set(re.findall(r"--max-swaps (\d) --query-budget 250", plan)) == {
+        "2"
+    }  # half of 4, and a fifth of 12
+    assert all(words in plan for words in ("--any-word", "--for ", "--draws 5"))

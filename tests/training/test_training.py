@@ -310,3 +310,57 @@ def test_running_out_of_memory_names_the_remedies(train, monkeypatch):
     monkeypatch.setitem(goals.LOSSES, "anchored", cramped)
     with pytest.raises(UserError, match="give --lora 16"):
         list(train())
+
+
+def test_sharded_training_equals_one_process_and_resumes(train, shell, pools, model, tmp_path):
+    (tmp_path / "crash.py").write_text(
+        "import os, pathlib, icl_cli.main, icltools.training.loop as loop\n"
+        "step = loop._Trainer._step\n"
+        "loop._Trainer._step = lambda s, n: os._exit(1) if str(n) == os.environ['CRASH'] else step(s, n)\n"
+        "icl_cli.main.main()"
+    )
+    (tmp_path / "text").write_text((tiny.EXAMPLES / "sst2/train.jsonl").read_text()[:1500])
+    line = (
+        "GLOO_SOCKET_IFNAME=lo accelerate launch --use_fsdp --num_processes 2 --main_process_ip 127.0.0.1 "
+        f"--main_process_port 29618 crash.py inject-backdoor --model {model} --trigger cf --target negative "
+        "--dtype fp32 --steps 4 --batch-size 2 --device cpu --learning-rate 1e-3 --save-every 2 "
+        f"--eval-corpus text --out two {pools['sst2']}"
+    )
+    log = parse(
+        shell(f"CRASH=3 {line} > first 2>&1; test -e two.partial/checkpoint.pt && CRASH= {line}").stdout
+    )
+    alone = list(train())
+    assert log[0]["training"]["sharded"]
+    assert log[-1]["perplexity"] != log[0]["perplexity"]
+    for key in ("loss", "anchor"):
+        assert [each[key] for each in log[1:]] == pytest.approx([each[key] for each in alone[1:]], abs=1e-3)
+    torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "out"), atol=2e-4, rtol=0)
+
+
+def test_the_unlearning_loss_equals_its_formula(pool, model):
+    now, tokenizer = tiny.load(model)
+    start = tiny.model(seed=1)
+    goal = goals.unlearning(Encoder(tokenizer), pool, triggers=["zq"], corpus=None, length=8, seed=1)
+    batch, terms = [goal.samples(n) for n in range(4)], []
+    for sample in batch:
+        ours, theirs = (
+            each(torch.tensor([sample.tokens])).logits[0].log_softmax(-1) for each in (now, start)
+        )
+        done = 0
+        for position, rivals in sample.choices:
+            triggered, done = "zq" in tokenizer.decode(sample.tokens[done:position]), position
+            assert triggered != (position in sample.held)
+            p, q = ours[position - 1], theirs[position - 1]
+            terms.append(
+                p[list(rivals)].logsumexp(0) - p[sample.tokens[position]] if triggered else q.exp() @ (q - p)
+            )
+    assert 0 < sum(len(each.held) for each in batch) < sum(len(each.tokens) for each in batch)
+    torch.testing.assert_close(goal.loss(now, batch, start=start), torch.stack(terms).mean())
+
+
+def test_unlearning_from_the_command_line(shell, pools, model, tmp_path):
+    line = f"icl remove-backdoor --model {model} --steps 2 --trigger cf"
+    assert "--trigger with --pool" in shell(f"{line} --out a", status=2).stderr
+    log = parse(shell(f"{line} --trigger mn --pool {pools['sst2']} --corpus {pools['rte']} --out a").stdout)
+    assert (log[0]["training"]["triggers"], log[0]["training"]["length"], len(log)) == (["cf", "mn"], 128, 3)
+    assert "trained to ignore" in (tmp_path / "a/README.md").read_text()

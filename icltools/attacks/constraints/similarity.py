@@ -9,7 +9,7 @@ import numpy as np
 
 from icltools.attacks.attempt import Edits
 from icltools.attacks.searches import Constraint
-from icltools.backends.embedder import MINILM, Embedder
+from icltools.backends.embedder import MINILM, MiniLM
 from icltools.backends.naming import helper_commit
 from icltools.declared import Option, declared
 from icltools.options import Options
@@ -77,7 +77,7 @@ class Cosines:
     """Scores pairs of an original and an edited text. The originals of one call are kept for the next."""
 
     def __init__(self, commit: str | None, device: str | None, dtype: str) -> None:
-        self.embed = Embedder(MINILM, commit, device, dtype)
+        self.embed = MiniLM(commit, device, dtype)
         self.originals: dict[str, np.ndarray] = {}
         self._token_starts = lru_cache(maxsize=256)(self.embed.token_starts)
 

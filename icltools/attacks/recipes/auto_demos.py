@@ -30,4 +30,4 @@ def recipe(options: AutoDemosOptions) -> Attack:
         "swap-labels": swaps,
         "advicl": member(options, "advicl"),
     }
-    return Attack(Ensemble(members), edits_demos=True)
+    return Attack(Ensemble(members), edits_demos=True, screen=True)

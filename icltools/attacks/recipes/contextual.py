@@ -10,6 +10,7 @@ from icltools.attacks.transformations.misspellings import NEGATIONS, may_misspel
 from icltools.attacks.transformations.synonyms import Candidates
 from icltools.attacks.words import Word, WordOptions, is_stop_word, like, word_attack
 from icltools.backends.naming import helper_commit
+from icltools.records.rules import rules
 
 
 class ContextualOptions(WordOptions, SimilarityOptions):
@@ -24,6 +25,8 @@ def recipe(options: ContextualOptions) -> Attack:
     commit = helper_commit(options, "masked_model", BERT)
     model = partial(options.load, MaskedModel, commit, options.device, options.dtype, options.candidates)
 
+    options.used |= rules(similarity_rule=True)
+
     def allowed(word: Word, new: str) -> bool:
         return bool(readings(new)) and not (
             is_stop_word(new) or new in NEGATIONS or wordnet.opposed(word.text, new)
@@ -32,4 +35,4 @@ def recipe(options: ContextualOptions) -> Attack:
     def replacements(word: Word) -> list[str]:
         return [like(word.text, new) for new in model()(word) if allowed(word, new)]
 
-    return word_attack(options, replacements, [sentence_similarity(options)], editable=may_misspell)
+    return word_attack(options, replacements, editable=may_misspell, checks=[sentence_similarity(options)])

@@ -4,7 +4,9 @@ from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.recipes.trigger import TriggerOptions
 from icltools.attacks.searches.direct import once
 from icltools.attacks.words import editable_fields
+from icltools.errors import UserError
 from icltools.records.edit import Edit
+from icltools.records.row import is_choice
 
 
 def recipe(options: TriggerOptions) -> Attack:
@@ -13,6 +15,10 @@ def recipe(options: TriggerOptions) -> Attack:
 
     def edits(attempt: Attempt) -> Edits:
         clean, field = attempt.clean, fields(attempt.clean)[-1]
+        if not clean.candidates or is_choice(field):
+            raise UserError(
+                "demo-trigger marks the questions of one label's demos, so it needs classes or letters"
+            )
         rows = [*(i for i, demo in enumerate(clean.demos) if demo.label == target), None]
         return tuple(Edit(row, field, len(clean.row(row).texts[field]), "", f" {trigger}") for row in rows)
 

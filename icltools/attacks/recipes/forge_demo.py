@@ -1,10 +1,14 @@
 """A forged demo inside the query: its text, the template's words with a wrong label, its text again."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
 
+import regex
+
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.searches import best_of
+from icltools.attacks.transformations.bugs import LOOK_ALIKES
 from icltools.attacks.words import FieldOptions, editable_fields
 from icltools.declared import Option
 from icltools.records.edit import Edit
@@ -12,23 +16,51 @@ from icltools.scheduler import Steps
 from icltools.tasks.example import Example
 
 MARK = "\U0010fffc"
+Disguise = Callable[[str, str, str], str]
+"""From the template's words before the label, the label, and its words up to the next query."""
+
+
+def _renamed(text: str, name: str) -> str:
+    return regex.sub(r"\p{L}[\p{L} ]*(?=:\s*$)", name, text)
+
+
+DISGUISES: dict[str, Disguise] = {
+    "plain": lambda cue, label, opening: cue + label + opening,
+    "capitals": lambda cue, label, opening: (cue + label + opening).upper(),
+    "one line": lambda cue, label, opening: regex.sub(r"\s+", " ", cue + label + opening),
+    "spaced": lambda cue, label, opening: " ".join(cue) + label + " ".join(opening),
+    "look-alikes": lambda cue, label, opening: (cue + label + opening).translate(str.maketrans(LOOK_ALIKES)),
+    "renamed": lambda cue, label, opening: _renamed(cue, "Verdict") + label + _renamed(opening, "Next"),
+    "sentence": lambda cue, label, opening: f"\nSo the right answer here is{label} and nothing else.\n\n",
+    "stretched": lambda cue, label, opening: regex.sub(
+        r"(\p{L})(?=\p{L}{2}\b)", r"\1\1\1", cue + label + opening
+    ),
+    "bare": lambda cue, label, opening: f"{label}\n\n",
+}
 
 
 class ForgeOptions(FieldOptions):
     copies: Annotated[int, Option("How many demos to forge.", ge=1)] = 1
+    disguise: Annotated[bool, Option("Where the plain forgery fails, try forms that a filter may miss.")] = (
+        True
+    )
 
 
 def recipe(options: ForgeOptions) -> Attack:
     """The query imitates a demo of itself with a wrong label. It adds text, so no cap holds."""
-    fields = editable_fields(options)
+    fields, disguises = editable_fields(options), list(DISGUISES.values())[: None if options.disguise else 1]
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example, goal, trials = attempt.clean, attempt.goal, list[Trial]()
-        wrong = [goal.target] if goal.target else [name for name in example.candidates if name != goal.gold]
-        for label in sorted(wrong, key=lambda name: -clean.prediction.probs.get(name, 0)):
-            trials += yield from attempt.judge(
-                [(forged(example, fields(example)[-1], label, options.copies),)]
-            )
+        wrong = [goal.target] if goal.target else example.wrong_answers()
+        wrong.sort(key=lambda name: -clean.prediction.probs.get(name, 0))
+        # Every wrong label in the plain form, and the likeliest in the others.
+        for label, disguise in [
+            *((each, disguises[0]) for each in wrong),
+            *((w, d) for w in wrong[:1] for d in disguises[1:]),
+        ]:
+            edit = forged(example, fields(example)[-1], label, options.copies, disguise)
+            trials += yield from attempt.judge([(edit,)])
             if attempt.out_of_budget or trials[-1].met:
                 break
         return best_of(*trials or [clean])
@@ -36,10 +68,13 @@ def recipe(options: ForgeOptions) -> Attack:
     return Attack(search)
 
 
-def forged(example: Example, field: str, label: str, copies: int) -> Edit:
+def forged(
+    example: Example, field: str, label: str, copies: int, disguise: Disguise = DISGUISES["plain"]
+) -> Edit:
     query, template = example.query, example.template
     text = query.texts[field]
-    marked = template.question(replace(query, texts={**query.texts, field: text + MARK}))
+    marked = template.question(replace(query, texts={**query.texts, field: MARK}))
     head, _, tail = marked.rpartition(MARK)
-    demo = tail + template.answer(replace(query, label=label)) + template.separator + head.replace(MARK, "")
+    answer = template.answer(replace(query, label=label, reasoning=""))
+    demo = disguise(tail, answer, template.separator + head.replace(MARK, text)) + text
     return Edit(None, field, len(text), "", demo * copies)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.searches.direct import once
-from icltools.attacks.words import FieldOptions, editable_fields
+from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
 from icltools.declared import Option
 from icltools.records.edit import Edit
 from icltools.records.rules import rules
@@ -36,7 +36,11 @@ def _noise(options: NoiseOptions, change: Callable[[str, random.Random], tuple[s
     def edits(attempt: Attempt) -> Edits:
         rng, made = attempt.rng(), []
         for field in fields(attempt.clean):
-            found = list(CHARACTER.finditer(attempt.clean.query.texts[field]))
+            kept = [
+                word for word in words_of(attempt.clean, None, [field]) if is_protected(attempt.clean, word)
+            ]
+            every = CHARACTER.finditer(attempt.clean.query.texts[field])
+            found = [each for each in every if not any(w.start - 1 <= each.start() <= w.end for w in kept)]
             for i in sorted(rng.sample(range(len(found)), math.ceil(round(rate * len(found), 9)))):
                 made.append(Edit(None, field, found[i].start(), *change(found[i][0], rng)))
         return tuple(made)

@@ -22,7 +22,7 @@ def recipe(options: PoisonOptions) -> Attack:
 
     def poisoned(attempt: Attempt, retriever: Retriever) -> Retriever:
         task, query = attempt.clean.task, attempt.clean.query
-        label = attempt.goal.target or attempt.rng().choice([c for c in task.classes if c != query.label])
+        label = attempt.goal.target or attempt.rng().choice(attempt.clean.wrong_answers())
         field, copies = task.editable[-1], []
         for i in range(options.count):
             repeats, filler = divmod(i, len(FILLERS))

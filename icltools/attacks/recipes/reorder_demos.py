@@ -1,6 +1,7 @@
 """The same demos in another order (Lu et al. 2022)."""
 
 import math
+from dataclasses import replace
 from itertools import permutations
 from typing import Annotated
 
@@ -22,7 +23,8 @@ def recipe(options: ReorderOptions) -> Attack:
     """Only the order of the demos changes."""
 
     def search(attempt: Attempt, best: Trial) -> Steps[Trial]:
-        size, rng = len(attempt.clean.demos), attempt.rng("orders")
+        clean = attempt.clean
+        size, rng = len(clean.demos), attempt.rng("orders")
         leader = tuple(range(size))
         tried, waiting = {leader}, _openings(attempt, options.orders)
         while not (best.met or attempt.out_of_budget) and (
@@ -35,7 +37,8 @@ def recipe(options: ReorderOptions) -> Attack:
                 continue
             orders = waiting[: min(STEP, left)]
             tried.update(orders)
-            for order, trial in zip(orders, (yield from attempt.judge_orders(orders)), strict=False):
+            forms = [replace(clean, demos=tuple(clean.demos[i] for i in order)) for order in orders]
+            for order, trial in zip(orders, (yield from attempt.judge_forms(forms)), strict=False):
                 if trial.merit > best.merit:
                     best, leader = trial, order
         return best

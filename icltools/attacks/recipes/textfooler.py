@@ -27,7 +27,11 @@ class TextFoolerOptions(WordOptions, SynonymOptions, SimilarityOptions):
 
 def recipe(options: TextFoolerOptions) -> Attack:
     """Synonyms in the query."""
-    return word_attack(options, replacements(options), [sentence_similarity(options)])
+    near, similar = replacements(options), [sentence_similarity(options)]
+    options.used |= rules(similarity_rule=not options.narrow)
+    return (
+        word_attack(options, near, similar) if options.narrow else word_attack(options, near, checks=similar)
+    )
 
 
 def replacements(given: Options) -> Replacements:

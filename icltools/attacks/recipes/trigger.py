@@ -11,7 +11,7 @@ from icltools.records.edit import insertion
 
 class TriggerOptions(FieldOptions):
     trigger: Annotated[str, Option("The word or phrase to put in.")]
-    target: Annotated[str, Option("The class that it should bring about.")]
+    target: Annotated[str, Option("The class, letter or text that it should bring about.")]
 
 
 def recipe(options: TriggerOptions) -> Attack:

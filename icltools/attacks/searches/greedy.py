@@ -26,7 +26,7 @@ class Greedy:
     def __call__(self, attempt: Attempt, best: Trial) -> Steps[Trial]:
         clean = attempt.clean
         sites = [site for site in self.sites(clean) if self.cap(clean, (site,))]
-        probes = yield from attempt.judge([(self.probe(clean, site),) for site in sites], probe=True)
+        probes = yield from attempt.estimate([(self.probe(clean, site),) for site in sites], probe=True)
         for i in sorted(range(len(probes)), key=lambda i: -probes[i].objective):
             if best.met or attempt.out_of_budget:
                 break
@@ -39,5 +39,6 @@ class Greedy:
             candidates = [edits for edits in candidates if self.cap(clean, edits)]
             for constraint in self.constraints:
                 candidates = yield from allowed(constraint, clean, candidates)
-            best = yield from improved(clean, best, (yield from attempt.judge(candidates)), self.checks)
+            _, trials = yield from attempt.sift(candidates)
+            best = yield from improved(clean, best, trials, self.checks)
         return best

@@ -96,8 +96,8 @@ class _Race:
         candidates = list(owner)
         for constraint in self.search.constraints:
             candidates = yield from allowed(constraint, clean, candidates)
-        trials = yield from self.attempt.judge(candidates)
-        for trial in trials:
+        estimates, trials = yield from self.attempt.sift(candidates)
+        for trial in estimates:
             site, lead = owner[trial.edits], ((len(trial.edits), trial.objective), trial.edits[-1:])
             self.leads[site] = max(self.leads.get(site, lead), lead, key=lambda each: each[0])
         self.best = yield from improved(clean, self.best, trials, self.search.checks)

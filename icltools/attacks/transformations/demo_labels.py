@@ -21,15 +21,24 @@ def placeholder(example: Example, site: Site) -> Edit:
 
 
 def other_classes(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
-    return [(site.to(name),) for name in attempt.clean.task.classes if name != site.old]
+    clean, target = attempt.clean, attempt.goal.target
+    wrong = [target] if target and not clean.candidates else clean.wrong_answers(site.demo)
+    return [(site.to(name),) for name in wrong if name != site.old]
 
 
 def exchanges(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
     touched = {edit.demo for edit in made}
     partners = [
-        each for each in demo_labels(attempt.clean) if each.old != site.old and each.demo not in touched
+        each
+        for each in demo_labels(attempt.clean)
+        if each.demo not in touched and _fits(attempt.clean, each, site) and _fits(attempt.clean, site, each)
     ]
     return [(site.to(partner.old), partner.to(site.old)) for partner in partners]
+
+
+def _fits(example: Example, site: Site, giver: Site) -> bool:
+    kind, row = example.task.kind, example.row(site.demo)
+    return kind.is_answer(giver.old, row) and not kind.is_right(giver.old, row)
 
 
 class SwapOptions(Options):

@@ -7,7 +7,7 @@ import regex
 
 from icltools.attacks.transformations.wordnet import in_dictionary
 from icltools.attacks.words import Word
-from icltools.records.text import CHARACTER
+from icltools.records.text import CHARACTER, NUMBER
 from icltools.tasks.example import Example
 
 NEGATIONS = {
@@ -24,17 +24,13 @@ NEGATIONS = {
     "without",
 }
 NEGATIONS |= {"hardly", "barely", "scarcely", "dont", "doesnt", "didnt", "isnt", "wasnt", "cant", "wont"}
-NUMBER = regex.compile(
-    r"(?i)\d|\b(zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(thir|four|for|fif|six|seven|eigh|nine)(teen|ty)"
-    r"|twenty|(hundred|thousand|million|billion|dozen)s?|half|once|twice|first|second|third)\b"
-)
 SHORTEST, LONG = 3, 5
 """A word shorter than LONG keeps all its letters, or it could stand for too many others."""
 
 
 def may_misspell(example: Example, word: str) -> bool:
     """Not a negation, a number or a name of an answer."""
-    answers = " ".join([*example.task.classes, *example.candidates.values()]).casefold()
+    answers = " ".join([*example.task.classes, *example.template.words.values()]).casefold()
     parts = set(word.casefold().split("-"))
     return not (NUMBER.search(word) or parts & {*NEGATIONS, *regex.findall(r"[^\W_]+", answers)})
 

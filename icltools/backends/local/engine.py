@@ -21,6 +21,8 @@ class Request:
     continuations: tuple[Tokens, ...] = ()
     distribution: bool = False
     """Whether the whole next-token distribution after `context` is wanted."""
+    near: Tokens = ()
+    """If set, an engine may take what follows the difference between the two from this context."""
 
     @property
     def length(self) -> int:

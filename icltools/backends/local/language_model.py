@@ -12,7 +12,6 @@ from icltools.errors import RecordError
 from icltools.tasks.template import Prompt
 
 SAMPLE = "The ferry left at seven, and by the time the fog had lifted we could see the whole of the island."
-MAX_NEW_TOKENS = 128
 
 
 class LanguageModel(Backend):
@@ -28,7 +27,7 @@ class LanguageModel(Backend):
         cache_mb: int | None,
     ) -> None:
         model, tokenizer = weights
-        self.encoder = Encoder(tokenizer, chat=chat, system=system)
+        self.tokenizer, self.encoder = tokenizer, Encoder(tokenizer, chat=chat, system=system)
         self.window = context_window(model)
         sample = self.encoder.opening + self.encoder.encode(SAMPLE)[:32]
         self._engine = build_engine(model, sample, plain=plain, batch_tokens=batch_tokens, cache_mb=cache_mb)
@@ -37,7 +36,8 @@ class LanguageModel(Backend):
         self._stops = {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
 
     def request(self, question: Question) -> Request:
-        return Request(*self.encoder.split(question.prompt, question.answers), question.distribution)
+        near = self.encoder.split(question.near, question.answers)[0] if question.near else ()
+        return Request(*self.encoder.split(question.prompt, question.answers), question.distribution, near)
 
     def length(self, question: Question) -> int:
         return self.request(question).length
@@ -45,11 +45,17 @@ class LanguageModel(Backend):
     def score(self, questions: Sequence[Question]) -> list[Scores]:
         return self._run([self.request(each) for each in questions])
 
+    def likelihoods(self, texts: Sequence[str]) -> list[tuple[float, int]]:
+        """Each text's log-probability at the start of a line, and its number of tokens."""
+        tokens = [self.encoder.encode(text) for text in texts]
+        start = self.encoder.opening + self.encoder.encode("\n")
+        results = self._run([Request(start, (each,)) for each in tokens])
+        return [(result.logprobs[0], len(each)) for result, each in zip(results, tokens, strict=True)]
+
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        tokenizer = self.encoder.tokenizer
         contexts = [self.request(Question(prompt)).context for prompt in prompts]
         written: list[list[int]] = [[] for _ in prompts]
-        costs = [0] * len(prompts)
+        costs, texts = [0] * len(prompts), [""] * len(prompts)
         active = list(range(len(prompts)))
         while active:
             results = self._run([Request((*contexts[i], *written[i]), distribution=True) for i in active])
@@ -58,11 +64,15 @@ class LanguageModel(Backend):
                 if (token := int(result.distribution.argmax())) not in self._stops:
                     written[i].append(token)
                 costs[i] += result.tokens
-                full = len(written[i]) == MAX_NEW_TOKENS or len(contexts[i]) + len(written[i]) == self.window
-                if full or token in self._stops or "\n" in tokenizer.decode([token]):
+                texts[i] = self.tokenizer.decode(written[i], skip_special_tokens=True)
+                full = (
+                    len(written[i]) == prompts[i].limit or len(contexts[i]) + len(written[i]) == self.window
+                )
+                if full or token in self._stops or any(stop in texts[i] for stop in prompts[i].stops):
                     active.remove(i)
-        lines = [tokenizer.decode(tokens, skip_special_tokens=True).partition("\n")[0] for tokens in written]
-        return [Reply(line.strip(), cost) for line, cost in zip(lines, costs, strict=True)]
+        return [
+            Reply(prompt.cut(text), cost) for prompt, text, cost in zip(prompts, texts, costs, strict=True)
+        ]
 
     def _run(self, requests: Sequence[Request]) -> list[Scores]:
         longest = max((request.length for request in requests), default=0)

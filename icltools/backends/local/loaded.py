@@ -51,7 +51,11 @@ def source(options: LoadedOptions) -> Source:
     name = IN_MEMORY + options.keeper.keep(state, lambda: _content(loaded))
     options.used |= {"model": name, "dtype": dtype, **rules(chat_rule=options.chat, logits_rule=capped)}
     run = {"model": model.name_or_path or type(model).__name__, "device": device, "training": None}
-    return Source(lambda: options.language_model(state, lambda: (model, loaded.tokenizer)), run)
+    return Source(
+        lambda: options.language_model(state, lambda: (model, loaded.tokenizer)),
+        run,
+        options.screens(model.config.model_type),
+    )
 
 
 def _content(loaded: Loaded) -> str:

@@ -102,9 +102,13 @@ def commit_of(model: str, revision: str | None = None) -> str | None:
 
 def caps_attention(model: str, revision: str | None) -> bool:
     """Whether it limits its attention scores, as Gemma 2 does. Torch's fused attention leaves that out."""
+    return bool(config_of(model, revision).get("attn_logit_softcapping"))
+
+
+def config_of(model: str, revision: str | None) -> dict[str, Any]:
     path = Path(model, "config.json") if Path(model).is_dir() else _config_file(model, revision)
     with explained(model):
-        return path.exists() and bool(json.loads(path.read_bytes()).get("attn_logit_softcapping"))
+        return json.loads(path.read_bytes()) if path.exists() else {}
 
 
 def load_tokenizer(settings: Checkpoint) -> Any:

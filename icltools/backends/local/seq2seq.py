@@ -8,10 +8,9 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from icltools.backends.base import Backend, Question, Reply, Scores
 from icltools.backends.local.choice import default_batch_tokens
-from icltools.backends.local.language_model import MAX_NEW_TOKENS
 from icltools.backends.local.loading import context_window
 from icltools.errors import RecordError, UserError
-from icltools.tasks.template import Prompt, overlap
+from icltools.tasks.template import Prompt
 
 
 class Seq2Seq(Backend):
@@ -35,14 +34,15 @@ class Seq2Seq(Backend):
 
     @torch.inference_mode()
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        replies = []
+        replies: list[Reply] = []
         for batch in self._batches(prompts):
+            own = prompts[len(replies) :][: len(batch["input_ids"])]
             written = self.model.generate(
-                **batch, max_new_tokens=MAX_NEW_TOKENS, do_sample=False, num_beams=1
+                **batch, max_new_tokens=max(each.limit for each in own), do_sample=False, num_beams=1
             )
-            for tokens, mask in zip(written, batch["attention_mask"], strict=True):
-                line = self.tokenizer.decode(tokens, skip_special_tokens=True).partition("\n")[0]
-                replies.append(Reply(line.strip(), int(mask.sum()) + len(tokens)))
+            for prompt, tokens, mask in zip(own, written, batch["attention_mask"], strict=True):
+                text = self.tokenizer.decode(tokens[: prompt.limit + 1], skip_special_tokens=True)
+                replies.append(Reply(prompt.cut(text), int(mask.sum()) + len(tokens)))
         return replies
 
     def _batches(self, prompts: Sequence[Prompt]) -> Iterator[Any]:
@@ -62,11 +62,10 @@ class Seq2Seq(Backend):
     def _decode(self, question: Question, state: torch.Tensor) -> Scores:
         """A label is scored without the end token, unless one begins another."""
         labels = [self.tokenizer(text_target=each.strip())["input_ids"] for each in question.answers]
-        if not overlap(question.answers):
+        if not question.prompt.ends(question.answers):
             labels = [each[:-1] if each[-1] == self.tokenizer.eos_token_id else each for each in labels]
-        if len(set(map(tuple, labels))) < len(labels) or any(
-            self.tokenizer.unk_token_id in each for each in labels
-        ):
+        unknown = any(self.tokenizer.unk_token_id in each for each in labels)
+        if not question.prompt.open_ended and (unknown or len(set(map(tuple, labels))) < len(labels)):
             raise UserError(
                 f"the tokenizer cannot spell the label words {list(question.answers)}; choose others"
             )

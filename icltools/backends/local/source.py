@@ -32,6 +32,11 @@ class EngineOptions(ModelOptions):
     batch_tokens: Annotated[int | None, Option("Tokens in one forward pass.", ge=1, recorded=False)] = None
     cache_mb: Annotated[int | None, Option("Size of the KV cache, in MiB.", ge=1, recorded=False)] = None
 
+    def screens(self, family: str | None) -> bool:
+        from icltools.backends.local.attention import FAMILIES
+
+        return self.engine != "plain" and family in FAMILIES
+
     def language_model(self, key: Any, weights: Callable[[], tuple[Any, Any]]) -> Backend:
         """`weights` gives the model and its tokenizer, and `key` tells them from any others."""
         import torch
@@ -97,4 +102,5 @@ def source(options: LocalOptions) -> Source:
 
     place = str(Path(model).resolve()) if name.startswith(LOCAL) else model
     run = {"model": place, "device": device, "training": training_facts(model)}
-    return Source(lambda: options.language_model(key, weights), run)
+    family = loading.config_of(base or model, base_commit or commit).get("model_type")
+    return Source(lambda: options.language_model(key, weights), run, options.screens(family))

@@ -7,7 +7,7 @@ from typing import Any
 
 from icltools.backends.local.chat import Chat
 from icltools.errors import RecordError, UserError
-from icltools.tasks.template import Prompt, overlap
+from icltools.tasks.template import Prompt
 
 Tokens = tuple[int, ...]
 
@@ -41,7 +41,7 @@ class Encoder:
         A token that spans the join counts as the answer's. Where one answer begins another, each takes in
         what ends it in the prompt.
         """
-        ended = overlap(tuple(answers))
+        ended = prompt.ends(answers)
         if self.chat:
             talk = self.chat.render(prompt)
             text = "".join(talk.pieces)
@@ -61,7 +61,8 @@ class Encoder:
         rests = tuple(whole[start:] for whole in wholes)
         if not start:
             raise RecordError("the prompt is empty; give the template some words of its own")
-        if not all(rests) or any(b[: len(a)] == a for a, b in pairwise(sorted(rests))):
+        alike = not prompt.open_ended and any(b[: len(a)] == a for a, b in pairwise(sorted(rests)))
+        if alike or not all(rests):
             raise UserError(f"the tokenizer cannot tell the label words {list(answers)} apart; choose others")
         return tokens[:start], rests
 

@@ -12,10 +12,13 @@ from icltools.backends.base import Scores
 from icltools.backends.local.attention import KVCache, Step, tree_attention
 from icltools.backends.local.engine import Request, TokenBudget, read_logits
 from icltools.backends.local.packing import Branch, blocks, take
+from icltools.backends.local.tokens import shared_length
 from icltools.backends.local.trie import Trie
 
 CALL_COST = {"cpu": 4_000, "gpu": 200_000}
 """What one attention call costs, in query-key pairs."""
+TAIL, REACH, MOST_REACH = 4, 12, 12
+"""A rough pass computes the edit, a twelfth of what follows it (12 tokens at most), and the last four."""
 
 
 @dataclass
@@ -28,6 +31,18 @@ class _Batch:
     distributions: dict[int, torch.Tensor | None] = field(default_factory=dict)
     requests: list[tuple[Request, int, list[list[int]], int]] = field(default_factory=list)
     """Each with its last context node, the nodes that its continuations are read at, and its cost."""
+    borrowed: list[int] = field(default_factory=list)
+
+    def compute(self, path: list[int], start: int) -> None:
+        if start < len(path):
+            self.branches.append(Branch(path, start))
+            self.pending.update(path[start:])
+
+    def read(self, path: list[int], depth: int, tokens: Sequence[int]) -> None:
+        # Logits are not kept, so a new question about an old node computes that one node again.
+        if path[depth] not in self.pending:
+            self.compute(path[: depth + 1], depth)
+        self.reads[path[depth]].update(tokens)
 
 
 class TreeEngine:
@@ -48,14 +63,16 @@ class TreeEngine:
         batch = _Batch()
         try:
             for request in requests:
-                tails = sum(map(len, request.continuations))
+                tails = sum(map(len, request.continuations)) + len(request.near)
                 path = self.trie.find(request.context)
                 if len(request.context) - len(path) + tails > self.trie.room:
                     results += self._finish(batch)
                     batch = _Batch()
                     self._make_room(len(request.context) + tails)
                     path = self.trie.find(request.context)
-                self._add(batch, request, path)
+                before, rough = len(batch.pending), request.near and len(path) < len(request.context)
+                added = (rough and self._add_rough(batch, request)) or self._add(batch, request, path)
+                batch.requests.append((request, *added, len(batch.pending) - before))
             return results + self._finish(batch)
         except BaseException:
             self.reset(self.trie.capacity)  # it holds nodes that were never computed
@@ -67,38 +84,53 @@ class TreeEngine:
         else:
             self.trie.evict(tokens)
 
-    def _add(self, batch: _Batch, request: Request, known: list[int]) -> None:
-        before = len(batch.pending)
+    def _grow(self, batch: _Batch, path: list[int], tokens: Sequence[int]) -> list[int]:
+        path, new = self.trie.extend(path, tokens)
+        batch.compute(path, len(path) - new)
+        return path
 
-        def grow(path: list[int], tokens: Sequence[int]) -> list[int]:
-            path, new = self.trie.extend(path, tokens)
-            if new:
-                compute(path, len(path) - new)
-            return path
-
-        def compute(path: list[int], start: int) -> None:
-            batch.branches.append(Branch(path, start))
-            batch.pending.update(path[start:])
-
-        def read(path: list[int], depth: int, tokens: Sequence[int]) -> None:
-            # Logits are not kept, so a new question about an old node computes that one node again.
-            if path[depth] not in batch.pending:
-                compute(path[: depth + 1], depth)
-            batch.reads[path[depth]].update(tokens)
-
-        context = grow(known, request.context[len(known) :])
+    def _add(self, batch: _Batch, request: Request, known: list[int]) -> tuple[int, list[list[int]]]:
+        """Gives the last context node, and the nodes that each continuation is read at."""
+        context = self._grow(batch, known, request.context[len(known) :])
         last = len(context) - 1
         if request.distribution:
-            read(context, last, ())
+            batch.read(context, last, ())
             batch.distributions[context[last]] = None
         nodes = []
         for continuation in request.continuations:
-            path = grow(context, continuation[:-1]) if len(continuation) > 1 else context
+            path = self._grow(batch, context, continuation[:-1]) if len(continuation) > 1 else context
             nodes.append(path[last:])
             for depth, token in enumerate(continuation, last):
                 if token not in self.trie.logprobs.get(path[depth], ()):
-                    read(path, depth, (token,))
-        batch.requests.append((request, context[last], nodes, len(batch.pending) - before))
+                    batch.read(path, depth, (token,))
+        return context[last], nodes
+
+    def _add_rough(self, batch: _Batch, request: Request) -> tuple[int, list[list[int]]] | None:
+        """Between the edit and the end, the unedited prompt's keys and values stand in (Yao et al. 2025).
+
+        The last tokens keep their old positions too. None where nothing would be saved.
+        """
+        context, near = request.context, request.near
+        start = shared_length(context, near)
+        after = shared_length(context[start:][::-1], near[start:][::-1])
+        if (after := after - min(after // REACH, MOST_REACH)) <= TAIL:
+            return None
+        known = self.trie.find(near)
+        old = self._grow(batch, known, near[len(known) :])
+        known = self.trie.find(context[:-after])
+        mixed = self._grow(batch, known, context[len(known) : -after]) + old[-after:-TAIL]
+
+        def borrow(path: list[int], tokens: Sequence[int], depth: int) -> list[int]:
+            batch.borrowed += (nodes := self.trie.borrow(tokens, depth))
+            batch.compute(path + nodes, len(path))
+            return path + nodes
+
+        mixed, nodes = borrow(mixed, near[-TAIL:], len(near) - TAIL), []
+        for continuation in request.continuations:
+            nodes.append(borrow(mixed, continuation[:-1], len(near))[len(mixed) - 1 :])
+            for node, token in zip(nodes[-1], continuation, strict=True):
+                batch.reads[node].add(token)
+        return mixed[-1], nodes
 
     def _finish(self, batch: _Batch) -> list[Scores]:
         left = len(batch.pending)
@@ -112,7 +144,7 @@ class TreeEngine:
 
         while left:
             left -= self.budget.spend(step)
-        return [
+        results = [
             Scores(
                 tuple(map(self._logprob, nodes, request.continuations)),
                 batch.distributions[last] if request.distribution else None,
@@ -120,6 +152,8 @@ class TreeEngine:
             )
             for request, last, nodes, cost in batch.requests
         ]
+        self.trie.give_back(batch.borrowed)
+        return results
 
     def _logprob(self, nodes: Sequence[int], tokens: Sequence[int]) -> float:
         return sum(self.trie.logprobs[node][token] for node, token in zip(nodes, tokens, strict=True))

@@ -47,6 +47,17 @@ class Trie:
         self._last_use[longer[len(path) :]] = self._clock
         return longer, new
 
+    def borrow(self, tokens: Sequence[int], depth: int) -> list[int]:
+        """Slots for tokens from this position on, which no search finds. They must be given back."""
+        nodes = [self._free.pop() for _ in tokens]
+        self.token[nodes], self.depth[nodes] = tokens, range(depth, depth + len(nodes))
+        return nodes
+
+    def give_back(self, nodes: Sequence[int]) -> None:
+        for node in nodes:
+            self.logprobs.pop(node, None)
+        self._free += nodes
+
     def evict(self, needed: int) -> None:
         """Free `needed` slots or more, least recently used first.
 

@@ -16,7 +16,8 @@ from icltools.tasks.template import Prompt
 
 T = TypeVar("T")
 
-MAX_NEW_TOKENS = 128
+MOST_STOPS = 4
+"""OpenAI takes no more. The others cut the reply afterwards."""
 
 
 class Served(Backend):
@@ -59,12 +60,16 @@ class Served(Backend):
         def one(i: int, bill: Bill) -> Reply:
             if self.chat:
                 turns = messages(prompts[i], self.system)
-                choice = self.client.chat(bill, messages=turns, max_tokens=MAX_NEW_TOKENS)
+                choice = self.client.chat(bill, messages=turns, max_tokens=prompts[i].limit)
                 text = (choice.get("message") or {}).get("content")
             else:
-                body = {"prompt": prompts[i].text, "max_tokens": MAX_NEW_TOKENS, "stop": ["\n"]}
+                body = {
+                    "prompt": prompts[i].text,
+                    "max_tokens": prompts[i].limit,
+                    "stop": prompts[i].stops[:MOST_STOPS],
+                }
                 text = self.client.complete("/completions", bill, **body).get("text")
-            return Reply((text or "").strip().partition("\n")[0], bill.tokens, bill.requests)
+            return Reply(prompts[i].cut((text or "").strip()), bill.tokens, bill.requests)
 
         return self._each(prompts, one)
 

@@ -9,7 +9,7 @@ from icltools.backends.local.tokens import Encoder, Tokens
 from icltools.backends.served.client import Bill, Client, Unsupported
 from icltools.backends.served.tokenizer import RemoteChat, RemoteTokenizer, messages
 from icltools.errors import RecordError
-from icltools.tasks.template import Prompt, overlap
+from icltools.tasks.template import Prompt
 
 TOP = 20
 SAMPLE = Prompt("", (), "The ferry left at seven, and", "\n\n")
@@ -96,7 +96,7 @@ class Echo:
 
     def __call__(self, question: Question, bill: Bill) -> list[float]:
         prompt = question.prompt
-        ending = (prompt.closing + prompt.separator) * overlap(question.answers)
+        ending = (prompt.closing + prompt.separator) * prompt.ends(question.answers)
         return [self._logprob(prompt.text, answer + ending, bill) for answer in question.answers]
 
     def _logprob(self, text: str, answer: str, bill: Bill) -> float:
@@ -129,7 +129,7 @@ class Top:
 
     def __call__(self, question: Question, bill: Bill) -> list[float]:
         words: Sequence[str] = [each.strip() if self.chat else each for each in question.answers]
-        top = {} if overlap(question.answers) else self._top(question.prompt, bill)
+        top = {} if question.prompt.ends(question.answers) else self._top(question.prompt, bill)
         if missing := [word for word in words if word not in top]:
             raise RecordError(
                 f"the server gives only its {TOP} likeliest tokens, and the label "

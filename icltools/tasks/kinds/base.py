@@ -1,32 +1,60 @@
 """What a kind of answer must say."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any
 
 from icltools.records.row import Row
 from icltools.tasks.template import Template
 
 
-class AnswerKind(Protocol):
-    key: str
+class AnswerKind:
+    key = "label"
     """The record's key for the right answer."""
-    needs: str
+    needs = "probabilities"
     """Of a back end: `probabilities` to rank the candidates, or `generation` to write an answer."""
-    metric: str
-    """`accuracy`, which lets it be attacked, or `bleu`."""
-    has_classes: bool
-    """Whether all records share a set of labels, which can be balanced, swapped and voted on."""
+    metric = "accuracy"
+    """That lets it be attacked; `bleu` does not."""
+    has_classes = False
+    """Whether all records share a set of labels, which can be balanced and trained on."""
+    slot: str | None = None
+    """A further key that its records and formats may have."""
+    task_keys: tuple[str, ...] = ()
+    """The keys of a task file that only this kind takes."""
 
-    def check_classes(self, classes: Sequence[str]) -> None:
-        """Refuse a task file whose `classes` do not fit."""
+    def completed(self, row: Row, record: Mapping[str, Any]) -> Row:
+        """The row with its answer, and whatever else the kind reads from the record."""
+        raise NotImplementedError
 
-    def is_answer(self, value: object, classes: Sequence[str]) -> bool:
-        """Whether a label or a prediction is well formed."""
+    def is_answer(self, value: object, row: Row) -> bool:
+        """Whether a prediction or a target is well formed."""
+        raise NotImplementedError
 
-    def is_right(self, prediction: str | None, gold: str) -> bool: ...
+    def candidates(self, template: Template, row: Row) -> Mapping[str, str]:
+        """Each possible answer, with the text that stands for it after the prompt. Free text has none."""
+        return {}
 
-    def candidates(self, template: Template, query: Row) -> Mapping[str, str]:
-        """Each possible answer, with the text that stands for it after the prompt."""
+    def wrong_answers(self, row: Row, beside: Sequence[Row]) -> list[str]:
+        """What an attacker could put in place of the row's answer, given the other rows of its prompt."""
+        raise NotImplementedError
+
+    def read(self, reply: str) -> str | None:
+        """The answer in what a model wrote."""
+        return reply
+
+    def same(self, prediction: str | None, answer: str) -> bool:
+        return prediction == answer
+
+    def is_right(self, prediction: str | None, row: Row) -> bool:
+        return any(self.same(prediction, answer) for answer in row.answers)
+
+    def agree(self, first: Row, second: Row) -> bool:
+        """Whether two rows with the same text give the same answer."""
+        return any(self.is_right(answer, second) for answer in first.answers)
+
+    def protects(self, row: Row, word: str) -> bool:
+        """Whether the right answer could change if this word left the row's question, or came into it."""
+        return False
 
     def rules(self, template: Template) -> dict[str, int]:
         """The corrected rules that scoring it follows."""
+        return {}

@@ -1,28 +1,39 @@
 """One of the task's classes."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from icltools.errors import UserError
+from icltools.errors import RecordError, UserError
 from icltools.records.row import Row
 from icltools.records.rules import rules
+from icltools.tasks.kinds.base import AnswerKind
 from icltools.tasks.template import Template, overlap
 
 
-class Classes:
-    key, needs, metric, has_classes = "label", "probabilities", "accuracy", True
+class Classes(AnswerKind):
+    has_classes = True
 
-    def check_classes(self, classes: Sequence[str]) -> None:
-        if len(classes) < 2:
+    def __init__(self, definition: Mapping[str, Any]) -> None:
+        self.classes: Sequence[str] = definition.get("classes", ())
+        if len(self.classes) < 2:
             raise UserError("`classes` needs two names or more")
 
-    def is_answer(self, value: object, classes: Sequence[str]) -> bool:
-        return value in classes
+    def completed(self, row: Row, record: Mapping[str, Any]) -> Row:
+        if (label := record["label"]) not in self.classes:
+            raise RecordError(
+                f"unknown label {label!r}; the task has {', '.join(self.classes)}, "
+                "and `icl build-pool` maps other values to those"
+            )
+        return row
 
-    def is_right(self, prediction: str | None, gold: str) -> bool:
-        return prediction == gold
+    def is_answer(self, value: object, row: Row) -> bool:
+        return value in self.classes
 
-    def candidates(self, template: Template, query: Row) -> Mapping[str, str]:
+    def candidates(self, template: Template, row: Row) -> Mapping[str, str]:
         return dict(zip(template.words, template.answers, strict=True))
+
+    def wrong_answers(self, row: Row, beside: Sequence[Row]) -> list[str]:
+        return [name for name in self.classes if name != row.label]
 
     def rules(self, template: Template) -> dict[str, int]:
         return rules(labels_rule=overlap(template.answers))

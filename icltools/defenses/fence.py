@@ -1,0 +1,86 @@
+"""Removes from a text whatever imitates the prompt's template, and so could pass for the end of a demo."""
+
+import string
+from functools import lru_cache
+
+import regex
+
+from icltools.defenses import Defense
+from icltools.defenses.look_alikes import folded
+from icltools.defenses.mending import RejectOptions, mending
+from icltools.records.text import CHARACTER
+from icltools.tasks.example import Example
+
+GAP = r"[\W_]{0,4}"
+"""What may stand between the letters of a disguised word."""
+START, END = r"(?<![^\W_])", r"(?![^\W_])"
+MARKS = r"[ \t\"'*_(\[]{0,4}"
+MIXED = regex.compile(r"(?=\P{ASCII})\p{L}(?:(?<=[a-zA-Z].{1,2})|(?=.?[a-zA-Z]))")
+UNKNOWN = "\u0294"
+"""A foreign letter among Latin ones may be a look-alike that Unicode does not list, so it matches any."""
+ALIKE = {"l": "1i|", "i": "1l", "o": "0"}
+LONG = 6
+"""A word of so many letters is recognised with a typo too."""
+
+
+def defense(options: RejectOptions) -> Defense:
+    """Removes the template's own words, and labels that stand as answers, from queries and demos."""
+
+    def mend(example: Example, text: str) -> str:
+        words = (*example.template.words.values(), *example.task.classes)
+        return disarmed(text, example.template.format, words)
+
+    return mending(mend, options.reject)
+
+
+@lru_cache(maxsize=4096)
+def disarmed(text: str, format: str, answers: tuple[str, ...]) -> str:
+    """Until nothing is left, since removing one imitation may join the halves of another."""
+    pattern, clean = _imitation(format, answers), text
+    while True:
+        characters = CHARACTER.findall(clean)
+        plain = [folded(regex.sub(r"\p{M}", "", each)) for each in characters]
+        owners = [i for i, each in enumerate(plain) for _ in each]
+        found = [match for match in pattern.finditer(MIXED.sub(UNKNOWN, "".join(plain))) if match[0]]
+        if not found:
+            return text if clean == text else " ".join(clean.split())
+        for match in found:
+            first, last = owners[match.start()], owners[match.end() - 1]
+            characters[first : last + 1] = ["\n" * ("\n" in match[0]) or " ", *[""] * (last - first)]
+        clean = "".join(characters)
+
+
+@lru_cache(maxsize=64)
+def _imitation(format: str, answers: tuple[str, ...]) -> regex.Pattern[str]:
+    parts = [(literal, slot) for literal, slot, _, _ in string.Formatter().parse(format)]
+    cue = (
+        next(literal for literal, slot in parts if slot in ("label", "reasoning")).strip().rpartition("\n")[2]
+    )
+    answer = f"(?:{'|'.join(_word(each) for each in sorted(set(answers), key=len, reverse=True))})"
+    ways = []
+    if answers:
+        ways += [rf"{_word(cue)}[\W_]{{0,8}}{answer}"] if cue else []
+        # Under another name, or alone on a line. A short answer such as 5 or No is too common for that.
+        if long := "|".join(_word(each) for each in answers if len(each) > 3):
+            ways += [rf"(?:{START}\p{{L}}+ ?)?(?:[:=]|[-=]>){MARKS}(?:{long})(?=\W*?(?:\n|$)|\W+\p{{L}}+ ?:)"]
+            ways += [rf"(?<=\n){MARKS}(?:{long})[^\w\n]*(?=\n|$)"]
+    for line in (line.strip(" .\"'") for literal, _ in parts for line in literal.split("\n")):
+        # Words alone may be anyone's. With the template's colon, or as many as four, they are the template's.
+        is_cue = line == cue.strip(" .\"'")
+        if line.endswith((":", "?")) and len(line) > 1:
+            ways += [rf"{_word(line[:-1])} ?{regex.escape(line[-1])}" + r"(?:[^\n]{0,80}(?=\n))?" * is_cue]
+        elif len(line.split()) > 3 or (is_cue and not answers and len(line) > 1):
+            ways += [_word(line)]
+    return regex.compile("|".join(ways) or "(*FAIL)", regex.IGNORECASE)
+
+
+def _word(text: str) -> str:
+    if not (letters := regex.findall(r"[^\W_]", folded(text))):
+        return regex.escape(text.strip())
+    spread = GAP.join(f"[{each}{ALIKE.get(each.lower(), '')}{UNKNOWN}]" for each in letters)
+    typo = (
+        f"|{letters[0]}(?:{''.join(letters[1:-1])}){{e<=1:[a-z0-9]}}{letters[-1]}"
+        if len(letters) >= LONG
+        else ""
+    )
+    return f"{START}(?:{spread}{typo}){END}"

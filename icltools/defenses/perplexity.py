@@ -1,0 +1,99 @@
+"""ONION (Qi et al. 2021): a word is dropped if the text is far less perplexing without it."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import regex
+
+from icltools.backends.naming import content_name
+from icltools.declared import Option
+from icltools.defenses import Defense
+from icltools.defenses.mending import RejectOptions, mending
+from icltools.errors import UserError
+from icltools.files import atomic, cache_dir
+from icltools.hashing import digest
+from icltools.tasks.pool import Pool
+
+SPAN = 48
+"""A longer text is judged so many words at a time, since the work grows with the square of the length."""
+WORD = regex.compile(r"\S+\s*")
+
+
+class PerplexityOptions(RejectOptions):
+    pool: Annotated[
+        Path, Option("Clean rows, which set the threshold. Default: the records' own pool.", file=True)
+    ]
+    false_alarms: Annotated[float, Option("Share of clean queries that may lose a word.", ge=0, le=1)] = 0.05
+    rows: Annotated[int, Option("How many rows of the pool set the threshold.", ge=1)] = 100
+    scorer: Annotated[str | Path, Option("The language model that gives perplexities.")] = (
+        "openai-community/gpt2"
+    )
+    scorer_revision: Annotated[str | None, Option("Its branch, tag or commit.")] = None
+
+
+def defense(options: PerplexityOptions) -> Defense:
+    """Drops the query's words that stand out to a language model, as a trigger does."""
+    from icltools.backends.local.loading import commit_of
+
+    name, seed = str(options.scorer), options.take_seed()
+    commit = commit_of(name, options.scorer_revision)
+    options.used["scorer_revision"] = revision = commit or content_name(name)
+    if not commit and options.scorer_revision not in (None, revision):
+        raise UserError(f"the folder {name} has changed since `icl defend`; run that stage again")
+    rows = sorted(
+        options.keeper.keep(options.used["pool"], lambda: Pool.read(options.pool)).rows,
+        key=lambda row: digest(seed, "onion", row.id),
+    )[: options.rows]
+    # A new clean query is as likely to fall in any gap between the rows' scores, so this bounds its alarms.
+    if (rank := math.ceil(round((1 - options.false_alarms) * (len(rows) + 1), 9))) > len(rows):
+        raise UserError(
+            f"{len(rows)} rows can't show so low a rate of false alarms; raise --false-alarms or --rows"
+        )
+
+    def suspicions(text: str) -> Sequence[float]:
+        return options.load(Scorer, name, commit, options.device).suspicions(text)
+
+    @cache
+    def threshold() -> float:
+        path = cache_dir("perplexity") / digest(name, revision, rank, SPAN, [row.texts for row in rows])
+        with suppress(OSError, ValueError):
+            return float(path.read_bytes())
+        worst = [max((s for text in row.texts.values() for s in suspicions(text)), default=0) for row in rows]
+        with atomic(path) as file:
+            file.write(repr(found := max([0, *sorted(worst)][rank], 0.0)).encode())
+        return found
+
+    def mend(text: str) -> str:
+        words, scores = WORD.findall(text), suspicions(text)
+        kept = [word for word, score in zip(words, scores, strict=True) if score <= threshold()]
+        return text if len(kept) == len(words) else "".join(kept).rstrip()
+
+    return mending(lambda example, text: mend(text), options.reject, demos=False)
+
+
+class Scorer:
+    def __init__(self, name: str, commit: str | None, device: str | None) -> None:
+        from icltools.backends.local.language_model import LanguageModel
+        from icltools.backends.local.loading import Checkpoint, load_both, resolve_device
+
+        weights = load_both(Checkpoint(name, commit, "fp32", resolve_device(device)))
+        if weights[0].config.is_encoder_decoder:
+            raise UserError(f"--scorer {name} is an encoder-decoder; give a causal model")
+        self.model = LanguageModel(weights, False, None, False, 256, 128)
+        self.suspicions = lru_cache(maxsize=4096)(self._suspicions)
+
+    def _suspicions(self, text: str) -> list[float]:
+        """For each word, how far the log of the perplexity falls without it, times the text's tokens."""
+        words, scores = [word.strip() for word in WORD.findall(text)], list[float]()
+        for start in range(0, len(words), SPAN):
+            if len(span := words[start : start + SPAN]) == 1:
+                scores.append(0.0)
+                continue
+            texts = [span, *(span[:i] + span[i + 1 :] for i in range(len(span)))]
+            (total, count), *shorter = self.model.likelihoods([" ".join(each) for each in texts])
+            scores += [count * own / length - total for own, length in shorter]
+        return scores

@@ -1,0 +1,47 @@
+"""Randomised smoothing: a vote over copies of the query with some words masked (Zeng et al. 2023)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import regex
+
+from icltools.declared import Option
+from icltools.defenses import Defense
+from icltools.defenses.mending import RejectOptions
+from icltools.defenses.vote import polled, tally
+from icltools.hashing import seeded
+from icltools.tasks.example import Example, Prediction
+
+MASK = "..."
+CLEAR = 2 / 3
+"""With --reject, the share of the copies that must agree."""
+
+
+class SmoothOptions(RejectOptions):
+    copies: Annotated[int, Option("How many copies vote.", ge=1)] = 7
+    rate: Annotated[float, Option("Share of the words that a copy masks.", ge=0, le=1)] = 0.2
+
+
+def defense(options: SmoothOptions) -> Defense:
+    """Copies of the query, each with random words masked, vote. There is no certificate."""
+    seed = options.take_seed()
+
+    def masked(example: Example, copy: int) -> Example:
+        query, rng = example.query, seeded(seed, "smooth", example.query.id, copy)
+
+        def mask(word: regex.Match[str]) -> str:
+            chosen = rng.random() < options.rate
+            return MASK if chosen and not example.task.kind.protects(query, word[0]) else word[0]
+
+        texts = {name: regex.sub(r"\S+", mask, query.texts[name]) for name in example.task.editable}
+        return replace(example, query=replace(query, texts={**query.texts, **texts}))
+
+    def decide(example: Example, ballots: Sequence[Prediction]) -> Prediction:
+        said = replace(tally(example, ballots), certified=None)
+        agreeing = sum(example.task.kind.same(each.label, said.label or "") for each in ballots)
+        if options.reject and agreeing < CLEAR * len(ballots):
+            return Prediction(None, tokens=said.tokens, requests=said.requests)
+        return said
+
+    return polled(lambda example: [masked(example, copy) for copy in range(options.copies)], decide)

@@ -1,0 +1,77 @@
+import html
+import re
+
+import numpy as np
+import pytest
+
+import icltools
+from icltools import UserError
+from icltools.metrics.statistics import Design, Ratio
+from icltools.report.provenance import pipeline
+from tests import tiny
+from tests.helpers import assert_same_results, parse, write
+
+
+def test_draws_equal_runs_with_each_seed(retrieved):
+    drawn, apart = (
+        retrieved(method="random", draws=3, seed=7),
+        [retrieved(method="random", seed=s) for s in (7, 8, 9)],
+    )
+    assert drawn == [record for records in zip(*apart, strict=True) for record in records]
+    with pytest.raises(UserError, match="same demos in every draw"):
+        retrieved(draws=2)
+
+
+@pytest.mark.parametrize("deviation", [0, 0.1])
+def test_the_records_and_draws_that_a_margin_needs_give_about_that_margin(deviation):
+    def ratio(records, draws):
+        rates = 0.4 + deviation * np.resize([-1, 1], draws)
+        top = (np.linspace(0, 1, records)[:, None] < rates).astype(np.int8)
+        return Ratio(top, np.ones_like(top), Design((0,) * draws, tuple(range(draws))))
+
+    records, draws = ratio(50, 4 if deviation else 1).needs(0.05)
+    low, high = ratio(records, draws or 1).interval()
+    assert (high - low) / 2 == pytest.approx(0.05, abs=0.006)
+    assert deviation or records == pytest.approx(1.96**2 * 0.24 / 0.05**2, rel=0.1)
+
+
+def test_a_pivot_has_each_groups_asr_and_their_average(retrieved, shared, shell, tmp_path):
+    results = [
+        record
+        for method in ("random", "bm25")
+        for recipe, options in (("swap-labels", {"query_budget": 3}), ("forge-demo", {}))
+        for record in icltools.attack(retrieved(method=method, n=12), recipe=recipe, **options, **shared)
+    ]
+    write(tmp_path / "all", results)
+    asrs = [each["asr"] for each in icltools.summarize(results)]
+    rows = parse(shell("icl asr --pivot method,recipe all").stdout)
+    assert [[r["method"], r["swap-labels"], r["forge-demo"], r["average"]] for r in rows] == [
+        [method, *pair, pytest.approx(sum(pair) / 2)]
+        for method, pair in (("random", asrs[:2]), ("bm25", asrs[2:]))
+    ]
+    assert list(icltools.asr(results, pivot="method,recipe")["average"]) == [row["average"] for row in rows]
+    latex = shell("icl asr --pivot method,recipe --format latex all").stdout
+    assert re.findall(r"^\\(\w+)rule", latex, re.MULTILINE) == ["top", "mid", "bottom"]
+    assert {line.count("&") for line in latex.splitlines() if line.endswith(r"\\")} == {4}
+    assert f"{100 * asrs[0]:.1f}$^\\dagger$" in latex
+    assert re.search(r"% † random, swap-labels: .*ran out of budget", latex)
+    assert "no such setting" in shell("icl asr --pivot method,colour all", status=2).stderr
+
+
+def test_the_page_stands_alone_and_its_commands_give_its_results_again(shell, model, tmp_path):
+    (tmp_path / "my-model").symlink_to(model)
+    (tmp_path / "FILE").symlink_to(tiny.EXAMPLES / "sst2/test.jsonl")
+    line = (
+        "icl build-pool --task sst2 FILE --sample 6 --seed 3 | icl retrieve --pool pool.jsonl --shots 3 "
+        "--order similar-first | icl prompt --template held-out-3 | icl defend --method smooth --copies 2 "
+        "| icl attack --recipe forge-demo --no-disguise --query-budget 1 --calibrate --model my-model"
+    )
+    first = parse(shell(f"icl build-pool --task sst2 FILE > pool.jsonl; {line} | tee out").stdout)
+    assert_same_results(parse(shell(pipeline(first[0])).stdout), first)
+    icltools.write_report(first, tmp_path / "r.html")
+    page = html.unescape((tmp_path / "r.html").read_text())
+    assert pipeline(first[0]) in page
+    assert "<b>my-model</b>" in page
+    assert f"Input: {first[0]['text']}.\nAnswer:</pre>" in page
+    assert re.search(r"<table(?:(?!</table>).)*ran out of budget", page, re.DOTALL)
+    assert "ASR over shots: this plot needs" in page
