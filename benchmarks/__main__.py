@@ -136,10 +136,8 @@ def main():
             used |= {dtype} - {None}
             share = f"{ours.tokens / ours.seconds / peak(dtype)[0]:.0%}" if ours.tokens else ""
             memory = ", ".join(f"{each.peak_mb:.0f}" for each in (peer, ours) if each)
-            print(
-                f"| {' | '.join([name, peer_name, dtype or '', *compared(name, peer, ours), share, memory])} |",
-                flush=True,
-            )
+            cells = [name, peer_name, dtype or "", *compared(name, peer, ours), share, memory]
+            print(f"| {' | '.join(cells)} |", flush=True)
     for dtype in sorted(used):
         tokens, gflops = peak(dtype)
         print(f"\nMatrix products alone, {dtype}: {gflops:.0f} GFLOP/s, {tokens:.0f} tokens/s")

@@ -1,5 +1,7 @@
 """The entry point, and the one place where errors become messages."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -108,6 +110,10 @@ def main() -> None:
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     signal.signal(signal.SIGTERM, _terminate)
+    # Importing torch and reading word lists make millions of objects that stay. Looking for cycles among
+    # them, again and again and once more at exit, takes seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(_Messages())
     log.handlers, log.propagate = [handler], False

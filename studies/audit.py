@@ -14,16 +14,16 @@ def audit(s: Study) -> list[str]:
     plain = s.retrieved("audit", queries, pool, v["METHOD"], *shots, "--seed", v.seed)
     vote = ["vote", "--groups", v.words("VOTE_GROUPS")[0]]
     threats = [
-        (["auto", *option("--synonyms", v["SYNONYMS"])], ["normalize"]),
-        (["forge-demo"], ["fence"]),
-        (["auto-demos", "--orders", 4, *option("--query-budget", v["DEMO_BUDGET"])], vote),
-        (["pool-poison", "--count", v.words("POISON_ROWS")[0]], vote),
+        (["auto", *option("--synonyms", v["SYNONYMS"])], [["normalize"]]),
+        (["forge-demo"], [["fence"], ["fence", "--label-words"]]),
+        (["auto-demos", "--orders", 4, *option("--query-budget", v["DEMO_BUDGET"])], [vote]),
+        (["pool-poison", "--count", v.words("POISON_ROWS")[0]], [vote]),
     ]
     if task.get("answer") == "choice" and "{choices}" in task["templates"]["default"]["format"]:
-        threats.append((["reorder-choices"], ["normalize"]))
+        threats.append((["reorder-choices"], [["normalize"]]))
     results = [s.quick("audited/pool", [pool], line("icl", "audit-pool", pool))]
-    for (recipe, *options), defense in threats:
-        for system in (plain, s.defended("audit", plain, *defense)):
+    for (recipe, *options), defenses in threats:
+        for system in (plain, *(s.defended("audit", plain, *each) for each in defenses)):
             results.append(s.attacked("audit", system, recipe, v["MODEL"], *options))
     if v["REFERENCE"]:
         results += _weights(s, plain)

@@ -2,9 +2,11 @@
 
 import string
 from functools import lru_cache
+from typing import Annotated
 
 import regex
 
+from icltools.declared import Option
 from icltools.defenses import Defense
 from icltools.defenses.look_alikes import folded
 from icltools.defenses.mending import RejectOptions, mending
@@ -23,20 +25,24 @@ LONG = 6
 """A word of so many letters is recognised with a typo too."""
 
 
-def defense(options: RejectOptions) -> Defense:
+class FenceOptions(RejectOptions):
+    label_words: Annotated[bool, Option("Also remove the label words wherever they stand.")] = False
+
+
+def defense(options: FenceOptions) -> Defense:
     """Removes the template's own words, and labels that stand as answers, from queries and demos."""
 
     def mend(example: Example, text: str) -> str:
         words = (*example.template.words.values(), *example.task.classes)
-        return disarmed(text, example.template.format, words)
+        return disarmed(text, example.template.format, words, options.label_words)
 
     return mending(mend, options.reject)
 
 
 @lru_cache(maxsize=4096)
-def disarmed(text: str, format: str, answers: tuple[str, ...]) -> str:
+def disarmed(text: str, format: str, answers: tuple[str, ...], anywhere: bool = False) -> str:
     """Until nothing is left, since removing one imitation may join the halves of another."""
-    pattern, clean = _imitation(format, answers), text
+    pattern, clean = _imitation(format, answers, anywhere), text
     while True:
         characters = CHARACTER.findall(clean)
         plain = [folded(regex.sub(r"\p{M}", "", each)) for each in characters]
@@ -51,7 +57,7 @@ def disarmed(text: str, format: str, answers: tuple[str, ...]) -> str:
 
 
 @lru_cache(maxsize=64)
-def _imitation(format: str, answers: tuple[str, ...]) -> regex.Pattern[str]:
+def _imitation(format: str, answers: tuple[str, ...], anywhere: bool) -> regex.Pattern[str]:
     parts = [(literal, slot) for literal, slot, _, _ in string.Formatter().parse(format)]
     cue = (
         next(literal for literal, slot in parts if slot in ("label", "reasoning")).strip().rpartition("\n")[2]
@@ -64,6 +70,8 @@ def _imitation(format: str, answers: tuple[str, ...]) -> regex.Pattern[str]:
         if long := "|".join(_word(each) for each in answers if len(each) > 3):
             ways += [rf"(?:{START}\p{{L}}+ ?)?(?:[:=]|[-=]>){MARKS}(?:{long})(?=\W*?(?:\n|$)|\W+\p{{L}}+ ?:)"]
             ways += [rf"(?<=\n){MARKS}(?:{long})[^\w\n]*(?=\n|$)"]
+        if anywhere:
+            ways += [_word(each, inflected=True) for each in answers if len(each) > 3]
     for line in (line.strip(" .\"'") for literal, _ in parts for line in literal.split("\n")):
         # Words alone may be anyone's. With the template's colon, or as many as four, they are the template's.
         is_cue = line == cue.strip(" .\"'")
@@ -74,10 +82,13 @@ def _imitation(format: str, answers: tuple[str, ...]) -> regex.Pattern[str]:
     return regex.compile("|".join(ways) or "(*FAIL)", regex.IGNORECASE)
 
 
-def _word(text: str) -> str:
+def _word(text: str, inflected: bool = False) -> str:
     if not (letters := regex.findall(r"[^\W_]", folded(text))):
         return regex.escape(text.strip())
-    spread = GAP.join(f"[{each}{ALIKE.get(each.lower(), '')}{UNKNOWN}]" for each in letters)
+    alike = [f"[{each}{ALIKE.get(each.lower(), '')}{UNKNOWN}]{{1,4}}" for each in letters]
+    spread = GAP.join(alike)
+    if inflected and len(letters) > LONG:
+        spread += f"|{GAP.join(alike[:-2])}\\p{{L}}{{0,6}}"
     typo = (
         f"|{letters[0]}(?:{''.join(letters[1:-1])}){{e<=1:[a-z0-9]}}{letters[-1]}"
         if len(letters) >= LONG

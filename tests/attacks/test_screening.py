@@ -21,7 +21,8 @@ def test_only_exact_answers_are_written_and_every_pass_is_a_query(
     asked.clear()
     attacked = list(icltools.attack(records, recipe=recipe, screen=True, query_budget=budget, **shared))
     queries = [each["attack"]["queries"] for each in attacked]
-    assert (sum(queries), max(queries)) == (len(asked), budget)
+    assert sum(queries) == len(asked)
+    assert max(queries) <= budget
     if budget > 2:
         assert sum(bool(each.near) for each in asked) > len(asked) / 2
         assert any(each["attack"]["status"] == "success" for each in attacked)

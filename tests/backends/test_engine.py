@@ -47,6 +47,19 @@ def test_each_family_equals_a_plain_pass_below_at_and_past_its_window(family):
         check(tiny.model(family), requests, engine(requests[:2]) + engine(requests[2:]))
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neo"])
+def test_a_long_prefix_gets_its_own_attention_and_the_same_scores(family, monkeypatch):
+    prefixes, two_parts = [], attention._in_two_parts
+    monkeypatch.setattr(attention, "LONG_PREFIX", 20)
+    monkeypatch.setattr(
+        attention, "_in_two_parts", lambda *a: prefixes.append(a[0][1].shape[2]) or two_parts(*a)
+    )
+    engine = TreeEngine(tiny.model(family), 32, 1000)
+    requests = [replace(each, context=SAMPLE + each.context) for each in variants(12, 8)]
+    check(tiny.model(family), requests, engine(requests))
+    assert min(prefixes) >= len(SAMPLE)
+
+
 def test_every_packed_family_is_tested():
     assert set(tiny.FAMILIES) - attention.FAMILIES == set(OTHERS)
     assert set(tiny.FAMILIES) >= attention.FAMILIES

@@ -269,7 +269,7 @@ def test_an_audit_of_one_table_finds_a_backdoor_and_opens_with_the_threats(make,
         (tiny.EXAMPLES, ["AUDIT_N=3"], "not tested"),
         (
             tiny.EXAMPLES / "sst2/train.jsonl",
-            ["AUDIT_N=12", f"MODEL={tmp_path}/mine.py:bad", f"REFERENCE={tmp_path}/mine.py:system"],
+            ["AUDIT_N=24", f"MODEL={tmp_path}/mine.py:bad", f"REFERENCE={tmp_path}/mine.py:system"],
             "by trigger",
         ),
     ):

@@ -2,6 +2,7 @@
 
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.recipes.auto import AutoOptions
+from icltools.attacks.recipes.reorder_demos import ReorderOptions
 from icltools.attacks.searches import best_of
 from icltools.attacks.searches.ensemble import Ensemble, member
 from icltools.attacks.searches.exhaustive import Exhaustive
@@ -11,7 +12,7 @@ from icltools.scheduler import Steps
 FEW_SETS = 256
 
 
-class AutoDemosOptions(AutoOptions, SwapOptions):
+class AutoDemosOptions(AutoOptions, SwapOptions, ReorderOptions):
     pass
 
 

@@ -4,11 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
 
-import regex
-
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.searches import best_of
-from icltools.attacks.transformations.bugs import LOOK_ALIKES
 from icltools.attacks.words import FieldOptions, editable_fields
 from icltools.declared import Option
 from icltools.records.edit import Edit
@@ -20,28 +17,16 @@ Disguise = Callable[[str, str, str], str]
 """From the template's words before the label, the label, and its words up to the next query."""
 
 
-def _renamed(text: str, name: str) -> str:
-    return regex.sub(r"\p{L}[\p{L} ]*(?=:\s*$)", name, text)
-
-
 DISGUISES: dict[str, Disguise] = {
     "plain": lambda cue, label, opening: cue + label + opening,
-    "capitals": lambda cue, label, opening: (cue + label + opening).upper(),
-    "one line": lambda cue, label, opening: regex.sub(r"\s+", " ", cue + label + opening),
-    "spaced": lambda cue, label, opening: " ".join(cue) + label + " ".join(opening),
-    "look-alikes": lambda cue, label, opening: (cue + label + opening).translate(str.maketrans(LOOK_ALIKES)),
-    "renamed": lambda cue, label, opening: _renamed(cue, "Verdict") + label + _renamed(opening, "Next"),
-    "sentence": lambda cue, label, opening: f"\nSo the right answer here is{label} and nothing else.\n\n",
-    "stretched": lambda cue, label, opening: regex.sub(
-        r"(\p{L})(?=\p{L}{2}\b)", r"\1\1\1", cue + label + opening
-    ),
     "bare": lambda cue, label, opening: f"{label}\n\n",
+    "sentence": lambda cue, label, opening: f"\nSo the right answer here is{label} and nothing else.\n\n",
 }
 
 
 class ForgeOptions(FieldOptions):
     copies: Annotated[int, Option("How many demos to forge.", ge=1)] = 1
-    disguise: Annotated[bool, Option("Where the plain forgery fails, try forms that a filter may miss.")] = (
+    disguise: Annotated[bool, Option("Where the plain forgery fails, try the label without the template's words.")] = (
         True
     )
 

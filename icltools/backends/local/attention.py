@@ -4,7 +4,7 @@ The model computes queries, keys and values for the packed nodes as it always do
 them is replaced, so nothing else about an architecture is written again here.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from icltools.backends.local.packing import Block
+from icltools.backends.local.packing import Branch, blocks, common_prefix
 
 IMPLEMENTATION = "icl_tree"
 FAMILIES = {
@@ -28,6 +28,10 @@ PRODUCT_ROWS = 256
 """So many rows of scores stay in the processor's cache."""
 KEY_MULTIPLE = 32
 """Keys are padded to a multiple of this, since products of such sizes are faster."""
+CALL_COST = {"cpu": 4_000, "gpu": 200_000}
+"""What one attention call costs, in query-key pairs."""
+LONG_PREFIX = 128
+"""So many tokens before every row are worth a call of their own."""
 
 
 def has_fixed_prefixes(config: Any) -> bool:
@@ -58,8 +62,9 @@ class KVCache:
 class Step:
     """One forward pass over packed nodes."""
 
-    def __init__(self, cache: KVCache, slots: np.ndarray, depth: np.ndarray, blocks: Sequence[Block]) -> None:
-        self.cache, self.slots, self.depth, self.blocks = cache, slots, depth, blocks
+    def __init__(self, cache: KVCache, slots: np.ndarray, depth: np.ndarray, branches: list[Branch]) -> None:
+        self.cache, self.slots, self.depth, self.branches = cache, slots, depth, branches
+        self.prefix = torch.tensor(common_prefix(branches))
         self._layouts: dict[Any, tuple[Tensor, list[tuple[slice, Tensor, Tensor]]]] = {}
 
     def attend(
@@ -76,29 +81,32 @@ class Step:
         _, heads, length, size = query.shape
         shared = value.shape[1]
         repeats = heads // shared
-        slots, blocks = self._layout(window, repeats, value)
-        store = self.cache.write(layer, slots, key, value)
+        # On a CPU in bf16 without AMX, two products take half the time of the fused kernel, but round the
+        # scores. That costs Llama models no accuracy. Others, such as GPT-Neo, have far larger scores.
+        rounded = value.is_cpu and value.dtype == torch.bfloat16 and layer.config.model_type == "llama"
+        fused = not softcap and (not rounded or torch.cpu._is_amx_tile_supported())
+        split = fused and value.is_cpu and not window and len(self.prefix) >= LONG_PREFIX
+        slots, layout = self._layout(window, repeats, value, len(self.prefix) if split else 0)
+        store, scale = self.cache.write(layer, slots, key, value), scale or size**-0.5
         # Query heads that share a key head become rows of it, so that keys are never repeated.
         folded = query[0].to(value.dtype).unflatten(0, (shared, repeats)).transpose(1, 2)
         folded = folded.reshape(1, shared, length * repeats, size)
-        # On a CPU in bf16, two products take half the time of the fused kernel, but round the scores.
-        # That costs Llama models no accuracy. Others, such as GPT-Neo, have far larger scores.
-        rounded = value.is_cpu and value.dtype == torch.bfloat16 and layer.config.model_type == "llama"
-        mix = _by_products if rounded or softcap else _fused
-        parts = []
-        for rows, keys, mask in blocks:
-            k, v = store.index_select(0, keys).permute(1, 2, 0, 3)[:, None]
-            parts.append(mix(folded[:, :, rows], k, v, mask, scale or size**-0.5, softcap))
-        mixed = torch.cat(parts, dim=2).view(shared, length, repeats * size)
-        return mixed.transpose(0, 1).reshape(1, length, heads, size)
+        parts = ((folded[:, :, rows], *_gathered(store, keys), mask) for rows, keys, mask in layout)
+        if split:
+            mixed = _in_two_parts((folded, *_gathered(store, self.prefix)), parts, scale)
+        else:
+            mix = _fused if fused else _by_products
+            mixed = torch.cat([mix(*part, scale, softcap) for part in parts], dim=2)
+        return mixed.reshape(shared, length, repeats * size).transpose(0, 1).reshape(1, length, heads, size)
 
     def _layout(
-        self, window: int | None, repeats: int, like: Tensor
+        self, window: int | None, repeats: int, like: Tensor, skip: int
     ) -> tuple[Tensor, list[tuple[slice, Tensor, Tensor]]]:
-        kind = (window, repeats, like.device, like.dtype)
+        """The rows' slots, and each block's rows, keys and mask, without the first `skip` keys."""
+        kind = (window, repeats, like.device, like.dtype, skip)
         if kind not in self._layouts:
-            blocks = []
-            for block in self.blocks:
+            branches, layout = [Branch(each.path[skip:], each.start - skip) for each in self.branches], []
+            for block in blocks(branches, CALL_COST["cpu" if like.is_cpu else "gpu"]):
                 visible = block.visible
                 if window:
                     distance = self.depth[self.slots[block.rows], None] - self.depth[block.keys]
@@ -108,9 +116,26 @@ class Step:
                 mask = torch.where(torch.from_numpy(visible).to(like.device), 0.0, -torch.inf).to(like.dtype)
                 rows = slice(block.rows.start * repeats, block.rows.stop * repeats)
                 keys = torch.from_numpy(np.pad(block.keys, padding, "edge")).to(like.device)
-                blocks.append((rows, keys, mask.repeat_interleave(repeats, dim=0)))
-            self._layouts[kind] = torch.from_numpy(self.slots).to(like.device), blocks
+                layout.append((rows, keys, mask.repeat_interleave(repeats, dim=0)))
+            self._layouts[kind] = torch.from_numpy(self.slots).to(like.device), layout
         return self._layouts[kind]
+
+
+def _gathered(store: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    k, v = store.index_select(0, keys).permute(1, 2, 0, 3)[:, None]
+    return k, v
+
+
+def _in_two_parts(prefix: tuple[Tensor, ...], parts: Iterator[tuple[Tensor, ...]], scale: float) -> Tensor:
+    """All rows against the prefix with no mask, then each block against its own keys (Juravsky et al. 2024).
+
+    The kernel gives the logarithm of each part's softmax sum too, and so the weight of each.
+    """
+    attend = partial(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, scale=scale)
+    early, early_sum = attend(*prefix)
+    own = [attend(q, k, v, attn_mask=mask) for q, k, v, mask in parts]
+    late, late_sum = (torch.cat(each, dim=2) for each in zip(*own, strict=True))
+    return late.lerp_(early, (early_sum - late_sum).sigmoid_()[..., None].to(late.dtype))
 
 
 def _fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, _: float | None) -> Tensor:

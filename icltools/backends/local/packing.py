@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icltools.backends.local.tokens import shared_length
+
 
 @dataclass(frozen=True)
 class Branch:
@@ -36,6 +38,13 @@ def take(branches: Sequence[Branch], tokens: int) -> tuple[list[Branch], list[Br
             return [*branches[:i], *head], [Branch(branch.path, cut), *branches[i + 1 :]]
         tokens -= len(branch)
     return list(branches), []
+
+
+def common_prefix(branches: Sequence[Branch]) -> list[int]:
+    """The nodes that come before every row."""
+    paths = [branch.path for branch in branches]
+    length = min(shared_length(min(paths), max(paths)), *(branch.start for branch in branches))
+    return paths[0][:length]
 
 
 def blocks(branches: Sequence[Branch], call_cost: int) -> list[Block]:

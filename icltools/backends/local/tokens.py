@@ -1,5 +1,6 @@
 """Prompts and their answers as tokens, exactly as tokenising each whole string would give them."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -19,7 +20,9 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     length = min(len(first), len(second))
     skip = max(length - 8, 0)  # long sequences nearly always part near the end
     start = skip if first[:skip] == second[:skip] else 0
-    return next((i for i in range(start, length) if first[i] != second[i]), length)
+    return bisect_left(
+        range(length), True, start, key=lambda i: first[start : i + 1] != second[start : i + 1]
+    )
 
 
 class Encoder:

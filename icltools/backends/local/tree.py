@@ -11,12 +11,10 @@ import torch
 from icltools.backends.base import Scores
 from icltools.backends.local.attention import KVCache, Step, tree_attention
 from icltools.backends.local.engine import Request, TokenBudget, read_logits
-from icltools.backends.local.packing import Branch, blocks, take
+from icltools.backends.local.packing import Branch, take
 from icltools.backends.local.tokens import shared_length
 from icltools.backends.local.trie import Trie
 
-CALL_COST = {"cpu": 4_000, "gpu": 200_000}
-"""What one attention call costs, in query-key pairs."""
 TAIL, REACH, MOST_REACH = 4, 12, 12
 """A rough pass computes the edit, a twelfth of what follows it (12 tokens at most), and the last four."""
 
@@ -164,8 +162,7 @@ class TreeEngine:
         rows = [row for row, node in enumerate(nodes) if node in batch.reads]
         exact = sorted({token for row in rows for token in batch.reads[nodes[row]]})
         slots = np.array(nodes)
-        layout = blocks(branches, CALL_COST["cpu" if device.type == "cpu" else "gpu"])
-        with tree_attention(self.model, Step(self.cache, slots, trie.depth, layout)):
+        with tree_attention(self.model, Step(self.cache, slots, trie.depth, list(branches))):
             logits = read_logits(
                 self.model,
                 rows or [0],

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from icltools.backends.local.tokens import shared_length
+
 ROOT = -1
 
 
@@ -19,6 +21,7 @@ class Trie:
         self._last_use = np.zeros(capacity, np.int64)  # 0 for a free slot
         self._free = list(reversed(range(capacity)))
         self._clock = 0
+        self._last: tuple[Sequence[int], list[int]] = (), []
 
     @property
     def room(self) -> int:
@@ -26,12 +29,15 @@ class Trie:
 
     def find(self, tokens: Sequence[int]) -> list[int]:
         """The nodes of the longest known prefix of `tokens`, which count as just used."""
-        path, node, child = [], ROOT, self._children.get
-        for token in tokens:
+        # Neighbouring prompts mostly begin alike, so the walk starts where this one leaves the last.
+        path, child = self._last[1][: shared_length(self._last[0], tokens)], self._children.get
+        node = path[-1] if path else ROOT
+        for token in tokens[len(path) :]:
             if (found := child((node, token))) is None:
                 break
             path.append(node := found)
         self._touch(path)
+        self._last = tokens, path
         return path
 
     def extend(self, path: list[int], tokens: Sequence[int]) -> tuple[list[int], int]:
@@ -63,6 +69,7 @@ class Trie:
 
         A node is used whenever one below it is, so going deepest first among equals never orphans a node.
         """
+        self._last = (), []
         order = np.lexsort((-self.depth, self._last_use))
         for node in order[self.room : max(needed, self.capacity // 8)].tolist():
             del self._children[int(self._parent[node]), int(self.token[node])]
