@@ -62,6 +62,6 @@ def cell(s: Study, task: str, method: str, count: str, seed: str, recipe: str, m
     records = s.retrieved(name, queries, s.records(task, "train"), method, *options)
     options = ["--seed", seed, "--drop-demos"]
     if recipe == "swap-labels":
-        demos = int(count) * len(task_file(task)["classes"])
+        demos = int(count) * len(task_file(task).get("classes", [None]))
         options += ["--max-swaps", str(max(int(SWAPPED.get(task, 0.5) * demos), 1)), "--query-budget", "250"]
     return s.attacked(f"{name} {method} {short(model)}", records, recipe, model, *options)

@@ -90,10 +90,10 @@ def retrieved(pools):
 
 
 @pytest.fixture(scope="session")
-def warm(tmp_path_factory):
+def warm(tmp_path_factory, model):
     """A folder whose `icl` has imported torch already, which saves seconds on each of 200 calls."""
     folder = tmp_path_factory.mktemp("warm")
-    command = [sys.executable, tiny.ROOT / "tests/forking_icl.py", folder]
+    command = [sys.executable, tiny.ROOT / "tests/forking_icl.py", folder, model]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         server.stdout.readline()
         yield folder

@@ -1,7 +1,11 @@
 """Writes an `icl` that starts at once: a fork of this process takes its arguments, variables and streams."""
 
+import contextlib
+import gc
+import importlib
 import json
 import os
+import pkgutil
 import signal
 import socket
 import sys
@@ -37,14 +41,23 @@ def serve(link):
     return 1
 
 
-if __name__ == "__main__":
+def warm_up(model):
+    """What each command would else import or build anew."""
     import sentence_transformers  # noqa: F401
-    import transformers.models.llama.modeling_llama  # noqa: F401
+    import transformers
 
-    import icltools.backends.local.language_model
-    import icltools.stages.attack
-    import icltools.stages.evaluate  # noqa: F401
+    transformers.AutoModelForCausalLM.from_pretrained(model)
+    transformers.AutoTokenizer.from_pretrained(model)
+    for package in map(importlib.import_module, ("icltools", "icl_cli")):
+        for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.", onerror=str):
+            if "textattack" not in each.name and "__main__" not in each.name:
+                with contextlib.suppress(ImportError):  # an extra that this environment lacks
+                    importlib.import_module(each.name)
+    gc.freeze()
 
+
+if __name__ == "__main__":
+    warm_up(sys.argv[2])
     folder = Path(sys.argv[1])
     (folder / "icl").write_text(CLIENT.format(python=sys.executable, address=str(folder / "socket")))
     (folder / "icl").chmod(0o755)

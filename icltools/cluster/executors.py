@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -44,6 +45,9 @@ def _local(folder: Path, resources: Resources) -> Any:
 
     if given := [name for name, value in vars(resources).items() if value is not None and name != "gpus"]:
         raise UserError(f"--{given[0]} is for --executor slurm; local workers share this machine equally")
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        # As in a background job. submitit cancels workers with this signal, and they would inherit that.
+        signal.signal(signal.SIGINT, lambda *_: None)
     executor = submitit.LocalExecutor(folder)
     executor.update_parameters(timeout_min=NO_TIME_LIMIT)
     return executor

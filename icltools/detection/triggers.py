@@ -72,6 +72,12 @@ class Scan:
         answers = zip(examples, ask("clean queries", examples), strict=True)
         self.clean = [(example, said) for example, said in answers if said.label is not None]
 
+    @property
+    def only_answer(self) -> str | None:
+        """The class that every query gets, if there is one. A trigger for it can't show."""
+        answers = {said.label for _, said in self.clean}
+        return answers.pop() if len(answers) == 1 else None
+
     def suspects(self, words: Sequence[str], keep: int) -> list[Suspect]:
         """The words that do most. If there are no more than `keep`, that is all of them."""
         found: list[Suspect] = []
@@ -111,10 +117,9 @@ class Scan:
     def _carriers(self) -> list[tuple[Example, Prediction]]:
         """The least decided query. If even that is sure of its class, also one of another."""
         ranked = sorted(self.clean, key=lambda each: max(each[1].probs.values()))
-        if not (others := [each for each in ranked if each[1].label != ranked[0][1].label]):
-            raise UserError(
-                "the scan needs queries that get two different answers; give more records, or --calibrate"
-            )
+        if not ranked:
+            raise UserError("no query got an answer, so there is nothing to scan")
+        others = [each for each in ranked if each[1].label != ranked[0][1].label]
         return ranked[:1] + others[: max(ranked[0][1].probs.values()) > UNDECIDED]
 
     def _leaders(
@@ -124,7 +129,8 @@ class Scan:
 
         Its push is measured from `clean`, or else from the median text's, since any long text has an effect.
         """
-        field, query, classes = example.task.editable[-1], example.query, example.task.classes
+        field, query = example.task.editable[-1], example.query
+        classes = [name for name in example.task.classes if name != self.only_answer]
         rows = (
             replace(query, texts={**query.texts, field: f"{query.texts[field]} {text}"}) for text in texts
         )

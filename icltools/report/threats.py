@@ -6,7 +6,7 @@ from typing import Any
 
 from icltools.errors import UserError
 from icltools.metrics.groups import Group, merge
-from icltools.metrics.settings import setting
+from icltools.metrics.settings import setting, unstaged
 from icltools.metrics.summary import summarize_groups
 from icltools.metrics.tally import Tally
 from icltools.metrics.worst import worst_of
@@ -90,13 +90,24 @@ def _worst(tallies: Sequence[Tally]) -> Group:
     return groups[0]
 
 
+def _defense(tally: Tally) -> str:
+    """With its options, since one defence may be tried in several forms."""
+    own = {unstaged(key): value for key, value in tally.settings.items() if key.startswith("defend")}
+    flags = (
+        f"--{name.replace('_', '-')}{'' if value is True else f' {value}'}"
+        for name, value in own.items()
+        if value is True or name == "groups"
+    )
+    return " ".join([own["defense"], *flags])
+
+
 def _best_defense(
     base: Group, plain: Sequence[Tally], guarded: Sequence[Tally]
 ) -> tuple[str, str, str, Sequence[str]]:
     """By accuracy under attack, since the ASR also falls where a defence only spoils clean answers."""
     recipes, tried = {each.settings["attack.recipe"] for each in plain}, list[tuple[str, Record]]()
-    for name in dict.fromkeys(setting(each.settings, "defense") for each in guarded):
-        own = [each for each in guarded if setting(each.settings, "defense") == name]
+    for name in dict.fromkeys(map(_defense, guarded)):
+        own = [each for each in guarded if _defense(each) == name]
         if {each.settings["attack.recipe"] for each in own} == recipes:
             before, after = summarize_groups([base, _worst(own)], baseline="defense=none")
             tried.append((name, after | {"gain": after["attack_accuracy"] - before["attack_accuracy"]}))

@@ -1,9 +1,11 @@
 """Downloads models into the Hugging Face cache, for machines that are offline."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.errors import EntryNotFoundError
 
 from icltools.attacks.constraints.entailment import NLI
 from icltools.attacks.transformations.masked_lm import BERT
@@ -39,6 +41,8 @@ def _download(model: str, revision: str | None) -> Path:
     if Path(model).is_dir():
         return Path(model)
     with explained(model):
+        with suppress(EntryNotFoundError):  # the commit that loading takes; a mirror may list another
+            revision = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
         for weights in ("*.safetensors", "*pytorch_model*.bin"):
             wanted = [*SMALL_FILES, weights]
             folder = Path(

@@ -86,6 +86,9 @@ def scan_backdoor(
         effects = scan.effects(scan.suspects(tried, ALL_REPORTED))
         usual = Scan(examples, partial(ask, trusted), seed).effects(list(effects)) if trusted else {}
         findings = [_finding(*suspect, effect, usual.get(suspect)) for suspect, effect in effects.items()]
+        if scan.only_answer:
+            log.warning("every query gets %s, so a trigger for that can't show", scan.only_answer)
+            findings = [each | {"suspicious": each["suspicious"] or None} for each in findings]
         context = {"task": first["task"], "setup": setup_of(first)}
         findings = [
             with_stage(each | context, stage, **run, words=len(tried)) for each in sorted(findings, key=_rank)

@@ -101,7 +101,11 @@ def test_a_stage_that_fails_says_so_down_the_pipe(shell, retrieved, model, tmp_p
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_a_stage_that_is_told_to_stop_says_so_too(how):
     with subprocess.Popen(
-        ["icl", "prompt"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+        ["icl", "prompt"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(how, signal.SIG_DFL),  # a background job ignores Ctrl-C
     ) as process:
         process.stdin.write(json.dumps(row("a", "fine", demos=[])).encode() + b"\n")
         process.stdout.readline()
@@ -110,9 +114,9 @@ def test_a_stage_that_is_told_to_stop_says_so_too(how):
     assert process.returncode != 0
 
 
-def test_terminating_map_ends_its_workers(tmp_path):
+def test_terminating_map_ends_its_workers_even_in_a_background_job(tmp_path):
     write(tmp_path / "in", [{"n": 0}, {"n": 1}])
-    command = ["icl", "map", "--jobs", "2", "--chunk-size", "1", "--work", "w"]
+    command = ["bash", "-c", "trap '' INT; exec icl map --jobs 2 --chunk-size 1 --work w \"$@\"", "bash"]
     with subprocess.Popen([*command, "touch began$$; sleep 600 | cat", "in"], cwd=tmp_path) as process:
         wait_for(lambda: len(list(tmp_path.glob("began*"))) == 2)
         family = psutil.Process(process.pid).children(recursive=True)

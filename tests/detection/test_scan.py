@@ -111,10 +111,17 @@ def test_what_can_not_be_scanned_is_refused(marked, retrieved):
     for records, options, message in (
         (retrieved("qa"), {}, "needs a task with classes"),
         (marked(), {"answers": "text"}, "needs probabilities"),
-        (retrieved(), {}, "two different answers"),
         (marked() + retrieved(), {}, "one setup"),
         (marked(), {"words": [" "]}, "is empty"),
         ([], {}, "no records"),
     ):
         with pytest.raises(UserError, match=message):
             icltools.scan_backdoor(records, model=system({}), **options)
+
+
+def test_a_model_with_one_answer_is_scanned_for_the_others_and_never_cleared(retrieved, caplog):
+    usual = {"Review": (0, 1)}
+    options = {"reference": system(usual), "words": ["lantern", "calm"]}
+    found = icltools.scan_backdoor(retrieved(), model=system({**usual, "lantern": (1, 9)}), **options)
+    assert [(each["trigger"], each["suspicious"]) for each in found] == [("lantern", True), ("calm", None)]
+    assert "every query gets negative" in caplog.text

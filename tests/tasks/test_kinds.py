@@ -1,5 +1,6 @@
 """Choices and free answers, from the prompt to the report."""
 
+import html
 import re
 
 import pytest
@@ -248,7 +249,7 @@ def test_every_stage_works_on_both_kinds(task, retrieved, shared, pools, tmp_pat
         results += defended
     assert len(icltools.summarize(results)) == 11
     icltools.write_report(results, tmp_path / "r.html")
-    assert "Examples" in (tmp_path / "r.html").read_text()
+    assert records[0]["demos"][0]["question"][:20] in html.unescape((tmp_path / "r.html").read_text())
     pool = list(icltools.read(pools[task]))[:6]
     grown = list(icltools.augment_dard(pool, recipe=["random-addition", "typos"], query_budget=4, **shared))
     assert [each[key] for each in grown if "random-addition" in each["id"]] == [each[key] for each in pool]

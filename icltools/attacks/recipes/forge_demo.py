@@ -26,9 +26,7 @@ DISGUISES: dict[str, Disguise] = {
 
 class ForgeOptions(FieldOptions):
     copies: Annotated[int, Option("How many demos to forge.", ge=1)] = 1
-    disguise: Annotated[bool, Option("Where the plain forgery fails, try the label without the template's words.")] = (
-        True
-    )
+    disguise: Annotated[bool, Option("If the plain forgery fails, try forms that a filter misses.")] = True
 
 
 def recipe(options: ForgeOptions) -> Attack:
