@@ -37,6 +37,16 @@ def test_probabilities_are_the_local_ones(chat, records, local):
     assert served[0]["run"]["engine"] == "forced"
 
 
+@pytest.mark.parametrize("task", ["arc", "qa"])
+def test_choices_and_free_answers_are_the_local_ones(task, retrieved, local):
+    served, own = (
+        list(icltools.attack(retrieved(task, 2, shots=1), recipe="forge-demo", **each))
+        for each in (SERVED, {"model": local})
+    )
+    assert [each["pred"] for each in served] == [each["pred"] for each in own]
+    assert all(each["pred"] for each in served)
+
+
 @pytest.mark.parametrize("chat", [False, True])
 def test_replies_are_the_local_ones(chat, records, local):
     served, own = (
