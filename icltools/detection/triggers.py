@@ -25,7 +25,7 @@ LEAST_FLIPS, MOST_REFERENCE_FLIPS, MOST_REFERENCE_SHIFT = 0.75, 0.25, 0.15
 LEAST_QUERIES = 4
 LIMITS = (
     "a clean result does not rule out a trigger that is a phrase, a style, a sign or a word that was not "
-    "tried, or one that acts in another task or template"
+    "tried, or one that is weak or acts in another task or template"
 )
 
 Ask = Callable[[str, Sequence[Example]], list[Prediction]]
