@@ -16,7 +16,9 @@ from icltools.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Victim
 
 Edits = tuple[Edit, ...]
-LEAST_SCREENED, KEPT_SHARE = 3, 0.1
+LEAST_SCREENED = 3
+KEPT_IN_QUERY, KEPT_IN_DEMOS = 0.25, 0.1
+"""The share of screened candidates that get an exact pass. In a demo, one costs ten times as much."""
 
 
 def apply(example: Example, edits: Edits) -> Example:
@@ -105,12 +107,14 @@ class Attempt:
         return (yield from self._trials(candidates, examples))
 
     def sift(self, candidates: Sequence[Edits]) -> Steps[tuple[list[Trial], list[Trial]]]:
-        """The estimates, and exact verdicts: under --screen for the best tenth, and else for all."""
+        """The estimates, and exact verdicts: under --screen for the best few, and else for all."""
         if not self.screens or len(candidates) < LEAST_SCREENED:
             return (exact := (yield from self.judge(candidates))), exact
         rough = yield from self.estimate(candidates)
         ranked = [each.edits for each in sorted(rough, key=lambda each: each.merit, reverse=True)]
-        best = (ranked or candidates)[: math.ceil(len(candidates) * KEPT_SHARE)]
+        in_query = all(edit.demo is None for edits in candidates for edit in edits)
+        share = KEPT_IN_QUERY if in_query else KEPT_IN_DEMOS
+        best = (ranked or candidates)[: math.ceil(len(candidates) * share)]
         return rough, (yield from self.judge(best, probe=bool(ranked)))
 
     def judge_forms(self, examples: Sequence[Example]) -> Steps[list[Trial]]:
