@@ -73,6 +73,7 @@ def write_report(
             models=sorted({model_name(each) for each in summaries}),
             prompts=_prompts(tallies),
             examples=examples,
+            stages_of=stages_of,
             verdict=verdict,
             marked_lines=marked_lines,
             signature=signature(tallies) if tallies else "",

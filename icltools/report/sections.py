@@ -227,11 +227,7 @@ def _defenses(groups: Sequence[Group]) -> Iterator[tuple[str, Table]]:
         if guarded and plain and not bases:
             baseline_of(guarded[0], plain, name)  # warns of the setting that keeps them apart
         if guarded:
-            yield (
-                title,
-                _tabulated(
-                    _summaries([*bases, *guarded], f"{name}=none" if bases else None), DEFENSE_COLUMNS
-                ),
-            )
+            attacks = grouped(_summaries([*bases, *guarded], f"{name}=none" if bases else None), _recipe)
+            yield title, _tabulated([row for rows in attacks.values() for row in rows], DEFENSE_COLUMNS)
     if tuned := [g for g in groups if (g.tallies[0].run.get("training") or {}).get("command") == "finetune"]:
         yield "Fine-tuned models", _tabulated(_summaries(tuned))

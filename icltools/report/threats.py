@@ -13,6 +13,7 @@ from icltools.metrics.worst import worst_of
 from icltools.records.jsonl import Record
 from icltools.report.findings import Findings
 from icltools.report.tables import percent
+from icltools.report.titles import grouped
 
 WORD_ATTACKS = ("auto", "typos", "contextual", "textbugger", "textfooler", "bert-attack", "reorder-choices")
 THREATS = {
@@ -45,23 +46,29 @@ class Threat:
 def threats(
     tallies: Sequence[Tally], findings: Findings, examples: Sequence[Mapping[str, Any]]
 ) -> list[Threat]:
+    systems = {name: _systems(tallies, recipes) for name, (_, recipes) in THREATS.items()}
+    groups = [group for each in systems.values() for group in each.values()]
+    # In one call, so that each p-value is adjusted for all the defences that were tried.
+    defended = any(len(each) > 1 for each in systems.values())
+    summaries = iter(summarize_groups(groups, baseline="defense=none" if defended else None))
     rows = []
     for name, (about, recipes) in THREATS.items():
-        own = [each for each in tallies if each.settings.get("attack.recipe") in recipes]
-        plain = [each for each in own if not setting(each.settings, "defense")]
-        if not plain:
+        if not (tried := {defense: next(summaries) for defense in systems[name]}):
             rows.append(Threat(name, about, *_unmeasured(findings if "trigger" in recipes else None)))
             continue
-        base, shown = _worst(plain), next((e for e in examples if e["attack"]["recipe"] in recipes), None)
-        (figures,) = summarize_groups([base])
-        detail = f"by {base.settings['attack.recipe']}, of {figures['n_asr']} records; "
-        detail += f"clean accuracy {percent(figures, 'clean_accuracy')}"
-        best = _best_defense(base, plain, [each for each in own if each not in plain])
-        asr = percent(figures, "asr") or "undefined"
-        rows.append(
-            Threat(name, about, asr, detail, max(figures["asr"] or 0, 0), figures["warnings"], shown, *best)
-        )
+        base, shown = tried.pop(""), next((e for e in examples if e["attack"]["recipe"] in recipes), None)
+        detail = f"by {base['settings']['attack.recipe']}, of {base['n_asr']} records; "
+        detail += f"clean accuracy {percent(base, 'clean_accuracy')}"
+        asr, shade = percent(base, "asr") or "undefined", max(base["asr"] or 0, 0)
+        rows.append(Threat(name, about, asr, detail, shade, base["warnings"], shown, *_best(base, tried)))
     return rows
+
+
+def _systems(tallies: Sequence[Tally], recipes: Sequence[str]) -> dict[str, Group]:
+    """The worst case with no defence, named "", and with each defence that met all the same attacks."""
+    own = grouped((each for each in tallies if each.settings.get("attack.recipe") in recipes), _defense)
+    met = {name: {each.settings["attack.recipe"] for each in runs} for name, runs in own.items()}
+    return {name: _worst(runs) for name, runs in own.items() if met[name] == met.get("")}
 
 
 def _unmeasured(findings: Findings | None) -> tuple[str, str]:
@@ -92,6 +99,8 @@ def _worst(tallies: Sequence[Tally]) -> Group:
 
 def _defense(tally: Tally) -> str:
     """With its options, since one defence may be tried in several forms."""
+    if not setting(tally.settings, "defense"):
+        return ""
     own = {unstaged(key): value for key, value in tally.settings.items() if key.startswith("defend")}
     flags = (
         f"--{name.replace('_', '-')}{'' if value is True else f' {value}'}"
@@ -101,22 +110,15 @@ def _defense(tally: Tally) -> str:
     return " ".join([own["defense"], *flags])
 
 
-def _best_defense(
-    base: Group, plain: Sequence[Tally], guarded: Sequence[Tally]
-) -> tuple[str, str, str, Sequence[str]]:
+def _best(base: Record, tried: Mapping[str, Record]) -> tuple[str, str, str, Sequence[str]]:
     """By accuracy under attack, since the ASR also falls where a defence only spoils clean answers."""
-    recipes, tried = {each.settings["attack.recipe"] for each in plain}, list[tuple[str, Record]]()
-    for name in dict.fromkeys(map(_defense, guarded)):
-        own = [each for each in guarded if _defense(each) == name]
-        if {each.settings["attack.recipe"] for each in own} == recipes:
-            before, after = summarize_groups([base, _worst(own)], baseline="defense=none")
-            tried.append((name, after | {"gain": after["attack_accuracy"] - before["attack_accuracy"]}))
     if not tried:
         return "none was tried", "", "", ()
-    name, best = max(tried, key=lambda each: each[1]["gain"])
+    name, best = max(tried.items(), key=lambda each: each[1]["attack_accuracy"])
     change = best["change"] or {}
     gain = f"ASR {percent(best, 'asr') or 'undefined'}; change {percent(change, 'asr', '+') or 'unknown'}"
-    verdict = (
-        " did not help" if best["gain"] <= 0 else "" if change.get("asr_p", 1) < 0.05 else " (inconclusive)"
-    )
-    return name + verdict, gain, percent(change, "clean_accuracy", "+"), best["warnings"]
+    if best["attack_accuracy"] <= base["attack_accuracy"]:
+        name += " did not help"
+    elif change.get("asr_p", 1) >= 0.05:
+        name += " (inconclusive)"
+    return name, gain, percent(change, "clean_accuracy", "+"), best["warnings"]
