@@ -36,6 +36,8 @@ def _data(s: Study) -> tuple[str, str]:
     task, data, count = s.v["TASK"], s.v["DATA"], s.v["AUDIT_N"]
     if not Path(data).is_file():
         return s.records(task, "train", s.v["POOL_N"]), s.records(task, "test", count)
+    if "TASK" not in s.v.given:
+        raise SystemExit("make: give TASK, a built-in task or a task file of your own (docs/walkthrough.md)")
     rows = s.quick(
         "data/audit",
         [data] + [task] * task.endswith(".toml"),

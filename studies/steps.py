@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from studies.plan import Plan, checksum, line
-from studies.variables import Variables
+from studies.variables import Variables, task_file
 
 
 def short(name: str) -> str:
@@ -26,6 +26,8 @@ class Study:
 
     def records(self, task: str, part: str, sample: str = "") -> str:
         """`part` is train or test. `icl split` calls the training part pool.jsonl."""
+        if not self.v["DATA"] and "hub" not in task_file(task):
+            raise SystemExit(f"make: the task {task} names no data set on the hub; give DATA")
         files = [
             Path(self.v["DATA"], short(task), f"{name}.jsonl")
             for name in (part, part.replace("train", "pool"))
@@ -59,7 +61,8 @@ class Study:
         folder = self._stem("data/split", [rows], test)
         pool, queries = f"{folder}/pool.jsonl", f"{folder}/test.jsonl"
         command = line("icl", "split", "--test", test, "--out", folder, rows)
-        self.plan.file(queries, [rows], f"{line('rm', '-f', pool, queries)} && {command}")
+        hint = line("echo", f"make: N is the number of test records, now {test}; the other rows are the pool")
+        self.plan.file(queries, [rows], f"{line('rm', '-f', pool, queries)} && {hint} >&2 && {command}")
         return self.plan.file(pool, [queries], line("touch", "-c", pool)), queries
 
     def scanned(self, name: str, records: str, model: str, reference: str, *options: object) -> str:
@@ -146,6 +149,7 @@ class Study:
         """A name that stays the same, for the file that today's variables give."""
         path, inside = Path(self.v["OUT"], name), os.path.relpath(source, self.v["OUT"])
         command = line("ln", "-sf", inside, path) + f" && cat {line(path)}" * name.endswith(".md")
+        command += f" && {line('echo', f'Open {path}')}" * name.endswith(".html")
         self.plan.link(
             str(path), source, command, stale=not path.is_symlink() or str(path.readlink()) != inside
         )

@@ -92,6 +92,8 @@ class Variables(dict[str, str]):
         if "TARGET_TASKS" not in given:  # the paper's four, as far as their data is asked for anyway
             others = [] if "TASK" in given else [t for t in values.words("AUX_TASKS") if t in BACKDOOR_TASKS]
             values["TARGET_TASKS"] = shlex.join(dict.fromkeys([values["TASK"], *others]))
+        if values["DATA"] and not Path(values["DATA"]).exists():
+            raise SystemExit(f"make: DATA={values['DATA']}: no such file or folder")
         values.given = set(given)
         if "MODELS" not in given:
             values["MODELS"] = shlex.quote(values["MODEL"])

@@ -52,7 +52,7 @@ class Columns:
         if missing := [key for key in self.needed if key not in plan]:
             raise UserError(
                 f"no column for `{missing[0]}` among {', '.join(name for name, _ in cells)}; "
-                f"give --column {missing[0]}=NAME"
+                f"give --column {missing[0]}=NAME, or [columns] in a task file"
             )
         values = {}
         for key, places in plan.items():

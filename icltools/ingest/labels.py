@@ -87,5 +87,5 @@ def _canonical(value: str) -> str:
 def _unknown(task: Task, where: str, value: str, name: str = "", remedy: str = "") -> UserError:
     return UserError(
         f"{where}: unknown label {value!r}{name}; {task.name} has {', '.join(task.classes)}. "
-        f"Give --label VALUE=CLASS for each value{remedy}"
+        f"Give --label VALUE=CLASS for each value (in a task file: `classes` or [aliases]){remedy}"
     )

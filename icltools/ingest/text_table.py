@@ -181,8 +181,8 @@ def _find_header(
         raise UserError(f"{name}: the file is empty")
     raise UserError(
         f"{name}: found no header with {wanted}; the file starts {top[0][1].strip()[:80]!r}. For other names "
-        "give --column FIELD=NAME; for a file with no header, --columns (such as label,text); for lines of a "
-        "label, a space and a text, --format lines"
+        "give --column FIELD=NAME, or [columns] in a task file; for a file with no header, --columns (such "
+        "as label,text); for lines of a label, a space and a text, --format lines"
     )
 
 

@@ -30,8 +30,8 @@ def read_workbook(
             tables[title] = rows[headers[0]][1], rows[headers[0] + 1 :]
     if not tables:
         raise UserError(
-            f"{name}: no sheet has a header with {wanted}. For other names give --column FIELD=NAME; "
-            "for a sheet with no header, --columns (such as label,text)"
+            f"{name}: no sheet has a header with {wanted}. For other names give --column FIELD=NAME, or "
+            "[columns] in a task file; for a sheet with no header, --columns (such as label,text)"
         )
     if len(tables) > 1:
         raise UserError(f"{name}: the sheets {', '.join(tables)} each hold a table; choose one with --sheet")

@@ -157,7 +157,7 @@ def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:
     columns = 2 if count == 4 else min(count, COLUMNS)
     rows = math.ceil(count / columns)
     figure = Figure((max(3.4 * columns, 7), 2.6 * rows + 0.4), layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(title, wrap=True)
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 

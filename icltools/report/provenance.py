@@ -35,15 +35,17 @@ def pipeline(record: Mapping[str, Any]) -> str:
     names = {content: PurePath(path).name for content, path in run.get("files", {}).items()} | run.get(
         "called", {}
     )
-    commands = []
+    text, stages = "", [stage["stage"] for stage in setup["stages"]]
     for stage in setup["stages"]:
         words = ["icl", str(stage["stage"])]
         if stage["stage"] == "build-pool":
             words += ["--task", str(record.get("task")) + ".toml" * ("task" in setup), "FILE"]
         if stage["stage"] == "retrieve" and run.get("pool"):
             names[stage.get("pool")] = PurePath(run["pool"]).name
-        commands.append(shlex.join([*words, *_flags(stage, names)]))
-    return " \\\n  | ".join(commands)
+        text += " \\\n  | " * bool(text) + shlex.join([*words, *_flags(stage, names)])
+        if stage["stage"] == "split":  # it writes two files, and a pipe goes on from one
+            text += f" --out .\ncat {'test' if 'retrieve' in stages else 'pool'}.jsonl"
+    return text
 
 
 def first_prompt(record: Mapping[str, Any]) -> str:
@@ -57,12 +59,11 @@ def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
     known = _options(stage["stage"], str(part))
     for key, value in stage.items():
         default = USUAL.get(key, known[key].default if key in known else None)
-        default = digest_file(default) if isinstance(default, Path) else default
         of_other_model = key.startswith(("reference_", "audit_")) and key not in RENAMED
         if (
             key in NO_OPTIONS
             or of_other_model
-            or value == default
+            or value in (default, *_built_in_files())
             or (key in ("synonyms", "words") and key not in known)
         ):
             continue
@@ -90,6 +91,11 @@ def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
         yield from ("--endpoint", "URL")
     if part in ("auto", "auto-demos") and "screen" not in stage:
         yield "--no-screen"
+
+
+@cache
+def _built_in_files() -> list[str]:
+    return [digest_file(path) for path in (Path(__file__).parent.parent / "attacks/data").iterdir()]
 
 
 @cache

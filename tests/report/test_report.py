@@ -106,3 +106,16 @@ def test_an_audit_judges_a_defence_among_all_that_were_tried(retrieved, shared, 
     assert "<b>0, against normalize</b>" in (tmp_path / "audit.html").read_text()
     labels = re.findall(r"<!-- (.*?) -->", (tmp_path / "attacks-1.svg").read_text())
     assert labels[:7] == ["2", "4", "8", "16", "32", "64", "queries"]
+
+
+@pytest.mark.parametrize("recipe", ["auto", "auto-demos", "textfooler --narrow"])
+def test_the_commands_of_a_split_table_and_of_built_in_synonyms_run(recipe, shell, model, tmp_path):
+    (tmp_path / "FILE").symlink_to(tiny.EXAMPLES / "sst2/test.jsonl")
+    line = (
+        "icl build-pool --task sst2 FILE | icl split --test 2 --out . && icl retrieve --pool pool.jsonl "
+        f"--shots 2 test.jsonl | icl attack --recipe {recipe} --query-budget 1 --model {model}"
+    )
+    first = parse(shell(line).stdout)
+    for name in ("pool.jsonl", "test.jsonl"):
+        (tmp_path / name).unlink()
+    assert_same_results(parse(shell(pipeline(first[0])).stdout), first)

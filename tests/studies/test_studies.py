@@ -274,7 +274,14 @@ def test_an_audit_of_one_table_finds_a_backdoor_and_opens_with_the_threats(make,
         ),
     ):
         make(
-            "audit", f"DATA={data}", "SHOTS=2", "POOL_N=", "ATTACK=--query-budget 4", f"SCORER={model}", *more
+            "audit",
+            f"DATA={data}",
+            "TASK=sst2",
+            "SHOTS=2",
+            "POOL_N=",
+            "ATTACK=--query-budget 4",
+            f"SCORER={model}",
+            *more,
         )
         head = (make.results / "audit.html").read_text().partition("<nav>")[0]
         rows = dict(re.findall(r"<tr><th>([^<]+)(.*?)</tr>", head, re.DOTALL))
@@ -291,3 +298,15 @@ def test_the_papers_own_settings_are_in_the_studies(make):
         "2"
     }  # half of 4, and a fifth of 12
     assert all(words in plan for words in ("--any-word", "--for ", "--draws 5"))
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        (["DATA=examples/ticket.csv"], "DATA=examples/ticket.csv: no such file"),
+        (["DATA=examples/tickets.csv"], "give TASK"),
+        (["TASK=qa"], "give DATA"),
+    ],
+)
+def test_an_audit_says_which_variable_is_wrong(given, advice):
+    assert advice in planned("audit", *given, status=2).stderr
