@@ -59,11 +59,15 @@ def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
     known = _options(stage["stage"], str(part))
     for key, value in stage.items():
         default = USUAL.get(key, known[key].default if key in known else None)
+        default = digest_file(default) if isinstance(default, Path) else default
+        # An ensemble has no table of its own, and --narrow brings another.
+        implied = (default is None or stage.get("narrow")) and value in _built_in_files()
         of_other_model = key.startswith(("reference_", "audit_")) and key not in RENAMED
         if (
             key in NO_OPTIONS
             or of_other_model
-            or value in (default, *_built_in_files())
+            or value == default
+            or implied
             or (key in ("synonyms", "words") and key not in known)
         ):
             continue

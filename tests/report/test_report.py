@@ -6,6 +6,8 @@ import pytest
 
 import icltools
 from icltools import UserError
+from icltools.attacks.transformations import wordnet
+from icltools.hashing import digest_file
 from icltools.metrics.statistics import Design, Ratio
 from icltools.report.provenance import pipeline
 from tests import tiny
@@ -119,3 +121,12 @@ def test_the_commands_of_a_split_table_and_of_built_in_synonyms_run(recipe, shel
     for name in ("pool.jsonl", "test.jsonl"):
         (tmp_path / name).unlink()
     assert_same_results(parse(shell(pipeline(first[0])).stdout), first)
+
+
+def test_the_commands_name_a_built_in_table_that_is_not_the_recipes_own(retrieved, shared):
+    def command(**options):
+        (one,) = icltools.attack(retrieved(n=1), recipe="textfooler", query_budget=1, **options, **shared)
+        return pipeline(one)
+
+    assert "--synonyms" not in command()
+    assert f"--synonyms {digest_file(wordnet.TABLE)}" in command(synonyms=wordnet.TABLE)
