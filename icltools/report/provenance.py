@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from icltools.attacks import RECIPES
+from icltools.attacks.words import DATA
 from icltools.backends import BACKENDS
 from icltools.declared import Declared, declared, flag
 from icltools.defenses import DEFENSES
@@ -15,7 +16,7 @@ from icltools.errors import UserError
 from icltools.hashing import digest_file
 from icltools.metrics.settings import as_text
 from icltools.records.rules import NAMED_SINCE, RULES
-from icltools.records.setup import DEFAULT_SEED, clean_form, run_of, setup_of
+from icltools.records.setup import DEFAULT_SEED, clean_form, run_of, setup_of, stages_of
 from icltools.retrieval import METHODS
 from icltools.tasks.example import Example
 
@@ -35,7 +36,7 @@ def pipeline(record: Mapping[str, Any]) -> str:
     names = {content: PurePath(path).name for content, path in run.get("files", {}).items()} | run.get(
         "called", {}
     )
-    text, stages = "", [stage["stage"] for stage in setup["stages"]]
+    text = ""
     for stage in setup["stages"]:
         words = ["icl", str(stage["stage"])]
         if stage["stage"] == "build-pool":
@@ -44,7 +45,7 @@ def pipeline(record: Mapping[str, Any]) -> str:
             names[stage.get("pool")] = PurePath(run["pool"]).name
         text += " \\\n  | " * bool(text) + shlex.join([*words, *_flags(stage, names)])
         if stage["stage"] == "split":  # it writes two files, and a pipe goes on from one
-            text += f" --out .\ncat {'test' if 'retrieve' in stages else 'pool'}.jsonl"
+            text += f" --out .\ncat {'test' if stages_of(record, 'retrieve') else 'pool'}.jsonl"
     return text
 
 
@@ -99,7 +100,7 @@ def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
 
 @cache
 def _built_in_files() -> list[str]:
-    return [digest_file(path) for path in (Path(__file__).parent.parent / "attacks/data").iterdir()]
+    return [digest_file(path) for path in DATA.iterdir()]
 
 
 @cache

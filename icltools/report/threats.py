@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from icltools.declared import flag
 from icltools.errors import UserError
 from icltools.metrics.groups import Group, merge
 from icltools.metrics.settings import setting, unstaged
@@ -48,8 +49,8 @@ def threats(
 ) -> list[Threat]:
     systems = {name: _systems(tallies, recipes) for name, (_, recipes) in THREATS.items()}
     groups = [group for each in systems.values() for group in each.values()]
-    # In one call, so that each p-value is adjusted for all the defences that were tried.
     defended = any(len(each) > 1 for each in systems.values())
+    # In one call, so that each p-value is adjusted for all the defences that were tried.
     summaries = iter(summarize_groups(groups, baseline="defense=none" if defended else None))
     rows = []
     for name, (about, recipes) in THREATS.items():
@@ -103,7 +104,7 @@ def _defense(tally: Tally) -> str:
         return ""
     own = {unstaged(key): value for key, value in tally.settings.items() if key.startswith("defend")}
     flags = (
-        f"--{name.replace('_', '-')}{'' if value is True else f' {value}'}"
+        f"{flag(name)}{'' if value is True else f' {value}'}"
         for name, value in own.items()
         if value is True or name == "groups"
     )
