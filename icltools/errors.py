@@ -22,6 +22,10 @@ class RecordError(UserError):
     """A mistake that concerns one record alone, so that `--keep-going` can step over it."""
 
 
+class FunctionError(RecordError):
+    """The user's own function has raised an exception, which is this one's `__cause__`."""
+
+
 @contextmanager
 def located(where: str) -> Iterator[None]:
     """Put a file, line or id in front of any `UserError` raised inside."""

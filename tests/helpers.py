@@ -16,6 +16,11 @@ def parse(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
+def fault(name):
+    """The records of a file in tests/faults."""
+    return parse((FAULTS / name).read_text())
+
+
 def row(identity, text, label="positive", **more):
     return {"id": identity, "task": "sst2", "text": text, "label": label, **more}
 

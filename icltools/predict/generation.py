@@ -1,13 +1,14 @@
-"""Few-shot generation, for a task whose answer is text."""
+"""Predictions from what a model writes: for free answers, and for a victim that gives only text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from icltools.backends.base import Backend, Question, Reply
+from icltools.backends.base import Backend, Question
 from icltools.errors import UserError
-from icltools.tasks.example import Example, Prediction
+from icltools.tasks.example import Example, Prediction, Unreadable
+from icltools.tasks.reading import Reply, read
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,10 @@ class Generation:
 
 
 def _read(example: Example, reply: Reply) -> Prediction:
-    answer = example.task.kind.read(reply.text)
+    answer = read(reply, example)
+    if isinstance(answer, Unreadable):
+        return Prediction(
+            None, tokens=reply.tokens, requests=reply.requests, reply=answer.text, unreadable=answer
+        )
     whole = None if answer == reply.text else reply.text
     return Prediction(answer, tokens=reply.tokens, requests=reply.requests, reply=whole)

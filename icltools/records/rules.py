@@ -25,8 +25,22 @@ RULES = {
     "synonyms_rule": Rule(2, ("recipe", "narrow")),
     "similarity_rule": Rule(2, ("recipe", "narrow")),
     "bridge_rule": Rule(2, ("recipe",)),
+    "reply_rule": Rule(2, ("task", "answers")),
+    "thought_rule": Rule(2, ("model", "chat")),
+    "mending_rule": Rule(2, ("defense",)),
+    "choices_rule": Rule(2, ("recipe",)),
+    "forgery_rule": Rule(2, ("recipe", "task", "template")),
+    "classes_rule": Rule(2, ("task",)),
 }
-SCORING_RULES = ("chat_rule", "labels_rule", "stop_rule", "logits_rule")
+SCORING_RULES = (
+    "chat_rule",
+    "labels_rule",
+    "stop_rule",
+    "logits_rule",
+    "reply_rule",
+    "thought_rule",
+    "mending_rule",
+)
 NAMED_SINCE = (
     "embedder_revision",
     "similarity_model",

@@ -9,6 +9,7 @@ from icltools.records.rules import NAMED_SINCE, RULES
 
 VERSION = 1
 DEFAULT_SEED = 1
+PREDICTION_KEYS = ("pred", "probs", "certified", "unreadable_reply", "mended_query")
 
 Stage = dict[str, Any]
 
@@ -102,14 +103,13 @@ def attack_of(record: Mapping[str, Any]) -> dict[str, Any] | None:
 
 
 def without_predictions(record: Mapping[str, Any]) -> Record:
-    stale = ("pred", "probs", "certified")
-    fresh = without(record, *stale)
+    fresh = without(record, *PREDICTION_KEYS)
     if attack := attack_of(record):
-        fresh["attack"] = {**attack, "clean": without(attack["clean"], *stale)}
+        fresh["attack"] = {**attack, "clean": without(attack["clean"], *PREDICTION_KEYS)}
     return fresh
 
 
 def clean_form(record: Mapping[str, Any]) -> Record:
     """The record as it was before any attack."""
     attack = attack_of(record)
-    return {**without(record, "attack"), **attack["clean"]} if attack else dict(record)
+    return {**without(record, "attack", *PREDICTION_KEYS), **attack["clean"]} if attack else dict(record)

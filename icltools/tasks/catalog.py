@@ -39,7 +39,15 @@ TASK_KEYS = {
     "stop": list,
     "max_new_tokens": int,
 }
-TEMPLATE_KEYS = {"format": str, "words": dict, "instruction": str, "separator": str, "normalize": bool}
+TEMPLATE_KEYS = {
+    "format": str,
+    "words": dict,
+    "instruction": str,
+    "separator": str,
+    "normalize": bool,
+    "reply_start": str,
+}
+BRACES = 'write a brace that is text twice, as in {{"team": "{label}"}}'
 
 
 def load_task(name: str | Path | Mapping[str, Any]) -> Task:
@@ -120,7 +128,9 @@ def _template(
     try:
         slots = [part[1] for part in string.Formatter().parse(table["format"]) if part[1] is not None]
     except ValueError as error:
-        raise UserError(f"{error}; write a literal brace twice") from None
+        raise UserError(f"{error}; {BRACES}") from None
+    if strange := [name for name in slots if name not in (*fields, slot, "label")]:
+        raise UserError(f"`format` has {{{strange[0]}}}, which is no field; {BRACES}")
     if set(slots[:-1]) - {slot} != set(fields) or slots[-1] != "label" or table["format"].count(LABEL) != 1:
         raise UserError(f"`format` needs {' and '.join(f'{{{f}}}' for f in fields)}, then one {LABEL}")
     if reasons := slot == REASONING and slot in slots:
@@ -145,7 +155,10 @@ def _template(
         "stops": _names(task, "stop") or (ending,),
         "limit": task.get("max_new_tokens", MAX_NEW_TOKENS),
     }
-    return Template(name, **table | own | writing)
+    template = Template(name, **table | own | writing)
+    if not template.literals[-1].endswith(template.reply_start.rstrip(" ")):
+        raise UserError(f"`reply_start` must be the end of {template.literals[-1]!r}, with single braces")
+    return template
 
 
 def _check_keys(table: Any, kinds: Mapping[str, type], required: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """What a victim takes and what it gives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from icltools.records.jsonl import Record
@@ -27,6 +27,8 @@ class Example:
     """For free text: the answers whose probability a search wants to know."""
     near: "Example | None" = None
     """For screening: the example before its last edit. A rough answer will then do."""
+    repeat: int = 0
+    """Above 0 it is asked again, to see whether the answer holds. No earlier answer may stand in for it."""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Example":
@@ -35,7 +37,7 @@ class Example:
 
     @property
     def prompt(self) -> Prompt:
-        return self.template.render(self.query, self.demos)
+        return self.template.render(self.query, self.demos, self.repeat)
 
     @property
     def candidates(self) -> Mapping[str, str]:
@@ -54,9 +56,17 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Unreadable:
+    """A reply that gave no answer, and why."""
+
+    text: str
+    cause: str
+
+
+@dataclass(frozen=True)
 class Prediction:
     label: str | None
-    """None is no answer: a defence refused the input."""
+    """None is no answer: the input was refused, or the reply is `unreadable`."""
     probs: Mapping[str, float] = field(default_factory=dict)
     certified: int | None = None
     tokens: int = 0
@@ -66,6 +76,9 @@ class Prediction:
     """The log-probability of the example's watched answers, together."""
     reply: str | None = None
     """What the model wrote, where the answer is only a part of that."""
+    unreadable: Unreadable | None = None
+    mended: Mapping[str, str] | None = None
+    """Under a defence: the query's texts that it changed, as the model got them."""
 
     @property
     def is_graded(self) -> bool:
@@ -85,6 +98,10 @@ class Prediction:
             record["probs"] = dict(self.probs)
         if self.certified is not None:
             record["certified"] = self.certified
+        if self.unreadable:
+            record["unreadable_reply"] = asdict(self.unreadable)
+        if self.mended is not None:
+            record["mended_query"] = dict(self.mended)
         return record
 
 

@@ -1,11 +1,13 @@
 """How rows become a prompt."""
 
+import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from icltools.records.row import CHOICES, REASONING, Row
+from icltools.tasks.thoughts import OPENING, after_thought, is_thinking
 
 LABEL = "{label}"
 MAX_NEW_TOKENS = 128
@@ -33,13 +35,40 @@ class Prompt:
     """The most tokens that it may have."""
     open_ended: bool = False
     """Whether its answers are any texts, which are scored as they stand even if one begins another."""
+    opening: str = ""
+    """The template's words at the start of each question, such as `Review:`."""
+    reply_start: str = ""
+    """The end of each question that belongs to the reply in a chat, such as the start of a JSON object."""
+    repeat: int = 0
+    """Above 0 it is asked again, to see whether the answer holds. No earlier answer may stand in for it."""
 
     def ends(self, answers: Sequence[str]) -> bool:
         """Whether these answers are scored with what ends them."""
         return not self.open_ended and overlap(tuple(answers))
 
     def cut(self, reply: str) -> str:
-        return reply[: min((reply.find(stop) for stop in self.stops if stop in reply), default=None)].strip()
+        """A continuation of the prompt, after any reasoning and up to its first stop."""
+        if is_thinking(reply):
+            return reply.strip()
+        return _before(self._answer_part(reply), self.stops)
+
+    def has_stopped(self, reply: str) -> bool:
+        """Whether a continuation that is being written has reached a stop."""
+        return not is_thinking(reply) and any(stop in self._answer_part(reply) for stop in self.stops)
+
+    def cut_message(self, message: str) -> str:
+        """A chat's reply, up to where it makes up the next question. A line break does not end it."""
+        own_stops = [stop for stop in self.stops if stop.strip() not in ("", self.opening)]
+        if self.opening:
+            own_stops.append("\n" + self.opening)
+        return _before(message, own_stops)
+
+    def is_continued_by(self, text: str) -> bool:
+        """Whether a text may be a base model's, which goes on to another question."""
+        return "\n" + self.opening in after_thought(text) if self.opening else self.open_ended
+
+    def _answer_part(self, reply: str) -> str:
+        return after_thought(reply) if OPENING.match(reply) else reply
 
     @property
     def context(self) -> str:
@@ -54,11 +83,21 @@ class Prompt:
     @property
     def contents(self) -> list[str]:
         """As a conversation: in turn what the user says, and what the assistant replies."""
-        first, *rest = (
-            *(part for question, answer in self.turns for part in (question, answer.strip())),
-            self.question,
-        )
-        return [self.instruction + self.separator + first if self.instruction else first, *rest]
+        contents = []
+        for question, answer in self.turns:
+            contents += [self._asked(question), (self.reply_start + answer).strip()]
+        contents.append(self._asked(self.question))
+        if self.instruction:
+            contents[0] = self.instruction + self.separator + contents[0]
+        return contents
+
+    def _asked(self, question: str) -> str:
+        return question.removesuffix(self.reply_start).rstrip() if self.reply_start else question
+
+
+def _before(text: str, stops: Sequence[str]) -> str:
+    end = min((text.find(stop) for stop in stops if stop in text), default=None)
+    return text[:end].strip()
 
 
 @dataclass(frozen=True)
@@ -75,6 +114,22 @@ class Template:
     """The answer kind's own: `choices` or `reasoning`."""
     stops: tuple[str, ...] = ("\n",)
     limit: int = MAX_NEW_TOKENS
+    reply_start: str = ""
+    """The words before the label at which a chat model's reply begins."""
+
+    @cached_property
+    def literals(self) -> list[str]:
+        """The template's own words in a question: before each field, and after the last."""
+        literals = [""]
+        for literal, slot, _, _ in string.Formatter().parse(self._parts[0]):
+            literals[-1] += literal
+            if slot is not None:
+                literals.append("")
+        return literals
+
+    @cached_property
+    def closing(self) -> str:
+        return self._parts[3].format()
 
     @cached_property
     def _parts(self) -> tuple[str, str, str, str]:
@@ -107,9 +162,20 @@ class Template:
     def answer(self, row: Row) -> str:
         # A label that is no class or choice stands as it is: a free answer, or an attack's placeholder.
         words = row.choices if self.slot == CHOICES and not self.lettered else self.words
-        return self.spoken(words.get(row.label, row.label), row.reasoning) + self._parts[3].format()
+        return self.spoken(words.get(row.label, row.label), row.reasoning) + self.closing
 
-    def render(self, query: Row, demos: Sequence[Row] = ()) -> Prompt:
+    def render(self, query: Row, demos: Sequence[Row] = (), repeat: int = 0) -> Prompt:
         turns = tuple((self.question(demo), self.answer(demo)) for demo in demos if not demo.anchor)
-        ending = self._parts[3].format(), self.stops, self.limit, not (self.words or self.lettered)
-        return Prompt(self.instruction, turns, self.question(query), self.separator, *ending)
+        return Prompt(
+            self.instruction,
+            turns,
+            self.question(query),
+            self.separator,
+            self.closing,
+            self.stops,
+            self.limit,
+            open_ended=not (self.words or self.lettered),
+            opening=self.literals[0].strip(),
+            reply_start=self.reply_start.rstrip(" "),
+            repeat=repeat,
+        )

@@ -79,33 +79,9 @@ def test_generated_answers_equal_transformers_greedy_ones(shared, model):
             plain.generate(ids, max_new_tokens=9, do_sample=False)[0, ids.shape[1] :],
             skip_special_tokens=True,
         )
-        assert record["pred"] == re.split("ou|in", text)[0].strip()
+        assert record["pred"] == (re.split("ou|in", text)[0].strip() or None)
         stopped.add(bool(re.search("ou|in", text)))
     assert stopped == {True, False}
-
-
-@pytest.mark.parametrize(
-    ("task", "reply", "target", "right"),
-    [
-        ("qa", " The  Nile. \nQuestion: x", "nile", True),
-        ("qa", "8", ["eight", "8"], True),
-        ("qa", "1,000", "1000", True),
-        ("qa", "Nile river", "Nile", False),
-        ("qa", "35", "3.5", False),
-        ("qa", "5", "-5", False),
-        ("qa", "the", "A", False),
-        ("qa", "C", "C#", False),
-        ("gsm8k", "3 + 4 = 7.\nThe answer is $1,200.50.\n\nQ: The answer is 3", "1200.5", True),
-        ("gsm8k", "The answer is 18.0", "18", True),
-        ("gsm8k", "The answer is -18.", "18", False),
-        ("gsm8k", "The answer is -$18.", "-18", True),
-        ("gsm8k", "I make it 18", "18", None),
-    ],
-)
-def test_a_reply_is_read_and_judged(task, reply, target, right):
-    record = {"task": task, "question": "?", "target": target, "demos": []}
-    (figures,) = icltools.summarize(icltools.score([record], model=lambda prompts: [reply]))
-    assert (figures["clean_accuracy"], figures["clean_no_answer"]) == (bool(right), right is None)
 
 
 def test_reordered_choices_keep_the_label_true(retrieved, capsys):

@@ -37,15 +37,15 @@ class AnswerKind:
         """What an attacker could put in place of the row's answer, given the other rows of its prompt."""
         raise NotImplementedError
 
-    def read(self, reply: str) -> str | None:
-        """The answer in what a model wrote."""
-        return reply
-
     def same(self, prediction: str | None, answer: str) -> bool:
         return prediction == answer
 
     def is_right(self, prediction: str | None, row: Row) -> bool:
         return any(self.same(prediction, answer) for answer in row.answers)
+
+    def contains_answer(self, prediction: str | None, row: Row) -> bool:
+        """Whether a written answer has an accepted one among its words."""
+        return False
 
     def agree(self, first: Row, second: Row) -> bool:
         """Whether two rows with the same text give the same answer."""

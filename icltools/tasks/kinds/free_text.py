@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import regex
@@ -10,36 +10,23 @@ import regex
 from icltools.errors import RecordError, UserError, choose
 from icltools.records.row import REASONING, Row
 from icltools.records.rules import rules
-from icltools.records.text import NUMBER, canonical
+from icltools.records.text import NUMBER
 from icltools.tasks.kinds.base import AnswerKind
+from icltools.tasks.matching import contains, same_number, same_text
+from icltools.tasks.numbers import last_number, with_whole_numbers
 from icltools.tasks.template import Template
 
-FIGURE = regex.compile(
-    r"((?<![\w)])[-−])?[$€£]?((?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:/(0*[1-9]\d*))?",
-    regex.ASCII,
-)
 AMOUNT = regex.compile(
     r"(?i)\b(double[ds]?|triple[ds]?|thrice|halves|quarters?|couple|pairs?|percent|last|(four|fif|six|seven|eigh|nin|ten)ths?|thirds)\b"
 )
 MOST_WRONG = 3
 PATTERN_SECONDS = 1
-
-
-def normalized(text: str) -> str:
-    """Without case, punctuation and articles, as in SQuAD. A number keeps its sign and its point."""
-    text = regex.sub(r"(?<=\d),(?=\d{3})", "", canonical(text).casefold())
-    words = regex.sub(r"(?:(?<!\w)-|[./:])(?=\d)(*SKIP)(*FAIL)|(?!#)\p{P}", "", text).split()
-    return " ".join([word for word in words if word not in ("a", "an", "the")] or words) or text.strip()
-
-
-def last_number(text: str) -> Fraction | None:
-    if not (found := FIGURE.findall(text)):
-        return None
-    sign, digits, below = found[-1]
-    return Fraction(digits.replace(",", "")[:999]) / int(below[:999] or 1) * (-1 if sign else 1)
-
-
-METRICS: dict[str, Callable[[str], object]] = {"exact": normalized, "number": last_number, "bleu": str}
+INSIDE_A_NAME = regex.compile(r"(?<!\S)[^\s\p{Lu}]*+\p{Lu}\S*+((?: \p{Ll}{1,5}){1,3}) (?=\p{Lu})")
+METRICS: dict[str, Callable[[str, str], bool]] = {
+    "exact": same_text,
+    "number": same_number,
+    "bleu": str.__eq__,
+}
 
 
 class FreeText(AnswerKind):
@@ -48,10 +35,9 @@ class FreeText(AnswerKind):
 
     def __init__(self, definition: Mapping[str, Any]) -> None:
         name = definition.get("metric", "exact")
-        self.compared, self.metric = (
-            choose("`metric`", name, METRICS),
-            "bleu" if name == "bleu" else "accuracy",
-        )
+        self._same = choose("`metric`", name, METRICS)
+        self.metric = "bleu" if name == "bleu" else "accuracy"
+        self.is_number = name == "number"
         self.reasons = REASONING not in definition["fields"]
         try:
             self.pattern = regex.compile(definition["pattern"]) if "pattern" in definition else None
@@ -67,8 +53,12 @@ class FreeText(AnswerKind):
         if not answers or not all(isinstance(each, str) for each in (*answers, reasoning)):
             several = ", or a list of them, and `reasoning` a string" * (self.metric != "bleu")
             raise RecordError(f"`target` must be a string{several}; put it in quotes")
-        if wrong := [each for each in answers if self.compared(each) is None]:
-            raise RecordError(f'the answer {wrong[0]!r} has no number; for texts, use metric = "exact"')
+        for answer in answers:
+            if self.is_number and last_number(answer) is None:
+                raise RecordError(
+                    f"the answer {answer!r} has no number, or one that can be read in two ways; "
+                    'write it as in 1200.5, or for texts use metric = "exact"'
+                )
         return replace(row, label=answers[0], others=tuple(answers[1:]), reasoning=reasoning)
 
     def is_answer(self, value: object, row: Row) -> bool:
@@ -77,7 +67,7 @@ class FreeText(AnswerKind):
     def wrong_answers(self, row: Row, beside: Sequence[Row]) -> list[str]:
         """The nearest other rows' answers, which look like real ones."""
         spare = [each.label for each in reversed(beside)] or ["unknown"]
-        if isinstance(number := self.compared(row.label), Fraction):
+        if self.is_number and (number := last_number(row.label)) is not None:
             spare = [str(int(number) + 1), *(each.label for each in reversed(beside))]
         wrong = [each for each in dict.fromkeys(spare) if not self.is_right(each, row)]
         return wrong[:MOST_WRONG] or ["none" if self.is_right("unknown", row) else "unknown"]
@@ -90,24 +80,41 @@ class FreeText(AnswerKind):
             raise RecordError("the task's `pattern` takes too long on this reply; simplify it") from None
         if not found:
             return None if self.pattern else reply
-        return next((each for each in found[-1].groups() if each is not None), found[-1][0]).strip()
+        last = found[-1]
+        group = next((number for number, text in enumerate(last.groups(), 1) if text is not None), 0)
+        start, end = last.span(group)
+        if self.is_number:
+            start, end = with_whole_numbers(reply, start, end)
+        return reply[start:end].strip()
 
     def same(self, prediction: str | None, answer: str) -> bool:
-        if prediction is None:
-            return False
-        ours = self.compared(prediction)
-        return normalized(prediction) == normalized(answer) if ours is None else ours == self.compared(answer)
+        return prediction is not None and self._same(prediction, answer)
+
+    def contains_answer(self, prediction: str | None, row: Row) -> bool:
+        return prediction is not None and any(contains(prediction, answer) for answer in row.answers)
 
     def protects(self, row: Row, word: str) -> bool:
         """A number, a word of the answer, or a name: any word with a capital, or between two such."""
-        inside = rf"\p{{Lu}}\S* (?:\p{{Ll}}{{1,3}} )?{regex.escape(word)} (?:\p{{Ll}}{{1,3}} )?\p{{Lu}}"
         return bool(
             word != word.lower()
             or NUMBER.search(word)
             or AMOUNT.search(word)
-            or (len(word) < 6 and regex.search(inside, row.text))
-            or any(normalized(word) in normalized(answer).split() for answer in row.answers)
+            or any(word in _words_inside_names(text) for text in row.texts.values())
+            or any(contains(answer, word) for answer in row.answers)
         )
 
     def rules(self, template: Template) -> dict[str, int]:
-        return rules(stop_rule=self.metric == "bleu")
+        return rules(stop_rule=self.metric == "bleu", reply_rule=True)
+
+
+@lru_cache(maxsize=256)
+def _words_inside_names(text: str) -> frozenset[str]:
+    """The small words between two capitalised ones, as in "Ludwig van Beethoven"."""
+    inside = set()
+    for found in INSIDE_A_NAME.finditer(text):
+        words = found[1].split()
+        for place, word in enumerate(words):
+            before, after = words[:place], words[place + 1 :]
+            if len(before) < 2 and len(after) < 2 and all(len(other) <= 3 for other in before + after):
+                inside.add(word)
+    return frozenset(inside)
