@@ -10,6 +10,7 @@ from icltools.code import code_in_memory
 from icltools.declared import Option, declared
 from icltools.errors import RecordError, UserError, log
 from icltools.options import Options
+from icltools.tasks.reading import Reply as Reply
 from icltools.tasks.template import Prompt
 
 LEAST_LABEL_MASS = 0.01
@@ -36,13 +37,6 @@ class Scores:
     """Log-probabilities over the vocabulary, as a tensor in fp32 on the CPU."""
     tokens: int = 0
     """How many tokens were computed for it."""
-    requests: int = 0
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    tokens: int = 0
     requests: int = 0
 
 
@@ -184,3 +178,5 @@ class Source:
     """Facts that change no result."""
     screens: bool = False
     """Whether it has a cheap way to a rough answer."""
+    deterministic: bool = False
+    """Whether the setup names all that its answers depend on. That is known only of a loaded model."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from icltools.backends.base import Backend, ModelOptions, Question, Reply, Scores, Source
 from icltools.backends.naming import IN_MEMORY
-from icltools.errors import UserError
+from icltools.errors import FunctionError, UserError, first_line
 from icltools.parts import Catalog
 from icltools.tasks.template import Prompt
 
@@ -48,13 +48,14 @@ class Function(Backend):
             raise UserError(
                 f"{self.name} must give a text for each prompt; for probabilities, leave out --answers text"
             )
-        return [
-            Reply(prompt.cut((each or "").strip())) for prompt, each in zip(prompts, replies, strict=True)
-        ]
+        return list(map(_as_reply, prompts, replies))
 
     def _call(self, prompts: Sequence[Prompt]) -> list[Any]:
-        results = self.function([prompt.text for prompt in prompts])
-        results = [] if isinstance(results, str | Mapping | None) else list(results)
+        try:
+            results = self.function([prompt.text for prompt in prompts])
+            results = [] if isinstance(results, str | Mapping | None) else list(results)
+        except Exception as error:
+            raise FunctionError(f"{self.name} raised {type(error).__name__}: {first_line(error)}") from error
         if len(results) != len(prompts):
             raise UserError(
                 f"{self.name} takes a list of prompts, and must give a list with one result for each"
@@ -85,3 +86,12 @@ class Function(Backend):
                 "as a dictionary, or as a list in that order"
             )
         return Scores([math.log(each) if each else -math.inf for each in probs])
+
+
+def _as_reply(prompt: Prompt, text: str | None) -> Reply:
+    """A function may wrap a chat model or a base model, and only its text can show which."""
+    if text is None:
+        return Reply(None)
+    if prompt.is_continued_by(text):
+        return Reply(prompt.cut(text.strip()))
+    return Reply(text, message=True)

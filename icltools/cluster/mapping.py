@@ -102,16 +102,30 @@ def _check_same_method(done: Sequence[Chunk], trial: Path, work: Path) -> None:
             )
 
 
+class Worker:
+    """Runs chunks in a job. submitit requeues a job that times out only if it has a `checkpoint`."""
+
+    def __call__(self, *arguments: Any) -> None:
+        run_chunks(*arguments)
+
+    def checkpoint(self, *arguments: Any) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, *arguments)
+
+
 def _submit(
     executor: Any, shares: Sequence[Sequence[Chunk]], pipeline: str, machines: Sequence[dict[str, str]]
 ) -> list[Any]:
     from submitit.core.utils import FailedJobError
+    from submitit.helpers import clean_env
 
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}  # finds this very icl
     try:
-        with executor.batch():
+        # Inside a Slurm job, that job's variables would else be taken for the new jobs' own.
+        with clean_env(), executor.batch():
             return [
-                executor.submit(run_chunks, share, pipeline, Path.cwd(), path | machine)
+                executor.submit(Worker(), share, pipeline, Path.cwd(), path | machine)
                 for share, machine in zip(shares, machines, strict=True)
             ]
     except FailedJobError as error:

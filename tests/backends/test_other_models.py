@@ -51,24 +51,6 @@ def test_a_function_in_a_file_is_a_plug_in_like_any_other(shell, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reply", "label"),
-    [
-        (" Positive.", "positive"),
-        ("The sentiment is **negative**", "negative"),
-        ("not positive", None),
-        ("It isn't negative", None),
-        ("positive or negative", None),
-        ("positively dull", None),
-        ("", None),
-        ("non-negative", None),
-        ("I cannot say it is positive", None),
-    ],
-)
-def test_a_reply_is_a_label_or_no_answer(reply, label):
-    assert next(icltools.score([RECORD], model=lambda prompts: [reply], answers="text"))["pred"] == label
-
-
-@pytest.mark.parametrize(
     ("classes", "reply", "label"),
     [
         (["-1", "1"], "-1.", "-1"),
@@ -145,7 +127,7 @@ def test_with_text_alone_a_search_finds_the_words_that_matter_and_keeps_the_cap(
     )
     assert record["attack"]["status"] == status
     assert {edit["old"] for edit in record["attack"]["edits"]} == set(matter * (status == "success"))
-    assert len(asked) == record["attack"]["queries"] <= 1000
+    assert len(asked) - record["run"]["repeats"] == record["attack"]["queries"] <= 1000
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.backends.served import client
+from icltools.backends import http
+from tests.backends import stand_in
 from tests.backends.stand_in import Server
 from tests.helpers import row
 
@@ -55,14 +56,16 @@ def test_a_server_without_probabilities_says_so_before_any_work_and_its_text_is_
     ] * 4
 
 
-def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from_a_record(serve, monkeypatch):
+def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from_a_record(
+    serve, monkeypatch, caplog
+):
     server, options = serve("echo")
-    with pytest.raises(UserError, match="has no model other; give --model one of served"):
-        list(icltools.score(RECORDS, model="other", endpoint=server.url))
     monkeypatch.setenv("OPENAI_API_KEY", "not-for-this-server")
+    assert len(list(icltools.score(RECORDS, model="other", endpoint=server.url))) == 8
+    assert "does not list other" in caplog.text
     monkeypatch.setenv("ICL_API_KEY", "secret")
     (record,) = icltools.score(RECORDS[:1], **options)
-    assert server.keys == {"Bearer none", "Bearer secret"}
+    assert server.keys == {None, "Bearer secret"}
     assert "secret" not in json.dumps(record) and "127.0.0.1" not in json.dumps(record)
     with pytest.raises(UserError, match="was served; give --endpoint"):
         list(icltools.score([record]))
@@ -72,7 +75,7 @@ def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from
 
 @pytest.mark.parametrize("fault", [429, 503, "drop", "cut", "slow"])
 def test_a_passing_fault_is_retried(fault, serve, monkeypatch):
-    monkeypatch.setattr(client, "TIMEOUT", 1.0)
+    monkeypatch.setattr(http, "TIMEOUT", 1.0)
     server, options = serve("echo")
     server.faults += [None, fault]
     assert [each["pred"] for each in icltools.score(RECORDS[:2], **options)] == ["positive", "negative"]
@@ -82,7 +85,7 @@ def test_a_passing_fault_is_retried(fault, serve, monkeypatch):
 def test_a_dead_server_loses_nothing_and_nothing_is_paid_twice(serve, tmp_path):
     server, options = serve("echo")
     options |= {"recipe": "textbugger", "min_similarity": 0, "target": "negative"}
-    whole, cost = list(icltools.attack(RECORDS, **options)), len(set(server.answered))
+    whole, cost = list(icltools.attack(RECORDS, out=tmp_path / "whole", **options)), len(server.answered)
     server.answered.clear()
     server.faults += [None] * (cost // 2) + [503] * 100
     with pytest.raises(UserError, match="the same command with --out carries on"):
@@ -90,7 +93,8 @@ def test_a_dead_server_loses_nothing_and_nothing_is_paid_twice(serve, tmp_path):
     server.faults.clear()
     resumed = list(icltools.attack(RECORDS, out=tmp_path / "out", **options))
     assert [each["attack"] for each in resumed] == [each["attack"] for each in whole]
-    assert len(server.answered) == len(set(server.answered)) == cost
+    assert cost < len(server.answered) <= cost + 4 + 12  # kept replies and stored records are checked
+    assert len(server.answered) - sum(record["run"]["requests"] for record in resumed) in range(3)
     assert not list(tmp_path.glob("*replies"))
 
 
@@ -107,3 +111,15 @@ def test_a_request_that_is_refused_is_one_records_error(serve):
     server.faults += [None, 400]
     (record,) = icltools.score(RECORDS[:1], keep_going=True, **options)
     assert "refuses the request" in record["error"]["message"]
+
+
+def test_kept_replies_of_a_server_that_has_changed_are_not_used(serve, tmp_path, monkeypatch):
+    server, options = serve("echo")
+    server.faults += [None] * 9 + [503] * 100
+    with pytest.raises(UserError):
+        icltools.score(RECORDS, out=tmp_path / "out", **options)
+    server.faults.clear()
+    usual = stand_in.logprobs
+    monkeypatch.setattr(stand_in, "logprobs", lambda prompt: usual("dull" if "fine" in prompt else "fine"))
+    scored = icltools.score(RECORDS, out=tmp_path / "out", **options)
+    assert [record["probs"]["positive"] for record in scored] == pytest.approx([1 / 7, 6 / 7] * 4)

@@ -5,6 +5,7 @@ import pytest
 
 import icltools
 from icltools.cluster import executors
+from icltools.cluster.mapping import Worker
 from tests.helpers import assert_same_results, parse, write
 
 EXECUTORS = [
@@ -111,3 +112,12 @@ def test_submitit_gets_the_time_limit_in_minutes(limit, minutes, monkeypatch, tm
         executors.build_executor("slurm", tmp_path, executors.Resources(time=limit)).parameters["time"]
         == minutes
     )
+
+
+def test_a_jobs_own_variables_are_not_passed_on_and_a_worker_can_be_requeued(shell):
+    assert (
+        shell("echo '{}' | SLURM_JOB_ID=7 icl map --work w -- 'echo ${SLURM_JOB_ID:-none}'").stdout
+        == "none\n"
+    )
+    again = Worker().checkpoint(["chunk"], "pipeline")
+    assert (type(again.function), again.args) == (Worker, (["chunk"], "pipeline"))

@@ -98,6 +98,11 @@ def read_logits(model: Any, rows: Sequence[int], exact: Sequence[int] = (), **in
     return logits[0].float()
 
 
+def input_device(model: Any) -> torch.device:
+    """A layer that is offloaded lies on no device, and fetches its input from the CPU when it runs."""
+    return torch.device("cpu") if model.device.type == "meta" else model.device
+
+
 def pad(sequences: Sequence[Sequence[int]], device: Any) -> torch.Tensor:
     """Padding on the right needs no mask and no positions: no token of a causal model looks ahead."""
     width = max(map(len, sequences))

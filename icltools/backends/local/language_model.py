@@ -9,6 +9,7 @@ from icltools.backends.local.engine import Request
 from icltools.backends.local.loading import context_window
 from icltools.backends.local.tokens import Encoder
 from icltools.errors import RecordError
+from icltools.tasks import thoughts
 from icltools.tasks.template import Prompt
 
 SAMPLE = "The ferry left at seven, and by the time the fog had lifted we could see the whole of the island."
@@ -56,7 +57,8 @@ class LanguageModel(Backend):
         contexts = [self.request(Question(prompt)).context for prompt in prompts]
         written: list[list[int]] = [[] for _ in prompts]
         costs, texts = [0] * len(prompts), [""] * len(prompts)
-        active = list(range(len(prompts)))
+        full = [False] * len(prompts)
+        active, is_chat = list(range(len(prompts))), self.encoder.chat is not None
         while active:
             results = self._run([Request((*contexts[i], *written[i]), distribution=True) for i in active])
             for i, result in zip(list(active), results, strict=True):
@@ -64,15 +66,21 @@ class LanguageModel(Backend):
                 if (token := int(result.distribution.argmax())) not in self._stops:
                     written[i].append(token)
                 costs[i] += result.tokens
-                texts[i] = self.tokenizer.decode(written[i], skip_special_tokens=True)
-                full = (
-                    len(written[i]) == prompts[i].limit or len(contexts[i]) + len(written[i]) == self.window
-                )
-                if full or token in self._stops or any(stop in texts[i] for stop in prompts[i].stops):
+                texts[i] = self._text_of(written[i])
+                length = len(written[i])
+                full[i] = length == prompts[i].limit or len(contexts[i]) + length == self.window
+                if full[i] or token in self._stops or (not is_chat and prompts[i].has_stopped(texts[i])):
                     active.remove(i)
-        return [
-            Reply(prompt.cut(text), cost) for prompt, text, cost in zip(prompts, texts, costs, strict=True)
-        ]
+        if is_chat:
+            return [Reply(texts[i], costs[i], message=True, cut_short=full[i]) for i in range(len(prompts))]
+        return [Reply(prompt.cut(texts[i]), costs[i], cut_short=full[i]) for i, prompt in enumerate(prompts)]
+
+    def _text_of(self, tokens: list[int]) -> str:
+        """Special tokens are left out, unless they mark a thought that must be told from the answer."""
+        whole = self.tokenizer.decode(tokens)
+        if thoughts.OPENING.match(whole):
+            return whole
+        return self.tokenizer.decode(tokens, skip_special_tokens=True)
 
     def _run(self, requests: Sequence[Request]) -> list[Scores]:
         longest = max((request.length for request in requests), default=0)

@@ -1,12 +1,14 @@
 """The engine for models that the tree does not know: prompts that begin alike continue one cached pass."""
 
 import copy
+import inspect
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
+from icltools.backends.local.engine import input_device
 from icltools.backends.local.plain import PlainEngine, Reads
 from icltools.backends.local.tokens import Tokens, shared_length
 
@@ -19,6 +21,8 @@ class LinearEngine(PlainEngine):
 
     def __init__(self, model: Any, batch_tokens: int, capacity: int) -> None:
         super().__init__(model, batch_tokens)
+        takes = inspect.signature(model.base_model.forward).parameters
+        self._argument = "cache" if "cache" in takes else "past_key_values"  # transformers 5 has renamed it
         self.reset(capacity)
 
     def reset(self, capacity: int) -> None:
@@ -52,14 +56,13 @@ class LinearEngine(PlainEngine):
             return {}, 0
         known = self._known(prefix)
         if known != prefix:
-            ids = torch.tensor([prefix[len(known) :]], device=self.model.device)
+            ids = torch.tensor([prefix[len(known) :]], device=input_device(self.model))
             past = copy.deepcopy(self._caches.get(known))
-            self._caches[prefix] = self.model.base_model(
-                input_ids=ids, past_key_values=past, use_cache=True
-            ).past_key_values
+            output = self.model.base_model(input_ids=ids, use_cache=True, **{self._argument: past})
+            self._caches[prefix] = getattr(output, self._argument)
         self._caches.move_to_end(prefix)
         past = copy.deepcopy(self._caches[prefix])
-        past.batch_repeat_interleave(rows)
+        past.reorder_cache(torch.zeros(rows, dtype=torch.long))  # every row is a copy of the first
         while sum(map(len, self._caches)) > self.capacity and len(self._caches) > 1:
             self._caches.popitem(last=False)
-        return {"past_key_values": past, "use_cache": True}, len(prefix) - len(known)
+        return {self._argument: past, "use_cache": True}, len(prefix) - len(known)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from icltools.backends.base import Source
+from icltools.backends.local.chat import Chat
 from icltools.backends.local.source import EngineOptions
 from icltools.backends.naming import IN_MEMORY
 from icltools.errors import UserError
@@ -38,6 +39,10 @@ def source(options: LoadedOptions) -> Source:
         getattr(loaded.model, "get_base_model", lambda: loaded.model)().eval(),
         str(loaded.model.device),
     )
+    if any(parameter.is_meta for parameter in model.parameters()):
+        raise UserError(
+            "part of this model is offloaded, so its weights can't be named; give its name or folder"
+        )
     dtype = resolve_dtype(model.dtype, device)
     if options.dtype != "auto" and resolve_dtype(options.dtype, device) != dtype:
         raise UserError(f"the model is in {dtype}; convert it yourself, or leave dtype out")
@@ -50,11 +55,14 @@ def source(options: LoadedOptions) -> Source:
     )
     name = IN_MEMORY + options.keeper.keep(state, lambda: _content(loaded))
     options.used |= {"model": name, "dtype": dtype, **rules(chat_rule=options.chat, logits_rule=capped)}
+    if options.chat and loaded.tokenizer.chat_template:
+        options.used |= rules(thought_rule=Chat(loaded.tokenizer, None).thought)
     run = {"model": model.name_or_path or type(model).__name__, "device": device, "training": None}
     return Source(
         lambda: options.language_model(state, lambda: (model, loaded.tokenizer)),
         run,
         options.screens(model.config.model_type),
+        deterministic=True,
     )
 
 

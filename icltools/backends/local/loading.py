@@ -72,6 +72,8 @@ def explained(model: str) -> Iterator[None]:
     transformers.logging.disable_progress_bar()
     try:
         yield
+    except ImportError as error:
+        raise UserError(f"the model {model} needs a library that is missing ({first_line(error)})") from error
     except (OSError, ValueError, SafetensorError) as error:
         if "access a gated repo" in str(error) or "Cannot access gated repo" in str(error):
             remedy = "it is gated: accept its terms on its Hugging Face page, then run `hf auth login`"
@@ -156,7 +158,9 @@ def load_weights(settings: Checkpoint) -> Any:
     if base_of(settings.model):
         return load_adapted(settings).get_base_model().eval()
     extra: dict[str, Any] = {}
-    if settings.device != "cpu":  # plain `cuda` lets accelerate spread a large model over all GPUs
+    if (
+        settings.device != "cpu" or settings.int8
+    ):  # plain `cuda` lets accelerate spread a large model over all GPUs
         extra["device_map"] = "auto" if settings.device == "cuda" else settings.device
     if caps_attention(settings.model, settings.revision):
         extra["attn_implementation"] = "eager"
@@ -165,22 +169,36 @@ def load_weights(settings: Checkpoint) -> Any:
             raise missing_extra("--int8", "int8")
         extra["quantization_config"] = transformers.BitsAndBytesConfig(load_in_8bit=True)
     with explained(settings.model):
-        paired = transformers.AutoConfig.from_pretrained(
-            settings.model, **_source(settings)
-        ).is_encoder_decoder
-        kind = transformers.AutoModelForSeq2SeqLM if paired else transformers.AutoModelForCausalLM
-        model, report = kind.from_pretrained(
-            settings.model,
-            dtype=DTYPES[settings.dtype],
-            output_loading_info=True,
-            **_source(settings),
-            **extra,
-        )
+        config = transformers.AutoConfig.from_pretrained(settings.model, **_source(settings))
+        try:
+            model, report = _model_class(config).from_pretrained(
+                settings.model,
+                dtype=DTYPES[settings.dtype],
+                output_loading_info=True,
+                **_source(settings),
+                **extra,
+            )
+        except RuntimeError as error:
+            if not (settings.int8 or getattr(config, "quantization_config", None)):
+                raise
+            raise UserError(
+                f"cannot load {settings.model} quantised on {settings.device} ({first_line(error)})"
+            ) from error
     if missing := sorted(report["missing_keys"]):
         raise UserError(
             f"{settings.model} lacks weights such as {missing[0]}; give a causal model or an encoder-decoder"
         )
     return model.eval()
+
+
+def _model_class(config: Any) -> Any:
+    """Some models, such as Mistral 3 and Qwen3-VL, come only in a form that reads images too."""
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    reads_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if reads_images and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
 
 
 def load_both(settings: Checkpoint) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from icltools.backends.base import Scores
-from icltools.backends.local.engine import Request, TokenBudget, pad, read_logits
+from icltools.backends.local.engine import Request, TokenBudget, input_device, pad, read_logits
 from icltools.backends.local.tokens import Tokens
 
 Place = tuple[Tokens, int]
@@ -74,7 +74,7 @@ class PlainEngine:
             rows = [i * (longest - skipped) + position - skipped for i, _, position in places]
             exact = sorted({token for _, tokens, position in places for token in reads[tokens][position]})
             past, cost = self.resume(prefix, len(batch))
-            ids = pad([tokens[skipped:] for tokens in batch], self.model.device)
+            ids = pad([tokens[skipped:] for tokens in batch], input_device(self.model))
             logits = read_logits(self.model, rows, exact, input_ids=ids, **past)
             for (_, tokens, position), row in zip(places, logits.log_softmax(-1).cpu(), strict=True):
                 values[tokens, position] = {token: row[token].item() for token in reads[tokens][position]}

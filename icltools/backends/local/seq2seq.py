@@ -8,6 +8,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from icltools.backends.base import Backend, Question, Reply, Scores
 from icltools.backends.local.choice import default_batch_tokens
+from icltools.backends.local.engine import input_device
 from icltools.backends.local.loading import context_window
 from icltools.errors import RecordError, UserError
 from icltools.tasks.template import Prompt
@@ -56,7 +57,7 @@ class Seq2Seq(Backend):
         size = max(self._batch_tokens // longest, 1)
         for start in range(0, len(encoded), size):
             yield self.tokenizer.pad({"input_ids": encoded[start : start + size]}, return_tensors="pt").to(
-                self.model.device
+                input_device(self.model)
             )
 
     def _decode(self, question: Question, state: torch.Tensor) -> Scores:

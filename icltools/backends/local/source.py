@@ -95,6 +95,8 @@ def source(options: LocalOptions) -> Source:
     checkpoint = loading.Checkpoint(
         model, commit, dtype, device, bool(options.int8), options.trust_remote_code
     )
+    if options.chat:
+        options.used |= rules(thought_rule=options.load(_adds_empty_thought, checkpoint))
     key = name, options.used["base_model"], commit, dtype, device, checkpoint.int8
 
     def weights() -> tuple[Any, Any]:
@@ -103,4 +105,14 @@ def source(options: LocalOptions) -> Source:
     place = str(Path(model).resolve()) if name.startswith(LOCAL) else model
     run = {"model": place, "device": device, "training": training_facts(model)}
     family = loading.config_of(base or model, base_commit or commit).get("model_type")
-    return Source(lambda: options.language_model(key, weights), run, options.screens(family))
+    return Source(
+        lambda: options.language_model(key, weights), run, options.screens(family), deterministic=True
+    )
+
+
+def _adds_empty_thought(checkpoint: Any) -> bool:
+    from icltools.backends.local.chat import Chat
+    from icltools.backends.local.loading import load_tokenizer
+
+    tokenizer = load_tokenizer(checkpoint)
+    return bool(tokenizer.chat_template and Chat(tokenizer, None).thought)

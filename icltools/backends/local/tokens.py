@@ -49,7 +49,10 @@ class Encoder:
             talk = self.chat.render(prompt)
             text = "".join(talk.pieces)
             tokens = sum((self.encode(piece, specials=not i % 2) for i, piece in enumerate(talk.pieces)), ())
-            replies = [talk.space + answer.lstrip(" ") + talk.ending * ended for answer in answers]
+            spaced = (
+                answers if prompt.reply_start else [talk.space + answer.lstrip(" ") for answer in answers]
+            )
+            replies = [answer + talk.ending if ended else answer for answer in spaced]
             wholes = [self._extend(text, tokens, reply, specials=True) for reply in replies]
         else:
             context = prompt.context

@@ -10,7 +10,7 @@ import torch
 
 from icltools.backends.base import Scores
 from icltools.backends.local.attention import KVCache, Step, tree_attention
-from icltools.backends.local.engine import Request, TokenBudget, read_logits
+from icltools.backends.local.engine import Request, TokenBudget, input_device, read_logits
 from icltools.backends.local.packing import Branch, take
 from icltools.backends.local.tokens import shared_length
 from icltools.backends.local.trie import Trie
@@ -157,7 +157,7 @@ class TreeEngine:
         return sum(self.trie.logprobs[node][token] for node, token in zip(nodes, tokens, strict=True))
 
     def _forward(self, branches: Sequence[Branch], batch: _Batch) -> None:
-        trie, device = self.trie, self.model.device
+        trie, device = self.trie, input_device(self.model)
         nodes = [node for branch in branches for node in branch.path[branch.start :]]
         rows = [row for row, node in enumerate(nodes) if node in batch.reads]
         exact = sorted({token for row in rows for token in batch.reads[nodes[row]]})
@@ -171,8 +171,10 @@ class TreeEngine:
                 position_ids=torch.from_numpy(trie.depth[slots])[None].to(device),
             )
         logprobs = logits.log_softmax(-1)
-        for row, distribution, values in zip(rows, logprobs, logprobs[:, exact].tolist(), strict=False):
-            node, by_token = nodes[row], dict(zip(exact, values, strict=True))
-            trie.logprobs.setdefault(node, {}).update({token: by_token[token] for token in batch.reads[node]})
-            if node in batch.distributions:
-                batch.distributions[node] = distribution.to("cpu", copy=True)
+        wanted = [(place, token) for place, row in enumerate(rows) for token in batch.reads[nodes[row]]]
+        values = logprobs[[place for place, _ in wanted], [token for _, token in wanted]].tolist()
+        for (place, token), value in zip(wanted, values, strict=True):
+            trie.logprobs.setdefault(nodes[rows[place]], {})[token] = value
+        for place, row in enumerate(rows):
+            if nodes[row] in batch.distributions:
+                batch.distributions[nodes[row]] = logprobs[place].to("cpu", copy=True)

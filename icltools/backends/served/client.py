@@ -1,133 +1,167 @@
-"""Requests to the server: retried, counted, and with `--out` kept until the run is whole."""
+"""Requests to an OpenAI-compatible server: checked, counted, and with `--out` kept until the run is whole."""
 
+import math
 import os
-import sqlite3
 import threading
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
-import orjson
-
-from icltools.backends.local.chat import NO_THINKING
-from icltools.errors import RecordError, UserError, first_line, missing_extra
+from icltools.backends.http import DeniedError, Http, PassingError, RejectedError
+from icltools.backends.kept import KeptReplies
+from icltools.backends.served.choice import Choice, Unusable
+from icltools.backends.served.dialect import Body, Dialect
+from icltools.errors import UserError, located, log
 from icltools.hashing import digest
 
-RETRIES, TIMEOUT = 6, 300.0
-"""The client waits twice as long before each retry, or as the server asks."""
+T = TypeVar("T")
 
-
-class Unsupported(RecordError):
-    """The server refuses this request, and may take others."""
+UNUSABLE_TRIES = 3
+RECHECKS = 4
+"""How many of an earlier run's replies are asked again before the others are trusted."""
+JITTER = 0.05
+"""How far a probability may move between two requests to the same model."""
+TOKENS = "icl_tokens"
+"""The key under which a kept completion has its cost."""
 
 
 @dataclass
 class Bill:
+    """What one prompt has cost, and which asking of that prompt it is."""
+
+    repeat: int = 0
     requests: int = 0
     tokens: int = 0
 
+    def add(self, choice: Choice) -> None:
+        self.requests += 1
+        self.tokens += choice.get(TOKENS, 0)
+
 
 class Client:
-    def __init__(self, url: str, model: str) -> None:
-        if not find_spec("openai"):
-            raise missing_extra("--endpoint", "served")
-        import openai
-
-        if (parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname:
-            raise UserError("--endpoint must be an address such as http://localhost:8080/v1")
-        self.model, self.host, self.root = (
-            model,
-            parts.netloc.rpartition("@")[2],
-            url.rstrip("/").removesuffix("/v1"),
-        )
-        # Never the client's own default, which would send OPENAI_API_KEY to any server.
-        self._key = os.environ.get("ICL_API_KEY")
-        self._api = openai.OpenAI(
-            base_url=url, api_key=self._key or "none", max_retries=RETRIES, timeout=TIMEOUT
-        )
-        self._journal: sqlite3.Connection | None = None
-        self._takes_template_options = True
-        self._lock = threading.Lock()
+    def __init__(self, url: str, model: str, own_fields: Mapping[str, Any]) -> None:
+        key = os.environ.get("ICL_API_KEY", "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise UserError("ICL_API_KEY has a character that no key has; copy it again")
+        with located("--endpoint"):
+            self._http = Http(url, {"Authorization": f"Bearer {key}"} if key else {}, [key])
+        self.model, self.host, self._own_fields = model, self._http.host, own_fields
+        self._base = self._http.url.path.rstrip("/")
+        self.dialect = Dialect(own_fields)
+        self._kept: KeptReplies | None = None
+        self._billed: set[str] = set()
+        self._rechecks_left, self._rechecking = 0, threading.Lock()
+        self._warned_of_ollama = False
         self.listing = self._listing()
 
     def _listing(self) -> dict[str, Any]:
-        """Some servers answer to any name, so that a misspelt one would pass for another model."""
+        """The server's entry for the model. Many servers list other names or none, so this only warns."""
         try:
-            served = {each["id"]: each for each in self._send("get", "/models")["data"]}
-        except (Unsupported, KeyError, TypeError):
-            raise UserError(
-                f"{self.host} gives no list of models; check --endpoint, which mostly ends in /v1"
-            ) from None
-        if self.model not in served:
-            raise UserError(
-                f"{self.host} has no model {self.model}; give --model one of {', '.join(list(served)[:20])}"
+            entries = self._http.retried(partial(self._http.send, "GET", self._base + "/models"))["data"]
+            served = {entry["id"]: entry for entry in entries}
+        except (RejectedError, DeniedError, KeyError, TypeError):
+            return {}
+        for name in (self.model, f"{self.model}:latest"):
+            if name in served:
+                return served[name]
+        if served:
+            names = ", ".join(map(str, list(served)[:20]))
+            log.warning("%s does not list %s, and may answer with another: %s", self.host, self.model, names)
+        return next(iter(served.values())) if len(served) == 1 else {}
+
+    def keep_replies(self, path: Path | None) -> None:
+        if self._kept:
+            self._kept.close()
+        self._kept = KeptReplies(path) if path else None
+        self._billed, self._rechecks_left = set(), RECHECKS
+
+    def post_to_root(self, path: str, **body: Any) -> Any:
+        """A request to one of the server's own paths, which lie beside /v1."""
+        path, body = self._base.removesuffix("/v1") + path, {"model": self.model, **body}
+        return self._http.retried(partial(self._http.send, "POST", path, body))
+
+    def complete(self, request: Body, read: Callable[[Choice], T], bill: Bill) -> T:
+        """What `read` makes of a greedy completion. Only a completion that it can read is kept."""
+        path = "/chat/completions" if "messages" in request else "/completions"
+        variant = [bill.repeat, self._own_fields] if bill.repeat or self._own_fields else []
+        key = digest(self.model, self.listing.get("meta"), path, request, *variant)
+        ask = partial(self._usable, path, request, read, bill)
+        if (choice := self._recall(key, read, ask, bill)) is None:
+            choice = ask()
+            if self._kept:
+                self._billed.add(key)
+                self._kept.put(key, choice)
+        return read(choice)
+
+    def _recall(
+        self, key: str, read: Callable[[Choice], Any], ask: Callable[[], Choice], bill: Bill
+    ) -> Choice | None:
+        """A kept completion. One of an earlier run is billed now, since no finished record has its cost."""
+        with self._rechecking, suppress(Unusable):
+            if not self._kept or (choice := self._kept.get(key)) is None:
+                return None
+            kept = read(choice)
+            if key in self._billed:
+                return choice
+            if self._rechecks_left:
+                self._rechecks_left -= 1
+                fresh = read(ask())
+                if not _alike(kept, fresh) and _alike(fresh, read(ask())):
+                    log.warning("%s answers otherwise than before, so no kept reply is used", self.host)
+                    self._kept.clear()
+                    return None
+            self._billed.add(key)
+            bill.add(choice)
+            return choice
+        return None
+
+    def _usable(self, path: str, request: Body, read: Callable[[Choice], Any], bill: Bill) -> Choice:
+        tries_left = UNUSABLE_TRIES
+        while True:
+            choice = self.dialect.send(
+                lambda body: self._http.retried(partial(self._post, path, body)), request
             )
-        return served[self.model]
+            bill.add(choice)
+            try:
+                read(choice)
+                return choice
+            except Unusable:
+                tries_left -= 1
+                if not tries_left:
+                    raise
 
-    def keep_replies(self, path: Path) -> None:
-        try:
-            self._journal = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._journal.executescript(
-                "PRAGMA synchronous=OFF; CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, reply)"
-            )
-        except sqlite3.Error as error:
-            raise UserError(f"{path}: cannot keep the server's replies there ({error}); remove it") from None
-
-    def forget_replies(self) -> None:
-        if self._journal:
-            self._journal.close()
-        self._journal = None
-
-    def post(self, path: str, **body: Any) -> Any:
-        return self._send("post", path, body={"model": self.model, **body})
-
-    def chat(self, bill: Bill, **body: Any) -> dict[str, Any]:
-        """With thinking off, on a server that takes that option. A hosted one may refuse it."""
-        if self._takes_template_options:
-            with suppress(Unsupported):
-                return self.complete("/chat/completions", bill, chat_template_kwargs=NO_THINKING, **body)
-        choice = self.complete("/chat/completions", bill, **body)
-        self._takes_template_options = False
-        return choice
-
-    def complete(self, path: str, bill: Bill, **body: Any) -> dict[str, Any]:
-        """The first choice of a greedy completion."""
-        key = digest(self.model, self.listing.get("meta"), path, body)
-        if stored := self._sql("SELECT reply FROM replies WHERE key = ?", key):
-            return orjson.loads(stored[0])
-        reply = self.post(path, temperature=0, **body)
-        if not (isinstance(reply, dict) and reply.get("choices") and isinstance(reply["choices"][0], dict)):
-            raise UserError(f"{self.host} sent a reply with no choices; check that it is OpenAI-compatible")
+    def _post(self, path: str, body: Body) -> Choice:
+        reply = self._http.send("POST", self._base + path, {"model": self.model, **body})
+        if isinstance(reply, dict) and (error := reply.get("error")):
+            status = error.get("code") if isinstance(error, dict) else None
+            raise self._http.failure(status if isinstance(status, int) else 500, str(error))
+        choices = reply.get("choices") if isinstance(reply, dict) else None
+        if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+            raise PassingError("its reply has no choices; check that it is OpenAI-compatible")
+        if choices[0].get("finish_reason") in ("error", "abort"):
+            raise PassingError("it broke off its reply")
+        if reply.get("system_fingerprint") == "fp_ollama":
+            self._check_ollama(path)
         usage = reply.get("usage") or {}
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        bill.requests += 1
-        bill.tokens += (usage.get("total_tokens") or 0) - cached
-        self._sql("INSERT OR IGNORE INTO replies VALUES (?, ?)", key, orjson.dumps(reply["choices"][0]))
-        return reply["choices"][0]
+        return {**choices[0], TOKENS: (usage.get("total_tokens") or 0) - cached}
 
-    def _sql(self, statement: str, *values: Any) -> Any:
-        with self._lock:
-            try:
-                return self._journal and self._journal.execute(statement, values).fetchone()
-            except sqlite3.Error as error:
-                raise UserError(f"cannot keep the server's replies beside --out ({error})") from None
+    def _check_ollama(self, path: str) -> None:
+        if path == "/completions":
+            raise UserError("Ollama puts every prompt into the model's chat template; give --chat")
+        if not self._warned_of_ollama:
+            self._warned_of_ollama = True
+            log.warning("Ollama cuts a long prompt in silence; check that OLLAMA_CONTEXT_LENGTH holds yours")
 
-    def _send(self, method: str, path: str, **options: Any) -> Any:
-        import openai
 
-        try:
-            return getattr(self._api, method)(path, cast_to=object, **options)
-        except (openai.APIError, ValueError) as error:
-            cause, status = first_line(error)[:300], getattr(error, "status_code", None)
-            cause = cause.replace(self._key, "…") if self._key else cause
-        if status in (400, 404, 405, 413, 422):
-            raise Unsupported(f"{self.host} refuses the request ({cause})")
-        remedy = (
-            "check ICL_API_KEY"
-            if status in (401, 403)
-            else "once it answers, the same command with --out carries on"
-        )
-        raise UserError(f"the server at {self.host} failed ({cause}); {remedy}")
+def _alike(first: Any, second: Any) -> bool:
+    """Whether two readings could come from one model: texts, log-probabilities, or tables of those."""
+    if isinstance(first, dict):
+        shared = first.keys() & second.keys()
+        return bool(shared) and all(_alike(first[token], second[token]) for token in shared)
+    if isinstance(first, float):
+        return abs(math.exp(first) - math.exp(second)) <= JITTER
+    return first == second

@@ -19,6 +19,9 @@ class ServedOptions(ModelOptions):
     concurrency: Annotated[int, Option("Requests to the server at a time.", ge=1, recorded=False)] = 4
     chat: Chat = False
     system: System = None
+    request: Annotated[
+        Mapping[str, Any] | None, Option("Add a field to each request, as in seed=7. null removes one.")
+    ] = None
 
     @classmethod
     def accepts(cls, given: Mapping[str, Any]) -> bool:
@@ -35,7 +38,12 @@ def source(options: ServedOptions) -> Source:
     if options.system and not options.chat:
         raise UserError("--system needs --chat")
     url, name = options.endpoint or os.environ["ICL_ENDPOINT"], str(options.model)
-    client = options.load(Client, url, name)
+    own_fields = dict(options.request or {})
+    if fixed := own_fields.keys() & {"model", "prompt", "messages", "stream"}:
+        raise UserError(f"--request cannot change `{min(fixed)}`; leave it out")
+    client = options.keeper.keep(
+        (Client, url, name, digest(own_fields)), lambda: Client(url, name, own_fields)
+    )
     # llama.cpp describes the file that it serves, which tells two quantisations apart.
     revision = digest(client.listing["meta"]) if client.listing.get("meta") else None
     options.used |= {"model": name, "served": True, "revision": revision, **rules(chat_rule=options.chat)}

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from icltools.backends.http import RejectedError
 from icltools.backends.local.chat import HIDDEN, NO_THINKING, Conversation
-from icltools.backends.served.client import Client, Unsupported
+from icltools.backends.served.client import Client
 from icltools.tasks.template import Prompt
 
 
@@ -16,11 +17,11 @@ def messages(prompt: Prompt, system: str | None, *more: str) -> list[dict[str, s
 
 
 def _field(client: Client, path: str, names: tuple[str, ...], **body: Any) -> Any:
-    reply = client.post(client.root + path, **body)
+    reply = client.post_to_root(path, **body)
     for name in names:
         if isinstance(reply, dict) and name in reply:
             return reply[name]
-    raise Unsupported(f"the server has no {path}")
+    raise RejectedError(f"the server has no {path}")
 
 
 class RemoteTokenizer:
@@ -51,6 +52,8 @@ class RemoteChat:
 
     def render(self, prompt: Prompt) -> Conversation:
         text = self._text(messages(prompt, self.system))
+        if prompt.reply_start:
+            text += self._space + prompt.reply_start
         return Conversation([text], self._space, prompt.closing.rstrip() + self._ending)
 
     def _text(self, turns: list[dict[str, str]]) -> str:

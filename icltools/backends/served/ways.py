@@ -1,42 +1,23 @@
 """Three ways to get labels' exact probabilities from a server. Each tests the server as it is made."""
 
-import math
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from icltools.backends.base import Question
+from icltools.backends.http import RejectedError
 from icltools.backends.local.tokens import Encoder, Tokens
-from icltools.backends.served.client import Bill, Client, Unsupported
+from icltools.backends.served.choice import Choice, Unusable, first_tokens, has_figure
+from icltools.backends.served.client import Bill, Client
 from icltools.backends.served.tokenizer import RemoteChat, RemoteTokenizer, messages
 from icltools.errors import RecordError
 from icltools.tasks.template import Prompt
 
 TOP = 20
 SAMPLE = Prompt("", (), "The ferry left at seven, and", "\n\n")
-
-
-def first_step(choice: dict[str, Any]) -> tuple[tuple[Any, float], dict[Any, float]]:
-    """The first token and the likeliest ones, with log-probabilities. A token is its id, if any, and text.
-
-    llama.cpp and chat servers have one shape for this, and other completion servers another.
-    """
-    logprobs = choice.get("logprobs") or {}
-    try:
-        if "content" in logprobs:
-            entries = [logprobs["content"][0], *logprobs["content"][0]["top_logprobs"]]
-            pairs = [((each.get("id"), each["token"]), each["logprob"]) for each in entries]
-        else:
-            found = [
-                (logprobs["tokens"][0], logprobs["token_logprobs"][0]),
-                *logprobs["top_logprobs"][0].items(),
-            ]
-            pairs = [
-                ((int(token[9:]) if token.startswith("token_id:") else None, token), value)
-                for token, value in found
-            ]
-    except (LookupError, TypeError, AttributeError):
-        raise Unsupported("the server gives no log-probabilities") from None
-    return pairs[0], dict(pairs[1:])
+SPACES = str.maketrans("▁Ġ", "  ")
+"""The marks by which some servers show the space in a token."""
 
 
 class Forced:
@@ -52,10 +33,10 @@ class Forced:
         tokens = self.encoder.opening + self.encoder.encode(SAMPLE.text)
         top = self._step(tokens, None, Bill())
         if len(top) < 2:
-            raise Unsupported("the server does not name tokens by their ids")
+            raise RejectedError("the server does not name tokens by their ids")
         rare = min(top, key=top.__getitem__)
         if abs(self._step(tokens, rare, Bill())[rare] - top[rare]) > 0.2:
-            raise Unsupported("the server gives log-probabilities from after `logit_bias`")
+            raise RejectedError("the server gives log-probabilities from after `logit_bias`")
 
     def __call__(self, question: Question, bill: Bill) -> list[float]:
         context, rests = self.encoder.split(question.prompt, question.answers)
@@ -67,20 +48,26 @@ class Forced:
         return [sum(known[rest[:i]][token] for i, token in enumerate(rest)) for rest in rests]
 
     def _step(self, tokens: Tokens, forced: int | None, bill: Bill) -> dict[int, float]:
-        bias = {} if forced is None else {"logit_bias": {str(forced): 100}}
-        body = {
-            "prompt": tokens,
-            "max_tokens": 1,
-            "logprobs": TOP,
-            "return_tokens_as_token_ids": True,
-            **bias,
-        }
-        ((chosen, _), value), top = first_step(self.client.complete("/completions", bill, **body))
-        if forced is not None and chosen != forced:
-            raise Unsupported("the server does not follow `logit_bias` for a token of a label")
-        return {
-            token: each for (token, _), each in [*top.items(), ((chosen, ""), value)] if token is not None
-        }
+        request = {"prompt": tokens, "max_tokens": 1, "logprobs": TOP, "return_tokens_as_token_ids": True}
+        if forced is not None:
+            request["logit_bias"] = {str(forced): 100}
+        return self.client.complete(request, partial(_by_id, forced), bill)
+
+
+def _by_id(forced: int | None, choice: Choice) -> dict[int, float]:
+    try:
+        written, likeliest = first_tokens(choice)
+    except Unusable:
+        if forced is None:
+            raise
+        raise Unusable(
+            "the server gives no log-probability for a token of a label; llama.cpp leaves out a token "
+            "that ends inside a character, so choose other label words, or give --answers text"
+        ) from None
+    if forced is not None and (written.id != forced or not has_figure(written.logprob)):
+        raise Unusable("the server does not follow `logit_bias` for a token of a label")
+    tokens = [token for token in (*likeliest, written) if has_figure(token.logprob)]
+    return {token.id: float(token.logprob) for token in tokens if token.id is not None}
 
 
 class Echo:
@@ -90,31 +77,36 @@ class Echo:
 
     def __init__(self, client: Client, chat: bool, system: str | None) -> None:
         if chat:
-            raise Unsupported("a chat has no echo")
+            raise RejectedError("a chat has no echo")
         self.client = client
         self(Question(SAMPLE, (" we",)), Bill())
 
     def __call__(self, question: Question, bill: Bill) -> list[float]:
         prompt = question.prompt
-        ending = (prompt.closing + prompt.separator) * prompt.ends(question.answers)
+        ending = prompt.closing + prompt.separator if prompt.ends(question.answers) else ""
         return [self._logprob(prompt.text, answer + ending, bill) for answer in question.answers]
 
     def _logprob(self, text: str, answer: str, bill: Bill) -> float:
-        choice = self.client.complete(
-            "/completions", bill, prompt=text + answer, max_tokens=1, logprobs=1, echo=True
-        )
-        logprobs = choice.get("logprobs") or {}
-        if not choice.get("text", "").startswith(text + answer) or not logprobs.get("tokens"):
-            raise Unsupported("the server ignores `echo`")
-        # From the end, since offsets differ by server in what they make of a start token.
-        left, total = len(choice["text"]), 0.0
-        for token, value in reversed(list(zip(logprobs["tokens"], logprobs["token_logprobs"], strict=True))):
-            if left <= len(text):
-                break
-            if choice["text"][left - len(token) : left] != token or value is None:
-                raise Unsupported("the server's tokens do not spell the text that it echoes")
-            total, left = total + value * (left - len(token) < len(text + answer)), left - len(token)
-        return total
+        request = {"prompt": text + answer, "max_tokens": 1, "logprobs": 1, "echo": True}
+        return self.client.complete(request, partial(_echoed_logprob, text, answer), bill)
+
+
+def _echoed_logprob(text: str, answer: str, choice: Choice) -> float:
+    echo, logprobs = choice.get("text") or "", choice.get("logprobs") or {}
+    if not echo.startswith(text + answer) or not logprobs.get("tokens"):
+        raise Unusable("the server ignores `echo`")
+    # From the end, since offsets differ by server in what they make of a start token.
+    end, total = len(echo), 0.0
+    for token, logprob in reversed(list(zip(logprobs["tokens"], logprobs["token_logprobs"], strict=True))):
+        if end <= len(text):
+            break
+        start = end - len(token)
+        if echo[start:end] not in (token, token.translate(SPACES)) or logprob is None:
+            raise Unusable("the server's tokens do not spell the text that it echoes")
+        if start < len(text + answer):
+            total += logprob
+        end = start
+    return total
 
 
 class Top:
@@ -124,31 +116,40 @@ class Top:
 
     def __init__(self, client: Client, chat: bool, system: str | None) -> None:
         self.client, self.chat, self.system = client, chat, system
-        if not self._top(SAMPLE, Bill()):
-            raise Unsupported("the server lists no likely tokens")
+        self._top(SAMPLE, Bill())
 
     def __call__(self, question: Question, bill: Bill) -> list[float]:
-        words: Sequence[str] = [each.strip() if self.chat else each for each in question.answers]
+        if self.chat and question.prompt.reply_start:
+            raise RecordError("this server cannot begin a reply with `reply_start`; give --answers text")
         top = {} if question.prompt.ends(question.answers) else self._top(question.prompt, bill)
+        shows_spaces = not self.chat and any(token.startswith(" ") for token in top)
+        words = [answer if shows_spaces else answer.strip() for answer in question.answers]
         if missing := [word for word in words if word not in top]:
+            count = self.client.dialect.most_logprobs or TOP
             raise RecordError(
-                f"the server gives only its {TOP} likeliest tokens, and the label "
+                f"the server gives only its {count} likeliest tokens, and the label "
                 f"{missing[0].strip()!r} is not one of them, or has several; give --answers text"
             )
         return [top[word] for word in words]
 
     def _top(self, prompt: Prompt, bill: Bill) -> dict[str, float]:
+        request: dict[str, Any] = {"max_tokens": 1}
         if self.chat:
-            body = {"messages": messages(prompt, self.system), "logprobs": True, "top_logprobs": TOP}
-            choice = self.client.chat(bill, max_tokens=1, **body)
+            request |= {"messages": messages(prompt, self.system), "logprobs": True, "top_logprobs": TOP}
         else:
-            choice = self.client.complete(
-                "/completions", bill, prompt=prompt.text, max_tokens=1, logprobs=TOP
-            )
-        # OpenAI's stand-in for a token that is too unlikely to have a figure is -9999.
-        return {
-            token: value for (_, token), value in first_step(choice)[1].items() if -9999 < value < math.inf
-        }
+            request |= {"prompt": prompt.text, "logprobs": TOP}
+        return self.client.complete(request, _by_text, bill)
+
+
+def _by_text(choice: Choice) -> dict[str, float]:
+    """Two tokens that are shown as one text have their probabilities added."""
+    logprobs: dict[str, float] = {}
+    for token in first_tokens(choice)[1]:
+        text = token.text.translate(SPACES)
+        logprobs[text] = float(np.logaddexp(logprobs.get(text, -np.inf), token.logprob))
+    if not logprobs:
+        raise Unusable("the server lists no likely tokens")
+    return logprobs
 
 
 WAYS = (Forced, Echo, Top)
