@@ -29,6 +29,23 @@ class Choices:
     """Whether they came as a list, whose places count from 0."""
 
 
+def with_scored_choices(cells: Cells, label_column: str) -> tuple[Choices, Cells] | None:
+    """From BIG-bench's `target_scores`: the choices, and the cells with the best one as the label."""
+    scores = next((unpacked(value) for name, value in cells if plain(name) == "target scores"), None)
+    if not isinstance(scores, dict):
+        return None
+    if len(scores) < 2 or not all(isinstance(score, int | float) for score in scores.values()):
+        raise UserError("`target_scores` needs two choices or more, each with a number")
+    best = [place for place, score in enumerate(scores.values()) if score == max(scores.values())]
+    if len(best) > 1:
+        raise UserError(
+            "several choices have the best score, and a row needs one right choice; remove the row"
+        )
+    others = [cell for cell in cells if plain(cell[0]) not in ("target scores", plain(label_column))]
+    keys = [letter(place) for place in range(len(scores))]
+    return Choices([text.strip() for text in scores], keys), [*others, (label_column, keys[best[0]])]
+
+
 def take_choices(cells: Cells, names: Sequence[str]) -> tuple[Choices, Cells]:
     """The choices, and the other cells. `names` are tried first; A+B+C stands for one column a choice."""
     header = [plain(name) for name, _ in cells]

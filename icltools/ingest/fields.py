@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from icltools.errors import UserError
+from icltools.ingest.chats import is_conversation, last_exchange
+from icltools.ingest.lists import unpacked
 from icltools.ingest.text_table import Cells
 from icltools.records.row import CHOICES, REASONING
 from icltools.records.text import canonical
@@ -74,6 +76,20 @@ class Columns:
         if isinstance(rest.get("meta"), dict):
             rest = {**rest.pop("meta"), **rest}
         return values, rest, cells[plan[self.task.label_key][0]][0]
+
+    def with_last_exchange(self, cells: Cells) -> Cells | None:
+        """If a conversation stands for the query: the cells with its last question, and its answer."""
+        plan, field = self._plan(tuple(name for name, _ in cells)), self.task.fields[-1]
+        for place in plan.get(field, range(len(cells))):
+            name, turns = cells[place][0], unpacked(cells[place][1])
+            if is_conversation(turns):
+                question, answer = last_exchange(turns)
+                added = [(self.names[field][0], question), ("conversation", turns)]
+                label = self.task.label_key
+                if answer is not None and plan.get(label, [place]) == [place]:
+                    added.append((self.names[label][0], answer))
+                return [cell for cell in cells if cell[0] != name] + added
+        return None
 
     def flattened(self, cells: Cells) -> Cells:
         return [each for name, value in cells for each in self._unnested(name, value)]

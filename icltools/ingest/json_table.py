@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from icltools.errors import UserError
+from icltools.ingest.chats import is_conversation
 from icltools.ingest.text_table import TableRow
 from icltools.records.jsonl import as_record, parse
 from icltools.records.stop import unbroken
@@ -39,6 +40,7 @@ def _items(name: str, text: str, is_header: Callable[[Sequence[str]], bool]) -> 
         ) from None
     if isinstance(value, dict) and not is_header(list(value)):
         arrays = [k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict | list)]
+        arrays = [key for key in arrays if not is_conversation(value[key])]
         if len(arrays) > 1:
             raise UserError(
                 f"{name}: it wraps several tables ({', '.join(arrays)}); take one out, as in "

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from icltools.errors import UserError, located, log
-from icltools.ingest.choices import USUAL, letters_for, take_choices
+from icltools.ingest.choices import USUAL, letters_for, take_choices, with_scored_choices
 from icltools.ingest.fields import Columns, as_text, plain
 from icltools.ingest.labels import label_mapping
 from icltools.ingest.lists import unpacked
@@ -16,6 +16,8 @@ from icltools.tasks.task import Task
 
 CALCULATION = re.compile(r"<<[^<>]*>>")
 """GSM8K's notes for a calculator."""
+ASSERTION = re.compile(r"[a-z][a-z-]*(\([\d.]+\))?:(?!//)|(not-)?(is|contains)-(json|sql|xml|html)$")
+"""What promptfoo reads as a test in its column `__expected`, such as `icontains:guten`."""
 COUNTS_FROM_ONE = "class index"
 """The label column of Zhang et al.'s CSV files."""
 
@@ -29,7 +31,9 @@ class TableReader:
         first_label: int | None,
         join_repeats: bool,
         reading: str | None = None,
+        answer_separator: str | None = None,
     ) -> None:
+        self.answer_separator = answer_separator
         self.task, self.columns, self.labels = task, columns, labels
         self.first_label, self.join_repeats, self.reading = first_label, join_repeats, reading
         self.records: list[Record] = []
@@ -37,12 +41,22 @@ class TableReader:
 
     def add(self, table: Iterable[TableRow], class_names: Mapping[str, list[str]]) -> None:
         rows, offered, key, column = [], [], self.task.label_key, ""
+        has_chats = False
         for row in table:
             with located(row.where):
                 cells = self.columns.flattened(row.cells)
+                if exchange := self.columns.with_last_exchange(cells):
+                    cells, has_chats = exchange, True
                 if names := self.columns.choices:
-                    choices, cells = take_choices(cells, [*names, *USUAL] if names[0] == CHOICES else names)
+                    scored = with_scored_choices(cells, self.columns.names[key][0])
+                    choices, cells = scored or take_choices(
+                        cells, [*names, *USUAL] if names[0] == CHOICES else names
+                    )
                 values, meta, column = self.columns.pick(cells, join_repeats=self.join_repeats)
+                if column.startswith("__expected") and ASSERTION.match(str(values[key])):
+                    raise UserError(
+                        f"{values[key]!r} is an assertion of promptfoo; write the right answer itself"
+                    )
                 if names:
                     offered.append((row.where, values[key], choices))
                     values |= {CHOICES: choices.texts, key: as_text(key, values[key])}
@@ -51,6 +65,8 @@ class TableReader:
                 if empty := [name for name in self.columns.needed if not values[name]]:
                     raise UserError(f"`{empty[0]}` is empty; fill it in, or remove the row")
             rows.append((row.where, values, meta))
+        if has_chats:
+            log.info("the query is the last turn of the user; the whole conversation is kept under `meta`")
         labels = [values[key] for _, values, _ in rows]
         if offered:
             first = self.task.definition.get("first_label") if self.first_label is None else self.first_label
@@ -70,7 +86,10 @@ class TableReader:
         given = values["target"]
         if self.task.kind.metric == "bleu":
             return {"target": as_text("target", given)}
-        if isinstance(listed := unpacked(given), list):
+        listed = unpacked(given)
+        if self.answer_separator and isinstance(listed, str):
+            listed = listed.split(self.answer_separator)
+        if isinstance(listed, list):
             answers = list(dict.fromkeys(filter(None, (as_text("target", each) for each in listed))))
             return {"target": answers[0] if len(answers) == 1 else answers}
         reasoning, _, answer = as_text("target", given).rpartition("#### ")

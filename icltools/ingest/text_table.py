@@ -6,15 +6,19 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from icltools.errors import UserError, choose, log
-from icltools.records.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, name_of, open_bytes
+from icltools.records.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, is_gzip, name_of, open_bytes
 
 FORMATS = {"csv": "csv", "tsv": "csv", "jsonl": "json", "json": "json", "ndjson": "json", "lines": "lines"}
 DELIMITERS = ("\t", ",", ";")
 MAX_TITLE_LINES = 20
+MAX_DOCUMENT_BYTES = 256 * 2**20
+"""For a compressed JSON document that stands on one line."""
 
 Cells = list[tuple[str, Any]]
 """A row's column names and values. A name may repeat."""
@@ -68,11 +72,26 @@ def read_table(
     return _delimited(name, text, layout, is_header, wanted, tabs=(layout.format or suffix) == "tsv")
 
 
+def _read(path: Path) -> bytearray:
+    """A small compressed file can hold a line that fills the memory, so lines are measured as they come."""
+    data, line_start = bytearray(), 0
+    with open_bytes(path) as file:
+        while chunk := file.read(2**20):
+            if (last_break := chunk.rfind(b"\n")) >= 0:
+                line_start = len(data) + last_break
+            data += chunk
+            is_document = data.startswith(b"[") or path.name.lower().endswith(".json.gz")
+            limit = MAX_DOCUMENT_BYTES if is_document else MAX_LINE_BYTES
+            if is_gzip(path) and len(data) - line_start > limit:
+                raise UserError(
+                    f"{path}: a line is over the limit of {limit // 2**20} MiB; put one row on each line"
+                )
+    return data
+
+
 def _decode(path: Path, encoding: str) -> str:
     try:
-        with open_bytes(path) as file:
-            data = file.read()
-        return data.decode(encoding).removeprefix("\ufeff")
+        return _read(path).decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         if error.object.startswith(b"PK\x03\x04"):
             raise UserError(
@@ -164,9 +183,7 @@ def _find_header(
         for d in DELIMITERS
     ]
     if columns:
-        fits = {
-            d: sum(len(cells) == len(columns) for _, each, cells in splits if each == d) for d in DELIMITERS
-        }
+        fits = {delimiter: _fitting_rows(lines, delimiter, len(columns)) for delimiter in DELIMITERS}
         if top and not any(fits.values()):
             raise UserError(
                 f"{name}: no row has the {len(columns)} cells of --columns; name every column (- skips one)"
@@ -184,6 +201,15 @@ def _find_header(
         "give --column FIELD=NAME, or [columns] in a task file; for a file with no header, --columns (such "
         "as label,text); for lines of a label, a space and a text, --format lines"
     )
+
+
+def _fitting_rows(lines: Sequence[str], delimiter: str, width: int) -> int:
+    """How many of the first rows have this many cells, whether or not a quoted cell may span lines."""
+    filled = list(islice((line for line in lines if line.strip()), 10 * MAX_TITLE_LINES))
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    by_line = [next(read([line])) for line in filled[:MAX_TITLE_LINES]]
+    by_quotes = list(islice(read(filled), MAX_TITLE_LINES))
+    return max([len(cells) for cells in rows].count(width) for rows in (by_line, by_quotes))
 
 
 def _is_quoted(name: str, body: str, delimiter: str, given: str | None) -> bool:

@@ -48,6 +48,9 @@ def build_pool(
         Literal["index", "letter", "text"] | None,
         Option("index, letter or text: how a label names its choice."),
     ] = None,
+    split_answers: Annotated[
+        str | None, Option("The mark between several accepted answers in one cell, such as ;")
+    ] = None,
     skip_rows: Annotated[int, Option("Pass over this many lines at the top of each file.", ge=0)] = 0,
     sheet: Annotated[str | None, Option("The sheet of an .xlsx file, if several hold a table.")] = None,
     out: Annotated[Path | None, Option("Write to this new file instead of stdout.")] = None,
@@ -61,8 +64,16 @@ def build_pool(
         raise UserError(f"--label-as is for a task with choices, and {loaded.name} has none; leave it out")
     if labels and loaded.kind.slot == CHOICES:
         raise UserError("--label maps values to classes; for choices, give --label-as or --first-label")
+    if split_answers and (loaded.kind.needs, loaded.kind.metric) != ("generation", "accuracy"):
+        raise UserError(f"--split-answers is for free answers, and {loaded.name} has none; leave it out")
     reader = TableReader(
-        loaded, Columns(loaded, column_names or {}), labels or {}, first_label, bool(columns), label_as
+        loaded,
+        Columns(loaded, column_names or {}),
+        labels or {},
+        first_label,
+        bool(columns),
+        label_as,
+        split_answers,
     )
     if hub:
         if files:
