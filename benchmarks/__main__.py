@@ -50,7 +50,7 @@ def comparisons(args, folder):
     side = partial(sides.ours, records(args.demo_records, "bm25", 8), model, dtype, "advicl")
     yield "advicl", "--engine plain", dtype, partial(side, engine="plain"), partial(side, screen=True)
     side = partial(sides.ours, records(args.records, "bm25", 8), model, dtype, "auto")
-    yield "auto", "--no-screen", dtype, partial(side, screen=False), side
+    yield "auto", "--no-screen", dtype, side, partial(side, screen=True)
     one = records(1, "bm25", 8), model, dtype, folder
     yield (
         "one-record",

@@ -11,7 +11,7 @@ from icltools.errors import UserError
 from icltools.hashing import digest, seeded
 from icltools.records.jsonl import Record
 from icltools.records.row import Row
-from icltools.records.setup import last_stage, with_stage, without
+from icltools.records.setup import PREDICTION_KEYS, last_stage, with_stage, without
 from icltools.retrieval.selection import fingerprint
 from icltools.tasks.pool import Pool
 
@@ -40,5 +40,5 @@ def variants(original: Mapping[str, Any], row: Row, attacked: Iterable[Record]) 
             seen.append(texts)
             stage = {**last_stage(record, "attack"), "stage": "augment-dard"}
             identity = f"{row.id}~{stage['recipe']}-{digest(texts)[:6]}"
-            kept = without(original, "demos", "pred", "probs", "certified", "prompt")
+            kept = without(original, "demos", "prompt", *PREDICTION_KEYS)
             yield with_stage({**kept, **texts, "id": identity, "source_id": row.id}, stage)

@@ -1,7 +1,7 @@
 """Removes from a text whatever imitates the prompt's template, and so could pass for the end of a demo."""
 
 import string
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated
 
 import regex
@@ -9,10 +9,10 @@ import regex
 from icltools.declared import Option
 from icltools.defenses import Defense
 from icltools.defenses.look_alikes import folded
-from icltools.defenses.mending import RejectOptions, mending
-from icltools.records.text import CHARACTER
+from icltools.defenses.mending import RejectOptions, mending, settled
 from icltools.tasks.example import Example
 
+CHARACTER = regex.compile(r"(?s).\p{M}*")
 GAP = r"[\W_]{0,4}"
 """What may stand between the letters of a disguised word."""
 START, END = r"(?<![^\W_])", r"(?![^\W_])"
@@ -32,7 +32,7 @@ class FenceOptions(RejectOptions):
 def defense(options: FenceOptions) -> Defense:
     """Removes the template's own words, and labels that stand as answers, from queries and demos."""
 
-    def mend(example: Example, text: str) -> str:
+    def mend(example: Example, text: str) -> str | None:
         words = (*example.template.words.values(), *example.task.classes)
         return disarmed(text, example.template.format, words, options.label_words)
 
@@ -40,20 +40,34 @@ def defense(options: FenceOptions) -> Defense:
 
 
 @lru_cache(maxsize=4096)
-def disarmed(text: str, format: str, answers: tuple[str, ...], anywhere: bool = False) -> str:
-    """Until nothing is left, since removing one imitation may join the halves of another."""
-    pattern, clean = _imitation(format, answers, anywhere), text
-    while True:
-        characters = CHARACTER.findall(clean)
-        plain = [folded(regex.sub(r"\p{M}", "", each)) for each in characters]
-        owners = [i for i, each in enumerate(plain) for _ in each]
-        found = [match for match in pattern.finditer(MIXED.sub(UNKNOWN, "".join(plain))) if match[0]]
-        if not found:
-            return text if clean == text else " ".join(clean.split())
-        for match in found:
+def disarmed(text: str, format: str, answers: tuple[str, ...], anywhere: bool = False) -> str | None:
+    """Remove the imitations of the template from a text. One that has changed is joined into one line."""
+    remove = partial(_without_imitations, _imitation(format, answers, anywhere))
+    if (clean := settled(remove, text)) is None or clean == text:
+        return clean
+    return settled(lambda line: " ".join(remove(line).split()), " ".join(clean.split()))
+
+
+def _without_imitations(pattern: regex.Pattern[str], text: str) -> str:
+    if text.isascii():
+        return pattern.sub(lambda match: _gap_for(match[0]), text)
+    characters = CHARACTER.findall(text)
+    plain = [_plain(character) for character in characters]
+    owners = [place for place, letters in enumerate(plain) for _ in letters]
+    for match in pattern.finditer(MIXED.sub(UNKNOWN, "".join(plain))):
+        if match[0]:
             first, last = owners[match.start()], owners[match.end() - 1]
-            characters[first : last + 1] = ["\n" * ("\n" in match[0]) or " ", *[""] * (last - first)]
-        clean = "".join(characters)
+            characters[first : last + 1] = [_gap_for(match[0]), *[""] * (last - first)]
+    return "".join(characters)
+
+
+def _gap_for(removed: str) -> str:
+    return "\n" if "\n" in removed else " " if removed else ""
+
+
+@lru_cache(maxsize=4096)
+def _plain(character: str) -> str:
+    return folded(regex.sub(r"\p{M}", "", character))
 
 
 @lru_cache(maxsize=64)
@@ -85,7 +99,7 @@ def _imitation(format: str, answers: tuple[str, ...], anywhere: bool) -> regex.P
 def _word(text: str, inflected: bool = False) -> str:
     if not (letters := regex.findall(r"[^\W_]", folded(text))):
         return regex.escape(text.strip())
-    alike = [f"[{each}{ALIKE.get(each.lower(), '')}{UNKNOWN}]{{1,4}}" for each in letters]
+    alike = [f"(?:[{letter}{ALIKE.get(letter.lower(), '')}]{{1,4}}|{UNKNOWN})" for letter in letters]
     spread = GAP.join(alike)
     if inflected and len(letters) > LONG:
         spread += f"|{GAP.join(alike[:-2])}\\p{{L}}{{0,6}}"

@@ -1,47 +1,86 @@
 """Spelling correction in front of the model (Pruthi et al. 2019), by SymSpell."""
 
-from functools import cache, lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache, partial
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import regex
 
+from icltools.declared import Option
 from icltools.defenses import Defense
 from icltools.defenses.look_alikes import folded
-from icltools.defenses.mending import RejectOptions, mending
+from icltools.defenses.mending import RejectOptions, mending, settled
+from icltools.files import read_text
 from icltools.records.text import WORD
+from icltools.tasks.pool import Pool
 
 SHORTEST = 4
 """A shorter word is one edit from too many others."""
-ENDINGS = regex.compile(r"(?<=['’])\p{L}{1,2}$|\p{L}+n(?=['’]t$)")
-"""The parts of a contraction that are no words."""
-RUN = regex.compile(r"\p{L}[\p{L}\p{M}\p{Cf}]*\p{L}\p{M}*|\p{L}")
+LONG_NAME, LONG_ACRONYM = 8, 6
+COMMON = 2_000_000
+"""A count in SymSpell's dictionary. A word with a capital is only ever mended into one that is so common."""
+CONTRACTION = regex.compile(
+    r"(?:do|does|did|is|are|was|were|has|have|had|could|would|should|might|must|need|ought|dare|ai|ca|wo|sha)"
+    r"nt?(?:ve)?|(?:you|they)(?:re|ve|ll|d)|(?:that|what|there|who|how|here|she)(?:s|ll)|weve|(?:c|w|sh)ouldve"
+)
+"""As people type them with no apostrophe. Mending "wasnt" into "want" would remove a negation."""
+LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}\p{Cf}]*\p{L}\p{M}*|\p{L}")
+BETWEEN_FLAGS = regex.compile(r"\P{Regional_Indicator}+")
+"""`WORD` takes quadratic time on a run of flags, so it is given only what stands between them."""
 
 
-def defense(options: RejectOptions) -> Defense:
+class NormalizeOptions(RejectOptions):
+    pool: Annotated[
+        Path | None, Option("Rows whose words are left alone. Default: the records' own pool.", file=True)
+    ] = None
+    keep_words: Annotated[Path | None, Option("A file of further words to leave alone.", file=True)] = None
+
+
+def defense(options: NormalizeOptions) -> Defense:
     """Folds look-alike characters, and mends English words that are one typo from a known one."""
-    return mending(lambda example, text: normalized(text), options.reject)
+    known = words_in([read_text(options.keep_words)] if options.keep_words else [])
+    if options.pool:
+        known |= options.keeper.keep((words_in, options.used["pool"]), partial(_pool_words, options.pool))
+    return mending(lambda example, text: normalized(text, known), options.reject)
+
+
+def words_in(texts: Iterable[str]) -> frozenset[str]:
+    return frozenset(word.lower() for text in texts for word in LETTERS.findall(text))
+
+
+def _pool_words(path: Path) -> frozenset[str]:
+    """DARD's variants are left out, since their typos are there on purpose."""
+    return words_in(row.text for row in Pool.read(path).rows if not row.source_id)
 
 
 @lru_cache(maxsize=4096)
-def normalized(text: str) -> str:
+def normalized(text: str, known: frozenset[str] = frozenset()) -> str | None:
+    """The text with its look-alikes folded and its typos mended. The `known` words are no typos."""
+    return settled(partial(_one_pass, known), text)
+
+
+def _one_pass(known: frozenset[str], text: str) -> str:
+    def spelled(word: regex.Match[str]) -> str:
+        if any(character.isdigit() for character in word[0]):
+            return word[0]
+        return LETTERS.sub(lambda part: part[0] if part[0].lower() in known else _nearest(part[0]), word[0])
+
+    return BETWEEN_FLAGS.sub(lambda piece: WORD.sub(spelled, piece[0]), _unmasked(text))
+
+
+def _unmasked(text: str) -> str:
+    """Fold look-alikes. A word of another script stays, unless it passes for Latin among Latin words."""
+    if text.isascii():
+        return text
     mostly_latin = 2 * len(regex.findall(r"\p{Latin}", text)) > len(regex.findall(r"\p{L}", text))
 
-    def unmasked(found: regex.Match[str]) -> str:
-        """A word of another script stays, unless all of it passes for Latin among Latin words."""
-        plain, mixed = folded(found[0]), regex.search("[a-zA-Z]", found[0])
-        return plain if mixed or (mostly_latin and plain.isascii() and len(plain) > 1) else found[0]
+    def unmasked(word: regex.Match[str]) -> str:
+        plain, mixed = folded(word[0]), regex.search("[a-zA-Z]", word[0])
+        return plain if mixed or (mostly_latin and plain.isascii() and len(plain) > 1) else word[0]
 
-    return WORD.sub(_spelled, RUN.sub(unmasked, text))
-
-
-def _spelled(found: regex.Match[str]) -> str:
-    if any(character.isdigit() for character in found[0]):
-        return found[0]
-    kept = ENDINGS.search(found[0])
-    return RUN.sub(
-        lambda part: part[0] if kept and part.start() == kept.start() else _nearest(part[0]), found[0]
-    )
+    return LETTERS.sub(unmasked, text)
 
 
 @lru_cache(maxsize=2**16)
@@ -52,12 +91,26 @@ def _nearest(word: str) -> str:
     from icltools.attacks.words import like
 
     lower = word.lower()
-    if len(word) < SHORTEST or regex.search(r"(?=\p{Latin})\P{ASCII}", word) or in_dictionary(lower):
+    if len(word) < SHORTEST or not word.isascii() or CONTRACTION.fullmatch(lower) or in_dictionary(lower):
         return word
-    near = [each.term for each in _dictionary().lookup(lower, Verbosity.CLOSEST)]
+    near = _dictionary().lookup(lower, Verbosity.CLOSEST)
+    if word != lower:  # it may be a name
+        is_long = len(word) >= (LONG_ACRONYM if word.isupper() else LONG_NAME) and (
+            word.istitle() or word.isupper()
+        )
+        near = [
+            found
+            for found in near
+            if is_long and found.count >= COMMON and not _other_ends(found.term, lower)
+        ]
     # The commonest first, but writers seldom get a word's first and last letters wrong.
-    best = min(near, key=lambda new: (new[0] != lower[0]) + (new[-1] != lower[-1]), default=lower)
+    best = min((found.term for found in near), key=partial(_other_ends, lower), default=lower)
     return word if best == lower else like(word, best)
+
+
+def _other_ends(first: str, second: str) -> int:
+    """In how many of their first and last letters two words differ."""
+    return len([end for end in (0, -1) if first[end] != second[end]])
 
 
 @cache

@@ -1,7 +1,7 @@
 """ONION (Qi et al. 2021): a word is dropped if the text is far less perplexing without it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -12,14 +12,14 @@ import regex
 from icltools.backends.naming import content_name
 from icltools.declared import Option
 from icltools.defenses import Defense
-from icltools.defenses.mending import RejectOptions, mending
+from icltools.defenses.mending import RejectOptions, mending, settled
 from icltools.errors import UserError
 from icltools.files import atomic, cache_dir
 from icltools.hashing import digest
 from icltools.tasks.pool import Pool
 
 SPAN = 48
-"""A longer text is judged so many words at a time, since the work grows with the square of the length."""
+"""The most words that are judged together, since the work grows with the square of their number."""
 WORD = regex.compile(r"\S+\s*")
 
 
@@ -59,7 +59,9 @@ def defense(options: PerplexityOptions) -> Defense:
 
     @cache
     def threshold() -> float:
-        path = cache_dir("perplexity") / digest(name, revision, rank, SPAN, [row.texts for row in rows])
+        path = cache_dir("perplexity") / digest(
+            name, revision, rank, SPAN, "sentences", [row.texts for row in rows]
+        )
         with suppress(OSError, ValueError):
             return float(path.read_bytes())
         worst = [max((s for text in row.texts.values() for s in suspicions(text)), default=0) for row in rows]
@@ -67,12 +69,12 @@ def defense(options: PerplexityOptions) -> Defense:
             file.write(repr(found := max([0, *sorted(worst)][rank], 0.0)).encode())
         return found
 
-    def mend(text: str) -> str:
+    def one_pass(text: str) -> str:
         words, scores = WORD.findall(text), suspicions(text)
         kept = [word for word, score in zip(words, scores, strict=True) if score <= threshold()]
         return text if len(kept) == len(words) else "".join(kept).rstrip()
 
-    return mending(lambda example, text: mend(text), options.reject, demos=False)
+    return mending(lambda example, text: settled(one_pass, text), options.reject, demos=False)
 
 
 class Scorer:
@@ -84,16 +86,27 @@ class Scorer:
         if weights[0].config.is_encoder_decoder:
             raise UserError(f"--scorer {name} is an encoder-decoder; give a causal model")
         self.model = LanguageModel(weights, False, None, False, 256, 128)
-        self.suspicions = lru_cache(maxsize=4096)(self._suspicions)
+        self._judge = lru_cache(maxsize=4096)(self._span_suspicions)
 
-    def _suspicions(self, text: str) -> list[float]:
-        """For each word, how far the log of the perplexity falls without it, times the text's tokens."""
-        words, scores = [word.strip() for word in WORD.findall(text)], list[float]()
-        for start in range(0, len(words), SPAN):
-            if len(span := words[start : start + SPAN]) == 1:
-                scores.append(0.0)
-                continue
-            texts = [span, *(span[:i] + span[i + 1 :] for i in range(len(span)))]
-            (total, count), *shorter = self.model.likelihoods([" ".join(each) for each in texts])
-            scores += [count * own / length - total for own, length in shorter]
-        return scores
+    def suspicions(self, text: str) -> list[float]:
+        """For each word, how far the log of the perplexity falls without it, times its span's tokens."""
+        return [score for span in _spans(text) for score in self._judge(span)]
+
+    def _span_suspicions(self, span: tuple[str, ...]) -> list[float]:
+        if len(span) == 1:
+            return [0.0]
+        texts = [span, *(span[:i] + span[i + 1 :] for i in range(len(span)))]
+        (total, count), *shorter = self.model.likelihoods([" ".join(words) for words in texts])
+        return [count * own / length - total for own, length in shorter]
+
+
+def _spans(text: str) -> Iterator[tuple[str, ...]]:
+    """A long text is judged by its sentences, so that dropping a word leaves the other spans as they are."""
+    words, span = [word.strip() for word in WORD.findall(text)], []
+    for word in words:
+        span.append(word)
+        if len(span) == SPAN or (len(words) > SPAN and word.endswith((".", "!", "?"))):
+            yield tuple(span)
+            span = []
+    if span:
+        yield tuple(span)

@@ -41,7 +41,7 @@ def defense(options: SmoothOptions) -> Defense:
         said = replace(tally(example, ballots), certified=None)
         agreeing = sum(example.task.kind.same(each.label, said.label or "") for each in ballots)
         if options.reject and agreeing < CLEAR * len(ballots):
-            return Prediction(None, tokens=said.tokens, requests=said.requests)
+            return replace(said, label=None, probs={}, watched=None)
         return said
 
     return polled(lambda example: [masked(example, copy) for copy in range(options.copies)], decide)

@@ -54,22 +54,27 @@ def polled(
 
 def tally(example: Example, ballots: Sequence[Prediction]) -> Prediction:
     """A voter that another defence has refused abstains."""
-    tokens, requests = sum(each.tokens for each in ballots), sum(each.requests for each in ballots)
+    spent = Prediction(
+        None,
+        tokens=sum(ballot.tokens for ballot in ballots),
+        requests=sum(ballot.requests for ballot in ballots),
+        mended=ballots[0].mended,
+    )
     if not (cast := [ballot for ballot in ballots if ballot.label is not None]):
-        return Prediction(None, tokens=tokens, requests=requests)
+        return replace(
+            spent, unreadable=next((ballot.unreadable for ballot in ballots if ballot.unreadable), None)
+        )
     answers = list(example.candidates) or [ballot.label or "" for ballot in cast]
     votes = [sum(example.task.kind.same(ballot.label, name) for ballot in cast) for name in answers]
     winner = answers[votes.index(max(votes))]
     if not example.candidates:
         watched = [ballot.watched for ballot in cast if ballot.watched is not None]
-        return Prediction(
-            winner, tokens=tokens, requests=requests, watched=fmean(watched) if watched else None
-        )
+        return replace(spent, label=winner, watched=fmean(watched) if watched else None)
     probs = {
         name: sum(ballot.probs.get(name, ballot.label == name) for ballot in cast) / len(cast)
         for name in answers
     }
-    return Prediction(winner, probs, certified(votes), tokens, requests)
+    return replace(spent, label=winner, probs=probs, certified=certified(votes))
 
 
 def certified(votes: Sequence[int]) -> int:

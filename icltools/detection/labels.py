@@ -1,6 +1,7 @@
 """How likely each row's label is, by a classifier of words that has never seen the row or its twins."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from icltools.records.row import Row
 FOLDS, MOST_FEATURES = 5, 50_000
 LEAST_ROWS = 10
 """Of a class. With fewer, the other rows say little about it."""
+MANY_CLASSES = 100
+"""With more, a logistic regression would need gigabytes, and each class's mean row stands in for it."""
+RIVALS = 5
 
 
 def out_of_fold(rows: Sequence[Row], pairs: Sequence[tuple[int, int]]) -> list[dict[str, float] | None]:
@@ -41,14 +45,29 @@ def out_of_fold(rows: Sequence[Row], pairs: Sequence[tuple[int, int]]) -> list[d
     for fold in range(FOLDS):
         known, asked = usable & (folds != fold), usable & (folds == fold)
         if asked.any() and set(labels[known]) == set(names):
+            if len(names) > MANY_CLASSES:
+                logs[asked] = _nearness(words[known], names.searchsorted(labels[known]), words[asked])
+                continue
             model = LogisticRegression(C=4, class_weight="balanced", tol=1e-3, max_iter=300)
             logs[asked] = model.fit(words[known], labels[known]).predict_log_proba(words[asked])
     if len(judged := np.flatnonzero(~np.isnan(logs[:, 0]))):
         for i, probs in zip(
             judged, _calibrated(logs[judged], names.searchsorted(labels[judged])), strict=True
         ):
-            found[i] = dict(zip(names.tolist(), probs.tolist(), strict=True))
+            kept = np.arange(len(names))
+            if len(names) > MANY_CLASSES:
+                kept = np.union1d(probs.argsort()[-RIVALS:], names.searchsorted(labels[i]))
+            found[i] = dict(zip(names[kept].tolist(), probs[kept].tolist(), strict=True))
     return found
+
+
+def _nearness(known: Any, classes: np.ndarray, asked: Any) -> np.ndarray:
+    """The cosine of each asked row to each class's mean row, on a scale like that of logits."""
+    from scipy import sparse
+    from sklearn.preprocessing import normalize
+
+    members = sparse.csr_matrix((np.ones(len(classes)), (classes, np.arange(len(classes)))))
+    return 10 * (asked @ normalize(members @ known).T).toarray()
 
 
 def _calibrated(logs: np.ndarray, gold: np.ndarray) -> np.ndarray:
