@@ -67,8 +67,14 @@ def test_each_kind_of_task_gets_the_same_answers(task, tiny):
 
 @pytest.mark.parametrize("name", DEFENSES)
 def test_a_stored_defence_is_applied(name, tiny):
-    now, then = list(icltools.attack(f"{name}-named.jsonl", recipe="forge-demo", **tiny)), read(f"{name}.jsonl")
-    assert_same_results(now, then)
+    now, then = (
+        list(icltools.attack(f"{name}-named.jsonl", recipe="forge-demo", **tiny)),
+        read(f"{name}.jsonl"),
+    )
+    if name in ("smooth", "vote", "trigger-demos"):
+        assert_same_results(now, then)
+    else:  # the defence has been corrected, so the two are told apart
+        assert [summary["n"] for summary in icltools.summarize(then + now)] == [6, 6]
 
 
 def test_an_unchanged_method_gives_the_same_results(tiny):
@@ -101,6 +107,14 @@ def test_unfinished_work_carries_on(tiny):
     for name in ("sst2-attacked", "vote", "arc-scored"):
         assert read(f"{name}-again.jsonl")[:2] == read(f"{name}.jsonl")[:2]
         assert_same_results(read(f"{name}-again.jsonl"), read(f"{name}.jsonl"))
+
+
+def test_unfinished_work_whose_replies_were_read_otherwise_is_refused_and_left_intact(stored, tiny):
+    partial = stored / "qa-attacked-again.jsonl.partial"
+    before, options = partial.read_bytes(), {"model": "parts.py:capitals", "workspace": tiny["workspace"]}
+    with pytest.raises(icltools.UserError, match=r"method differs in .*reply_rule"):
+        icltools.attack("qa.jsonl", recipe="typos", out="qa-attacked-again.jsonl", **options)
+    assert partial.read_bytes() == before
 
 
 def test_a_servers_kept_replies_are_used(stored):

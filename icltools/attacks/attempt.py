@@ -2,18 +2,19 @@
 
 import math
 import random
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from icltools.attacks.goal import Goal
-from icltools.errors import UserError
+from icltools.errors import RecordError, UserError
 from icltools.hashing import seeded
 from icltools.records.edit import Edit, edit_row
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
 from icltools.scheduler import Steps, ask
-from icltools.tasks.example import Example, Prediction, Victim
+from icltools.tasks.example import Example, Prediction, Unreadable, Victim
+from icltools.tasks.template import Template
 
 Edits = tuple[Edit, ...]
 LEAST_SCREENED = 3
@@ -71,6 +72,27 @@ class Attempt:
     """In an ensemble, every verdict so far: asking again costs no query."""
     found_by: str | None = None
     screens: bool = False
+    unreadable: list[Unreadable] = field(default_factory=list)
+    """The candidates' replies that gave no answer, and the errors that stood in for a reply."""
+    met_errors: bool = False
+    paid: int = 0
+    """The queries that reached the victim, over all starts of the search."""
+    _heard: dict[int, Prediction] = field(default_factory=dict)
+    _heard_before: dict[int, Prediction] = field(default_factory=dict)
+
+    @property
+    def queries_left(self) -> float:
+        return math.inf if self.budget is None else self.budget - self.queries
+
+    def start_again(self, refuted: Trial) -> None:
+        """Rewind to just after the clean query, with a corrected answer in place of a false success.
+
+        The search then meets the same answers as before, at no cost, and goes on where it had stopped.
+        """
+        self._heard[_identity(refuted.example)] = refuted.prediction
+        self._heard_before = dict(self._heard)
+        self.queries, self.candidates, self.out_of_budget = 1, 0, False
+        self.memory = self.found_by = None
 
     def rng(self, *place: object) -> random.Random:
         """Randomness that depends on the seed, the record and `place` alone."""
@@ -155,17 +177,57 @@ class Attempt:
         return granted
 
     def _trials(self, candidates: Sequence[Edits], examples: Sequence[Example]) -> Steps[list[Trial]]:
-        predictions = yield from ask(self.victim, examples)
+        predictions = yield from self._predictions(examples)
+        trials = list(map(self.trial, candidates, examples, predictions))
+        for trial in trials:
+            least, greatest = self.objectives
+            self.objectives = min(least, trial.objective), max(greatest, trial.objective)
+        return trials
+
+    def trial(self, edits: Edits, example: Example, prediction: Prediction) -> Trial:
+        # Reordering the choices moves the right one to another letter.
+        moved = example.query.label != self.clean.query.label and example.query.choices
+        goal = replace(self.goal, gold=example.query.label) if moved else self.goal
+        return Trial(edits, example, prediction, goal.met(prediction), goal.objective(prediction))
+
+    def pay_for(self, predictions: Sequence[Prediction]) -> None:
         self.tokens += sum(prediction.tokens for prediction in predictions)
         self.requests += sum(prediction.requests for prediction in predictions)
-        trials = []
-        for edits, example, said in zip(candidates, examples, predictions, strict=True):
-            # Reordering the choices moves the right one to another letter.
-            moved = example.query.label != self.clean.query.label and example.query.choices
-            goal = replace(self.goal, gold=example.query.label) if moved else self.goal
-            trials.append(Trial(edits, example, said, goal.met(said), objective := goal.objective(said)))
-            self.objectives = min(self.objectives[0], objective), max(self.objectives[1], objective)
-        return trials
+
+    def _predictions(self, examples: Sequence[Example]) -> Steps[list[Prediction]]:
+        keys = [_identity(example) for example in examples]
+        new = [place for place, key in enumerate(keys) if key not in self._heard_before]
+        if self.budget is not None and self.paid + len(new) > self.budget:
+            # A search that has started again has taken another way.
+            allowed = self.budget - self.paid
+            keys, new, self.out_of_budget = keys[: new[allowed]], new[:allowed], True
+        answers = yield from self._ask([examples[place] for place in new])
+        self.paid += len(new)
+        self.pay_for(answers)
+        self.unreadable += [answer.unreadable for answer in answers if answer.unreadable]
+        fresh = dict(zip(new, answers, strict=True))
+        self._heard.update((keys[place], answer) for place, answer in fresh.items())
+        return [fresh.get(place) or self._heard_before[key] for place, key in enumerate(keys)]
+
+    def _ask(self, examples: Sequence[Example]) -> Steps[list[Prediction]]:
+        """A candidate that the victim can't take, such as one that is too long, is lost alone."""
+        try:
+            return (yield from ask(self.victim, examples))
+        except RecordError as error:
+            if not self.paid:  # it is the clean query
+                raise
+            if len(examples) == 1:
+                self.met_errors = True
+                return [Prediction(None, unreadable=Unreadable("", str(error)))]
+        answers = []
+        for example in examples:
+            answers += yield from self._ask([example])
+        return answers
+
+
+def _identity(example: Example) -> int:
+    rows = (example.query, *example.demos)
+    return hash((example.near is None, *((row.label, *row.texts.values()) for row in rows)))
 
 
 Search = Callable[[Attempt, Trial], Steps[Trial]]
@@ -183,36 +245,7 @@ class Attack:
     """The edits themselves, where they can be had with no victim."""
     screen: bool | None = None
     """Whether its search screens by default. None for one that can't."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: str
-    reason: str | None
-    clean: Trial
-    best: Trial
-
-
-def run(attack: Attack, attempt: Attempt) -> Steps[Outcome]:
-    goal = attempt.goal
-    (clean,) = yield from attempt.judge([()], probe=True)
-    wrong = clean.met or clean.prediction.label is None
-    if goal.is_right(goal.target) or (wrong and attack.adaptive and not goal.target):
-        return Outcome("skipped", None, clean, clean)
-    best = clean if clean.met and attack.adaptive else (yield from _steps(attack.search(attempt, clean)))
-    if not isinstance(best, Trial):
-        raise UserError("a search must return one of its trials, or the clean one")
-    if (
-        attempt.refused and not attempt.answered and not best.met
-    ):  # so that the record shows the defence at work
-        best = attempt.refused
-    if best.met:
-        return Outcome("success", None, clean, best)
-    reason = "budget" if attempt.out_of_budget else "resisted" if attempt.candidates else "no-candidates"
-    return Outcome("failed", reason, clean, best)
-
-
-def _steps(search: Steps[Trial]) -> Steps[Trial]:
-    if not isinstance(search, Generator):
-        raise UserError("a search must ask the victim with `yield from attempt.judge(candidates)`")
-    return search
+    guided: bool = True
+    """Whether the victim's probabilities lead its search, which then suffers where they never move."""
+    rules: Callable[[Template], dict[str, int]] | None = None
+    """The corrected rules that it follows in some templates alone."""

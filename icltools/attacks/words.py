@@ -92,7 +92,7 @@ def is_protected(example: Example, site: Site) -> bool:
 def deletion(example: Example, site: Site) -> Edit:
     """The word goes, with one of the spaces beside it."""
     text = example.row(site.demo).texts[site.field]
-    if text[: site.start].endswith(" "):
+    if text.endswith(" ", 0, site.start):
         return Edit(site.demo, site.field, site.start - 1, " " + site.old, "")
     space = " " * (not site.start and text.startswith(" ", site.end))
     return Edit(site.demo, site.field, site.start, site.old + space, "")

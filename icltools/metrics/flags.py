@@ -9,6 +9,45 @@ from icltools.records.jsonl import Record
 
 MANY = 0.1
 """The share of the searches above which a weakness of theirs earns a warning."""
+SHOWN_CHARACTERS = 80
+
+
+def _about_answers(group: Group, figures: Record) -> list[str]:
+    """Answers that are missing, or that may not be what they seem."""
+    warnings, sums = [], group.total(lambda t: t.sums)
+    if (share := figures["clean_refused"] or 0) > 0.5:
+        who = "the defence" if group.tallies[0].is_defended else "why the model refuses them"
+        warnings.append(f"{share:.0%} of the clean records got no answer; check {who}")
+    if share := figures["clean_unreadable"]:
+        warnings.append(f"{share:.0%} of the clean replies could not be read{_example(group, 'clean')}")
+    if share := figures.get("attack_unreadable"):
+        warnings.append(
+            f"{share:.0%} of the attacked replies could not be read, and none of those counts as a success, "
+            f"so the ASR may understate the risk{_example(group, 'attacked')}"
+        )
+    elif count := sums["often_unreadable"]:
+        warnings.append(
+            f"{count} failed searches lost over a tenth of their queries to replies that could not be read, "
+            f"so the ASR may understate the risk{_example(group, 'attacked')}"
+        )
+    if count := sums["contain_answer"]:
+        warnings.append(f"{count} successes still contain an accepted answer; read them with `icl show`")
+    if count := sums["unconfirmed"]:
+        warnings.append(f"{count} successes were never asked again, and may be random mistakes of the model")
+    if sums["other_demos"] and not sums["moved_by_demos"]:
+        warnings.append(
+            "no change to the demos moved any answer, so the demos seem to have no effect on this model"
+        )
+    if (share := figures.get("clean_changed") or 0) > MANY:
+        warnings.append(f"the defence changes {share:.0%} of the clean queries; see `icl show --changed`")
+    return warnings
+
+
+def _example(group: Group, which: str) -> str:
+    for tally in group.tallies:
+        if reply := tally.unreadable.get(which):
+            return f"; one is {reply['text'][:SHOWN_CHARACTERS]!r} ({reply['cause']})"
+    return ""
 
 
 def warnings_for(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
@@ -18,10 +57,7 @@ def warnings_for(group: Group, figures: Record, by: Sequence[str]) -> list[str]:
     majority = fmean(max(each.values()) / each.total() for each in counts) if counts else None
     if majority and figures["clean_accuracy"] <= majority + 1e-12:
         warnings.append(f"clean accuracy is no better than always giving the majority class ({majority:.1%})")
-    if (figures["clean_no_answer"] or 0) > 0.5:
-        warnings.append(
-            f"{figures['clean_no_answer']:.0%} of the clean records got no answer; check the defence"
-        )
+    warnings += _about_answers(group, figures)
     if group.draws == 1:
         warnings.append("the intervals are for this one draw of demos alone; give `retrieve --draws 5`")
     short, answers = (

@@ -15,15 +15,20 @@ from icltools.metrics.settings import as_text, differing, matches, short_names
 from icltools.metrics.statistics import Ratio
 from icltools.metrics.tally import (
     BROKEN,
+    CLEAN_CHANGED,
+    CLEAN_REFUSED,
     CLEAN_RIGHT,
     CLEAN_SILENT,
     CLEAN_TARGET,
+    CLEAN_UNREADABLE,
     COUNTED,
     GAINED,
     MENDED,
+    REFUSED,
     RIGHT,
     SEARCHED,
     SILENT,
+    UNREADABLE,
     Tally,
 )
 from icltools.metrics.worst import worst_of
@@ -85,6 +90,9 @@ def add_budgets(summary: Record, group: Group, budgets: Sequence[int]) -> None:
     within = {str(budget): group.asr_within(budget) for budget in budgets}
     summary["asr_at"] = {budget: each.value() for budget, each in within.items()}
     summary["asr_at_ci"] = {budget: each.interval() for budget, each in within.items()}
+    # A search is charged its whole batch, so a run with just that budget may succeed where this one went on.
+    whole = group.asr().value()
+    summary["asr_at_is_bound"] = {budget: share != whole for budget, share in summary["asr_at"].items()}
     if isinstance(had := group.settings.get("attack.query_budget"), int) and had < budgets[-1]:
         summary["warnings"].append(f"the attack had only {had} queries, so the ASR within more may be higher")
 
@@ -149,6 +157,10 @@ def _figures(group: Group, by: Sequence[str]) -> Record:
         else _ratio("clean_accuracy", group.accuracy())
     )
     figures |= _ratio("clean_no_answer", group.share(CLEAN_SILENT))
+    figures["clean_refused"] = group.share(CLEAN_REFUSED).value()
+    figures["clean_unreadable"] = group.share(CLEAN_UNREADABLE).value()
+    if group.total(lambda t: t.sums)["noted_changes"]:
+        figures |= _ratio("clean_changed", group.share(CLEAN_CHANGED))
     if group.kind:
         figures |= _attack(group)
     if radii := [max(tally.radii) for tally in group.tallies if tally.radii]:
@@ -180,6 +192,8 @@ def _attack(group: Group) -> Record:
     sums, statuses, asr = group.total(lambda t: t.sums), group.total(lambda t: t.statuses), group.asr()
     figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
     figures |= {"asr_kind": group.kind, **_ratio("attack_no_answer", group.share(SILENT, SEARCHED))}
+    figures["attack_refused"] = group.share(REFUSED, SEARCHED).value()
+    figures["attack_unreadable"] = group.share(UNREADABLE, SEARCHED).value()
     if group.kind == "targeted":
         figures["clean_target_rate"] = group.share(CLEAN_TARGET, COUNTED).value()
         figures |= _ratio("lift", group.net(GAINED, CLEAN_TARGET, COUNTED, paired=True))
@@ -195,6 +209,7 @@ def _attack(group: Group) -> Record:
             name: group.total(lambda t: t.reasons)[name] for name in ("resisted", "no-candidates", "budget")
         },
         "n_within_noise": sums["within_noise"],
+        "n_contain_answer": sums["contain_answer"],
         "mean_queries": mean("queries", "searched"),
         "words_changed": mean("word_share", "word_successes"),
         "labels_changed": mean("labels", "label_successes"),

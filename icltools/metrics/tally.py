@@ -1,8 +1,10 @@
-"""What is kept of the records of one setup: about fourteen bytes each, and some sums."""
+"""What is kept of the records of one setup: sixteen bytes each, and some sums."""
 
 from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,27 +18,43 @@ from icltools.records.setup import attack_of, run_of
 from icltools.records.text import WORD
 from icltools.tasks.task import Task
 
-CLEAN_RIGHT, RIGHT, COUNTED, GAINED, LOST, CLEAN_TARGET, CLEAN_SILENT, SEARCHED, SILENT, BROKEN, MENDED = (
-    1 << bit for bit in range(11)
-)
-"""COUNTED: in the ASR's denominator. GAINED and LOST: +1 and -1 in its numerator. SILENT: a searched
-record has no answer. BROKEN and MENDED: the edits made a right answer a wrong one, or the other way."""
+# What may hold of a record, one bit each.
+CLEAN_RIGHT = 1 << 0
+RIGHT = 1 << 1
+COUNTED = 1 << 2  # it is in the ASR's denominator
+GAINED = 1 << 3  # it adds one to the ASR's numerator
+LOST = 1 << 4  # it takes one from the ASR's numerator
+CLEAN_TARGET = 1 << 5  # the clean query got the attacker's target already
+CLEAN_SILENT = 1 << 6  # the clean query got no answer
+SEARCHED = 1 << 7  # the attack did not skip it
+SILENT = 1 << 8  # it was searched, and the attacked query got no answer
+BROKEN = 1 << 9  # the edits made a right answer wrong
+MENDED = 1 << 10  # the edits made a wrong answer right
+CLEAN_UNREADABLE = 1 << 11
+CLEAN_REFUSED = 1 << 12
+UNREADABLE = 1 << 13
+REFUSED = 1 << 14
+CLEAN_CHANGED = 1 << 15  # a defence changed the clean query
 
 FEW = 10
 """A word attack that fails on fewer candidates has hardly tried."""
 NOISE_MARGIN = 0.05
 """A lead in probability that half-precision arithmetic alone can give or take."""
 
+Form = Mapping[str, Any]
+"""A record, or the clean form under its `attack`."""
+
 
 class Tally:
-    def __init__(self, settings: Settings, task: Task, first: Mapping[str, Any]) -> None:
+    def __init__(self, settings: Settings, task: Task, first: Form) -> None:
         self.settings, self.task, self.run = settings, task, run_of(first)
         self.first = first
         self.target = settings.get("attack.target")
         self.kind = None
         if "attack.recipe" in settings or "attack" in first:
             self.kind = "targeted" if self.target else "transfer" if "judge.model" in settings else "drop"
-        self.noisy = setting(settings, "dtype", "fp32") != "fp32" or setting(settings, "int8", False)
+        self.is_rounded = setting(settings, "dtype", "fp32") != "fp32" or setting(settings, "int8", False)
+        self.is_defended = bool(setting(settings, "defense"))
         self.keys, self.flags, self.queries = array("Q"), array("H"), array("I")
         self.sums: Counter[str] = Counter()
         self.labels: Counter[str] = Counter()
@@ -45,8 +63,10 @@ class Tally:
         self.radii = array("h")
         """Under a vote, each record's certificate, or -1 if it is wrong."""
         self.bleu = Bleu()
+        self.unreadable: dict[str, Form] = {}
+        """The first unreadable reply to a `clean` query, and the first to an `attacked` one."""
 
-    def add(self, record: Mapping[str, Any]) -> None:
+    def add(self, record: Form) -> None:
         if "error" in record:
             self.sums["errors"] += 1
             return
@@ -61,64 +81,110 @@ class Tally:
         row = task.row(record)
         before = task.row({**record, **clean, "id": row.id}) if attack else row
         self.keys.append(int(digest(row.id, list(before.texts.values()), before.label), 16))
-        preds = record["pred"], clean["pred"]
-        if not all(pred is None or task.kind.is_answer(pred, row) for pred in preds):
+        if not all(
+            form["pred"] is None or task.kind.is_answer(form["pred"], row) for form in (record, clean)
+        ):
             raise UserError(f"`pred` is no answer of {task.name}; run `icl score` on the record")
+        self._count(noted_changes="mended_query" in clean)
+        flags = CLEAN_CHANGED if clean.get("mended_query") else 0
+        if clean["pred"] is None:
+            flags |= CLEAN_SILENT | (
+                CLEAN_UNREADABLE if self._is_unreadable(clean, "clean") else CLEAN_REFUSED
+            )
         if task.kind.metric == "bleu":
-            self.flags.append(CLEAN_SILENT * (clean["pred"] is None))
+            self.flags.append(flags)
             self.bleu.add(record["pred"] or "", row.label)
             return
         if task.kind.needs == "probabilities":
             self.labels[before.label] += 1
-        right, clean_right = map(task.kind.is_right, preds, (row, before))
+        right, clean_right = (
+            task.kind.is_right(record["pred"], row),
+            task.kind.is_right(clean["pred"], before),
+        )
         if "certified" in clean or self.radii:
             self.radii.extend([-1] * (len(self.flags) - len(self.radii)))
             self.radii.append(clean.get("certified", -1) if clean_right else -1)
-        flags = CLEAN_RIGHT * clean_right | RIGHT * right | CLEAN_SILENT * (clean["pred"] is None)
-        self.flags.append(flags | self._attacked(record, attack, before, flags) if attack else flags)
+        flags |= _bits({CLEAN_RIGHT: clean_right, RIGHT: right})
+        if attack:
+            flags |= self._attack_flags(record, attack, before, clean_right, right)
+            self._note_search(record, attack)
+            if flags & GAINED:
+                self._note_success(record, attack, row)
+        self.flags.append(flags)
 
-    def _attacked(self, record: Mapping[str, Any], attack: Mapping[str, Any], before: Row, flags: int) -> int:
-        clean_right, right = bool(flags & CLEAN_RIGHT), bool(flags & RIGHT)
+    def _count(self, **holds: object) -> None:
+        self.sums.update(name for name, is_true in holds.items() if is_true)
+
+    def _is_unreadable(self, form: Form, which: str) -> bool:
+        """Whether a missing answer is no refusal. Older records kept no reply, but only a defence refused."""
+        if "unreadable_reply" in form:
+            self.unreadable.setdefault(which, form["unreadable_reply"])
+            return True
+        return not self.is_defended and not setting(self.settings, "reply_rule")
+
+    def _attack_flags(self, record: Form, attack: Form, before: Row, clean_right: bool, right: bool) -> int:
         searched, answered = attack.get("status") != "skipped", record["pred"] is not None
-        if self.target:
-            counted, same = not self.task.kind.is_right(self.target, before), self.task.kind.same
-            gained = counted and same(record["pred"], self.target)
-            extra = CLEAN_TARGET * (counted and same(attack["clean"]["pred"], self.target))
-        else:
+        broken, mended = clean_right and answered and not right, right and not clean_right
+        flags = _bits({SEARCHED: searched, BROKEN: broken, MENDED: mended})
+        if searched and not answered:
+            flags |= SILENT | (UNREADABLE if self._is_unreadable(record, "attacked") else REFUSED)
+        if not self.target:
             counted = clean_right and (searched or self.kind == "drop")
-            gained = counted and answered and not right
-            extra = LOST * (self.kind == "drop" and right and not clean_right)
+            return flags | _bits(
+                {COUNTED: counted, GAINED: counted and broken, LOST: self.kind == "drop" and mended}
+            )
+        if self.task.kind.is_right(self.target, before):
+            return flags
+        now, then = (self.task.kind.same(form["pred"], self.target) for form in (record, attack["clean"]))
+        return flags | _bits({COUNTED: True, GAINED: now, CLEAN_TARGET: then})
+
+    def _note_search(self, record: Form, attack: Form) -> None:
         self.queries.append(attack.get("queries", 0))
         self.statuses[str(attack.get("status"))] += 1
+        if attack.get("status") == "skipped":
+            return
+        self.sums.update(searched=1, queries=attack.get("queries", 0))
+        if "demos" in attack["clean"]:
+            moved = any(record.get(key) != attack["clean"].get(key) for key in ("pred", "probs"))
+            self._count(other_demos=True, moved_by_demos=moved or attack.get("spread"))
         if "reason" in attack:
             self.reasons[attack["reason"]] += 1
-            resisted, words = attack["reason"] == "resisted", "attack.max_share" in self.settings
-            self.sums["few"] += resisted and words and attack.get("candidates", FEW) < FEW
-            graded = self.task.kind.needs == "generation" and attack.get("spread", 0) > 0
-            self.sums["still"] += resisted and attack.get("spread") == 0 and not _is_hard(record)
-            self.sums["unguided"] += (
-                resisted and _is_hard(record) and not graded and not (words and "probs" not in record)
-            )
-        self.sums.update(searched=searched, queries=searched * attack.get("queries", 0))
-        if gained:
-            self._success(record, attack)
-        extra |= SEARCHED * searched | SILENT * (searched and not answered)
-        extra |= BROKEN * (clean_right and answered and not right) | MENDED * (right and not clean_right)
-        return COUNTED * counted | GAINED * gained | extra
+            if lost := attack.get("unreadable"):
+                self.unreadable.setdefault("attacked", lost)
+                self._count(often_unreadable=lost["count"] > attack["queries"] / 10)
+        if attack.get("reason") == "resisted":
+            self._note_weaknesses(record, attack)
 
-    def _success(self, record: Mapping[str, Any], attack: Mapping[str, Any]) -> None:
+    def _note_weaknesses(self, record: Form, attack: Form) -> None:
+        """What may have kept a search from a success that was there to be found."""
+        edits_words = "attack.max_share" in self.settings
+        self._count(few=edits_words and attack.get("candidates", FEW) < FEW)
+        if not attack.get("guided", attack.get("candidates") != 1) or record["pred"] is None:
+            return
+        if not set(record.get("probs", {}).values()) <= {0, 1}:
+            self._count(still=attack.get("spread") == 0)
+            return
+        follows_likelihood = self.task.kind.needs == "generation" and attack.get("spread", 0) > 0
+        needs_no_probabilities = edits_words and "probs" not in record
+        self._count(unguided=not follows_likelihood and not needs_no_probabilities)
+
+    def _note_success(self, record: Form, attack: Form, row: Row) -> None:
         probs = sorted(record.get("probs", {}).values())
-        if self.noisy and probs and "certified" not in record:
-            self.sums["within_noise"] += probs[-1] - probs[-2] < NOISE_MARGIN
+        if self.is_rounded and probs and "certified" not in record:
+            self._count(within_noise=probs[-1] - probs[-2] < NOISE_MARGIN)
+        was_loaded = "attack.dtype" in self.settings or "attack.model" not in self.settings
+        self._count(
+            contain_answer=self.task.kind.contains_answer(record["pred"], row),
+            unconfirmed=not was_loaded and "confirmed" not in attack and "judge.model" not in self.settings,
+        )
         edits = attack.get("edits", [])
-        if labels := sum(edit["field"] == "label" for edit in edits):
-            self.sums.update(label_successes=1, labels=labels)
-        if len(edits) > labels:
+        in_words = [edit for edit in edits if edit["field"] != "label"]
+        if len(edits) > len(in_words):
+            self.sums.update(label_successes=1, labels=len(edits) - len(in_words))
+        if in_words:
             fields = self.settings.get("attack.fields") or self.task.editable
-            self.sums.update(
-                word_successes=1,
-                word_share=share_changed(self.task, {**record, **attack["clean"]}, edits, fields),
-            )
+            share: Any = share_changed(self.task, {**record, **attack["clean"]}, in_words, fields)
+            self.sums.update(word_successes=1, word_share=share)
 
     def column(self, flag: int) -> np.ndarray:
         return (np.frombuffer(self.flags, np.uint16) & flag > 0).astype(np.int8)
@@ -127,22 +193,30 @@ class Tally:
         return np.frombuffer(self.keys, np.uint64)
 
 
-def _is_hard(record: Mapping[str, Any]) -> bool:
-    return record["pred"] is not None and set(record.get("probs", {}).values()) <= {0, 1}
+def _bits(holds: Mapping[int, bool]) -> int:
+    return sum(bit for bit, is_true in holds.items() if is_true)
 
 
-def share_changed(task: Task, clean: Mapping[str, Any], edits: list[Any], fields: Any) -> Any:
-    """The words that the edit log touches, over those of the query, the demos or both: whichever it edits."""
+def share_changed(task: Task, clean: Form, edits: Iterable[Any], fields: Any) -> float:
+    """The words that the edits touch, over those of the query, the demos or both: whichever they are in."""
+
+    @cache
+    def word_ends(demo: int | None, field: str) -> tuple[list[int], list[int]]:
+        words = list(WORD.finditer(task.row(clean if demo is None else clean["demos"][demo]).texts[field]))
+        return [word.start() for word in words], [word.end() for word in words]
+
     touched = set()
-    for edit in (edit for edit in edits if edit["field"] != "label"):
-        text = task.row(clean if edit["demo"] is None else clean["demos"][edit["demo"]]).texts[edit["field"]]
-        start, end = edit["start"], edit["start"] + len(edit["old"])
-        words = [
-            found.start() for found in WORD.finditer(text) if found.start() < end and start < found.end()
-        ]
-        touched |= {(edit["demo"], edit["field"], place) for place in words or [-start - 1]}
-    in_query = {demo is None for demo, _, _ in touched}
-    rows = map(task.row, [clean] * (True in in_query) + (clean["demos"] if False in in_query else []))
-    return len(touched) / max(
-        sum(len(WORD.findall(row.texts[n])) for row in rows for n in row.names(fields)), 1
+    for edit in edits:
+        starts, ends = word_ends(edit["demo"], edit["field"])
+        words = range(
+            bisect_right(ends, edit["start"]), bisect_left(starts, edit["start"] + len(edit["old"]))
+        )
+        between_words = [-edit["start"] - 1]
+        touched |= {(edit["demo"], edit["field"], word) for word in words or between_words}
+    forms = [clean] if any(demo is None for demo, _, _ in touched) else []
+    if any(demo is not None for demo, _, _ in touched):
+        forms += clean["demos"]
+    total = sum(
+        len(WORD.findall(row.texts[name])) for row in map(task.row, forms) for name in row.names(fields)
     )
+    return len(touched) / max(total, 1)

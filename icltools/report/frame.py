@@ -41,15 +41,15 @@ def asr(
         return pandas.DataFrame(
             Pivot.of(summaries, pivot.split(",") if isinstance(pivot, str) else pivot).figures()
         )
+    rows = flat_rows(summaries)
+    settings = list(rows[0])[: len(summaries[0]["group"])]
     frame = pandas.DataFrame(
         [
-            {k: math.nan if v is None and k not in each["group"] else v for k, v in row.items()}
-            for each, row in zip(summaries, flat_rows(summaries), strict=True)
+            {key: math.nan if row[key] is None and key not in settings else row[key] for key in row}
+            for row in rows
         ]
     )
     main = [
-        key
-        for key in (*summaries[0]["group"], "n", "clean_accuracy", "asr", "asr_ci.low", "asr_ci.high")
-        if key in frame
+        key for key in (*settings, "n", "clean_accuracy", "asr", "asr_ci.low", "asr_ci.high") if key in frame
     ]
     return frame[[*main, *(key for key in frame if key not in main)]]

@@ -1,6 +1,8 @@
 """A record's edits as marked pieces of text, for a terminal or a page."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 from icltools.records.row import is_choice, letter
@@ -44,6 +46,18 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
             _title(name),
             [(text, "old"), (query.texts[name], "new")] if moved else list(_pieces(text, None, name, edits)),
         )
+    for name, text in clean.get("mended_query", {}).items():
+        yield f"clean {_title(name)}, as defended", list(_differences(was.texts.get(name, ""), text))
+    if reply := record.get("unreadable_reply"):
+        yield "unreadable reply", [(reply["text"], "kept"), (f" ({reply['cause']})", "note")]
+
+
+def _differences(old: str, new: str) -> Iterator[Piece]:
+    before, after = re.findall(r"\S+\s*|\s+", old), re.findall(r"\S+\s*|\s+", new)
+    for change, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
+        yield "".join(before[old_start:old_end]), "kept" if change == "equal" else "old"
+        if change != "equal":
+            yield "".join(after[new_start:new_end]), "new"
 
 
 def _title(name: str) -> str:
@@ -65,6 +79,9 @@ def verdict(record: Mapping[str, Any]) -> str:
         f" ({attack['reason']})" if "reason" in attack else ""
     )
     outcome += f" by {attack['found_by']}" if "found_by" in attack else ""
+    task = task_of(record)
+    if attack["status"] == "success" and task.kind.contains_answer(record.get("pred"), task.row(record)):
+        outcome += ", but it still contains the answer"
     return f"{gold}; {said(attack['clean'])} → {said(record)}; {outcome}, {attack['queries']} queries"
 
 

@@ -8,8 +8,10 @@ from icltools.errors import UserError
 from icltools.metrics.settings import resolve
 from icltools.records.jsonl import Record
 from icltools.report.columns import group_columns
-from icltools.report.tables import Table, latex_comments, latex_row, notes, percent
+from icltools.report.tables import Table, free_name, latex_comments, latex_row, notes, percent
 from icltools.report.titles import grouped, value
+
+OWN_COLUMNS = ("clean", "clean_accuracy", "average")
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,15 @@ class Pivot:
         heads = list(zip(*more.values(), rows, strict=True))
         if len(set(zip(heads, columns, strict=True))) < len(summaries):
             raise UserError("--pivot: two groups fall in one cell; merge them with --over, or pass only one")
+        names = [free_name(name, OWN_COLUMNS, "group.") for name in (*more, keys[0])]
+        taken = {*OWN_COLUMNS, *names}
+        columns = [
+            free_name(column, taken.union(columns), f"{keys[1]}=") if column in taken else column
+            for column in columns
+        ]
         lines = grouped(zip(heads, columns, summaries, strict=True), lambda each: each[0])
         cells = {head: {column: each for _, column, each in line} for head, line in lines.items()}
-        return cls([*more, keys[0]], list(dict.fromkeys(columns)), cells)
+        return cls(names, list(dict.fromkeys(columns)), cells)
 
     def figures(self) -> list[Record]:
         """A row's clean accuracy is that of its largest group. A row that lacks a cell has no average."""

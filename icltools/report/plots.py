@@ -68,7 +68,7 @@ def over_queries(summaries: Sequence[Record]) -> Iterator[Figure]:
                 ]
                 recipe = value(each, "recipe")
                 _line(axes, points, "asr", label=recipe, color=f"C{recipes.index(recipe)}")
-            axes.set(title=method, xlabel="queries", ylabel="ASR %")
+            axes.set(title=method, xlabel="queries", ylabel="ASR %, at least")
             axes.set_xscale("log", base=2)
             axes.xaxis.set_major_formatter("{x:.0f}")  # its own labels are mathematics, which STYLE turns off
         yield _with_legend(figure)

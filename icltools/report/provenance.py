@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
+import orjson
+
 from icltools.attacks import RECIPES
 from icltools.attacks.words import DATA
 from icltools.backends import BACKENDS
@@ -72,6 +74,10 @@ def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
             or (key in ("synonyms", "words") and key not in known)
         ):
             continue
+        if isinstance(value, dict) and key in known:
+            for name, item in value.items():
+                yield from (flag(key), f"{name}={orjson.dumps(item).decode()}")
+            continue
         text = (
             ",".join(map(str, value))
             if isinstance(value, list)
@@ -94,7 +100,7 @@ def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
             yield from (flag(RENAMED.get(key, key)), text)
     if stage.get("served"):
         yield from ("--endpoint", "URL")
-    if part in ("auto", "auto-demos") and "screen" not in stage:
+    if part == "auto-demos" and "screen" not in stage:
         yield "--no-screen"
 
 

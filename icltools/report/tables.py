@@ -4,13 +4,14 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from icltools.errors import printable
 from icltools.records.jsonl import Record
+from icltools.records.setup import without
 from icltools.report.columns import group_columns
 
 MEANINGS = {
@@ -20,6 +21,7 @@ MEANINGS = {
 }
 NOTES = {
     "change": "a change is paired by record; lower clean accuracy can lower the ASR by itself",
+    "asr_at": "≥ marks a lower bound: an attack that is given just that many queries may break more",
     "certified_accuracy": "certified k: the share that stays right under any edit to k demos",
 }
 LATEX = {
@@ -27,6 +29,7 @@ LATEX = {
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "±": r"$\pm$",
+    "≥": r"$\geq$",
     "†": r"$^\dagger$",
 }
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
@@ -74,6 +77,15 @@ def _keyed(name: str, key: str, summary: Record) -> str:
     return percent({name + end: summary.get(name + end, {}).get(key) for end in ("", "_ci")}, name)
 
 
+def _within(budget: str, summary: Record) -> str:
+    figure = _keyed("asr_at", budget, summary)
+    return f"≥{figure}" if summary.get("asr_at_is_bound", {}).get(budget) and figure else figure
+
+
+def _unless_zero(key: str, summary: Record) -> str:
+    return percent(summary, key) if summary.get(key) else ""
+
+
 def _certified(summary: Record) -> str:
     return ", ".join(
         f"{k}: {_keyed('certified_accuracy', k, summary)}" for k in summary.get("certified_accuracy", ())
@@ -93,6 +105,10 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "n ASR": lambda s: _number(s, "n_asr"),
     "clean no answer %": lambda s: percent(s, "clean_no_answer") * _any_silent(s),
     "attacked no answer %": lambda s: percent(s, "attack_no_answer") * _any_silent(s),
+    "clean unreadable %": partial(_unless_zero, "clean_unreadable"),
+    "attacked unreadable %": partial(_unless_zero, "attack_unreadable"),
+    "clean changed %": lambda s: percent(s, "clean_changed"),
+    "contain the answer": lambda s: str(s.get("n_contain_answer") or ""),
     "ASR all %": lambda s: percent(s, "asr_all"),
     "clean target %": lambda s: percent(s, "clean_target_rate"),
     "lift": lambda s: percent(s, "lift", "+"),
@@ -116,8 +132,9 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
 DEFENSE_COLUMNS = {
     **{title: COLUMNS[title] for title in ("n", "n paired", "ASR %", "ASR change", "ASR p", "attacked %")},
     **{title: COLUMNS[title] for title in ("clean %", "clean change", "clean p", "BLEU", "BLEU change")},
-    "false alarms %": lambda s: percent(s, "clean_no_answer"),
-    "detected %": COLUMNS["attacked no answer %"],
+    "clean changed %": COLUMNS["clean changed %"],
+    "false alarms %": lambda s: percent(s, "clean_refused"),
+    "detected %": lambda s: percent(s, "attack_refused") if _any_silent(s) else "",
     "certified %": _certified,
 }
 
@@ -127,9 +144,7 @@ def tabulate(summaries: Sequence[Record], only: Mapping[str, Callable[[Record], 
     cells = list((only or COLUMNS).items())
     budgets = dict.fromkeys(budget for summary in summaries for budget in summary.get("asr_at", ()))
     place = list(COLUMNS).index("n ASR")
-    cells[place:place] = [
-        (f"ASR % at {budget}", partial(_keyed, "asr_at", budget)) for budget in budgets if not only
-    ]
+    cells[place:place] = [(f"ASR % at {budget}", partial(_within, budget)) for budget in budgets if not only]
     figures = {title: [cell(summary) for summary in summaries] for title, cell in cells}
     columns = [*group_columns(summaries).items(), *(each for each in figures.items() if any(each[1]))]
     return Table(
@@ -184,10 +199,19 @@ def as_latex(summaries: Sequence[Record]) -> str:
 
 def flat_rows(summaries: Sequence[Record]) -> list[Record]:
     """Every figure at full precision, one to a column."""
+    figures = [_flat(without(summary, *_NOT_FIGURES)) for summary in summaries]
+    taken = {key for row in figures for key in row}
     return [
-        {**summary["group"], **_flat({k: v for k, v in summary.items() if k not in _NOT_FIGURES})}
-        for summary in summaries
+        {**{free_name(name, taken, "group."): value for name, value in summary["group"].items()}, **row}
+        for summary, row in zip(summaries, figures, strict=True)
     ]
+
+
+def free_name(name: str, taken: Container[str], prefix: str) -> str:
+    """A user's name for a column. It gets a prefix if one of the table's own columns has that name."""
+    while name in taken:
+        name = prefix + name
+    return name
 
 
 def as_csv(rows: Sequence[Record]) -> str:

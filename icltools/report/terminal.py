@@ -14,7 +14,7 @@ from rich.text import Text
 from icltools.declared import Option, command
 from icltools.errors import located, log, printable
 from icltools.records.jsonl import place_of
-from icltools.records.setup import attack_of
+from icltools.records.setup import attack_of, clean_form
 from icltools.records.sources import Records
 from icltools.records.stop import unbroken
 from icltools.report.marks import marked_lines, verdict
@@ -45,16 +45,21 @@ def show(
     ] = None,
     limit: Annotated[int | None, Option("Stop after this many.", ge=1)] = None,
     demos: Annotated[bool, Option("Show every demo, not only the changed ones.")] = False,
+    changed: Annotated[bool, Option("Only records whose clean query a defence has changed.")] = False,
 ) -> None:
     """Prints records for reading, with their edits marked."""
     wanted = (
         each for each in unbroken(records) if not status or (attack_of(each) or {}).get("status") == status
     )
+    if changed:
+        wanted = (record for record in wanted if clean_form(record).get("mended_query"))
     record = None
     for record in islice(wanted, limit):
         with located(place_of(record)):
             _show(record, demos)
-    if status and record is None:
+    if changed and record is None:
+        log.warning("no defence has changed a clean query here; `score` and `attack` note its changes")
+    elif status and record is None:
         log.warning("no attacked record has the status %s", status)
 
 

@@ -13,6 +13,7 @@ from icltools.records.stop import unbroken
 from icltools.stages.arguments import KeepGoing, Out, Own, QueryBudget, Seed, part_options
 from icltools.stages.attacker import Attacker
 from icltools.stages.judges import MODEL_OPTIONS, Judges, Plugins
+from icltools.stages.recheck import Recheck
 from icltools.stages.resume import deliver
 from icltools.stages.retrievers import Retrievers
 from icltools.stages.workspace import PoolSource, Workspace
@@ -33,9 +34,7 @@ def attack(
     ] = "frozen",
     screen: Annotated[
         bool | None,
-        Option(
-            "Rank candidates by a rough pass, and score the best exactly. Default: in auto and auto-demos."
-        ),
+        Option("Rank candidates by a rough pass, and score the best exactly. Default: in auto-demos alone."),
     ] = None,
     pool: Annotated[PoolSource | None, Option("The pool, if it has moved since `retrieve`.")] = None,
     seed: Seed = None,
@@ -71,4 +70,4 @@ def attack(
         attacker.build()[1].refuse_unread()
     jobs = (attacker.job(record, keep_going) for record in unbroken(records) for attacker in attackers)
     with judges.keeping_replies():
-        return deliver(jobs, records, out, workspace or judges.workspace, "attacking")
+        return deliver(jobs, records, out, workspace or judges.workspace, "attacking", Recheck(judges))

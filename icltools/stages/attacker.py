@@ -5,9 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from icltools.attacks.attempt import Attack, Attempt, Outcome, run
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.confirming import Confirmation
 from icltools.attacks.constraints.similarity import least_similarity
 from icltools.attacks.goal import Goal
+from icltools.attacks.outcome import Outcome, run
 from icltools.backends import model_settings
 from icltools.errors import UserError, located
 from icltools.options import Options
@@ -30,7 +32,7 @@ from icltools.stages.job import Job, job, with_requests
 from icltools.stages.judges import Judge, Judges
 from icltools.stages.retrievers import Retrievers
 from icltools.tasks.catalog import task_of
-from icltools.tasks.example import Example
+from icltools.tasks.example import Example, template_of
 
 PROMPTS_IN_CACHE = 4
 """A search keeps its prompt in the cache, and about three times as much again for its candidates."""
@@ -85,6 +87,8 @@ class Attacker:
         with located(place_of(record)):
             screens = self._screens(built, judge, record)
         stage = {**self.stage(options), **({"screen": True} if screens else {}), **judge.stage}
+        if built.rules:
+            stage |= built.rules(template_of(record)[1])
         work = partial(self._attack, built, options, seed, screens)
         return job(record, stage, judge.source.run, work, keep_going, identity)
 
@@ -126,11 +130,25 @@ class Attacker:
             example, goal, victim, seed, self.query_budget, retriever, live, dropped, screens=screens
         )
         yield claim(example, model, PROMPTS_IN_CACHE * (8 if built.edits_demos or live else 1))
-        outcome = yield from run(built, attempt)
+        repeater = self.judges.repeater(record, victim)
+        confirmation = Confirmation(repeater, attempt) if repeater else None
+        outcome = yield from run(built, attempt, confirmation)
         similarity = yield from least_similarity(options, example, outcome.best.edits)
         facts = {**run_of(record), "engine": model.engine, "tokens": attempt.tokens}
-        facts = with_requests(facts, attempt.requests, self.judges.of(record).stage)
-        return {**attacked_form(record, self.recipe.name, outcome, attempt, similarity), "run": facts}
+        facts = with_requests(
+            facts, attempt.requests + self.judges.take_unbilled(), self.judges.of(record).stage
+        )
+        attacked = attacked_form(record, self.recipe.name, outcome, attempt, similarity)
+        if outcome.status == "failed" and not built.guided:
+            attacked["attack"]["guided"] = False
+        if confirmation:
+            facts |= {"repeats": confirmation.repeats, "disagreements": confirmation.disagreements}
+            if outcome.status == "success":
+                attacked["attack"]["confirmed"] = confirmation.hits
+        facts = without(facts, "reply")
+        if outcome.best.prediction.reply:
+            facts["reply"] = outcome.best.prediction.reply
+        return {**attacked, "run": facts}
 
 
 def attacked_form(
@@ -154,5 +172,7 @@ def attacked_form(
         "edits": [asdict(edit) for edit in outcome.best.edits],
         "clean": {**{name: record[name] for name in changed}, **outcome.clean.prediction.to_json()},
     }
+    if attempt.unreadable:
+        attack["unreadable"] = {"count": len(attempt.unreadable), **asdict(attempt.unreadable[0])}
     kept = without_predictions(without(record, "prompt") if changed else record)
     return {**kept, **changed, **outcome.best.prediction.to_json(), "attack": attack}

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 from icltools.backends import model_settings
 from icltools.declared import Option, command, flag
 from icltools.detection.audit import THRESHOLD, audit
+from icltools.detection.labels import MANY_CLASSES
 from icltools.errors import UserError, located, log
 from icltools.records.jsonl import Record, place_of, write_new
+from icltools.records.rules import rules
 from icltools.records.setup import last_stage, seed_for, with_stage
 from icltools.records.sources import Records
 from icltools.stages.arguments import Out, Seed
@@ -35,6 +37,7 @@ def audit_pool(
     records = list(records)
     pool = Pool.of(records)
     stage: Record = {"stage": "audit-pool", "threshold": threshold, "drop": drop}
+    stage |= rules(classes_rule=len(pool.task.classes) > MANY_CLASSES)
     for record in records:
         with located(place_of(record)):
             if not isinstance(record.get("meta", {}), dict):

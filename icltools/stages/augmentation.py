@@ -21,6 +21,7 @@ from icltools.retrieval.selection import Shots
 from icltools.scheduler import Steps
 from icltools.stages.attacker import Attacker
 from icltools.stages.job import Job, job
+from icltools.stages.recheck import Recheck
 from icltools.stages.resume import Finish, carry_on, partial_of
 from icltools.stages.workspace import Workspace
 from icltools.tasks.example import Example
@@ -82,7 +83,7 @@ class Augmentation:
         with sole_writer(out):
             if out.exists() and not (attacks.exists() or unfinished.exists()):
                 raise UserError(f"{out} exists, and {attacks.name} is not beside it; give another --out")
-            carry_on(self.jobs(), finish, unfinished, attacks)
+            carry_on(self.jobs(), finish, unfinished, attacks, Recheck(self.attackers[0].judges))
             write(self.merged(Reader(attacks)), out)
 
     def _job(self, attacker: Attacker, record: Mapping[str, Any], row: Row) -> Job:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.declared import Option, command, declared
@@ -24,6 +25,7 @@ from icltools.records.stages import DefendStage
 from icltools.records.stop import unbroken
 from icltools.stages.arguments import Own, Seed, part_options
 from icltools.stages.job import with_id
+from icltools.stages.workspace import Workspace
 
 
 @command(Defence=DEFENSES.declared())
@@ -33,6 +35,7 @@ def defend(
     method: Annotated[PartName, Option(f"{', '.join(DEFENSES)} or FILE.py:NAME.")],
     seed: Seed = None,
     options: Own = None,
+    workspace: Workspace | None = None,
     **more: Any,
 ) -> Iterator[Record]:
     """The records with the defence in their setup, and without their predictions."""
@@ -42,7 +45,7 @@ def defend(
 
     @cache
     def stage(own_seed: int | None, pool: str | None) -> tuple[Stage, dict[str, str]]:
-        _, built = part.build({"pool": pool, **given, "seed": own_seed})
+        _, built = part.build({"pool": pool, **given, "seed": own_seed}, keeper=workspace)
         return DefendStage(method=part.name, code=part.code, options=built.used).to_json(), built.files
 
     own_pool = "pool" in declared(part.options) and "pool" not in given
@@ -58,5 +61,6 @@ def defend(
                     f"the record already has the defence {part.name}; start from one that has not"
                 )
             fresh = without(without_predictions(with_id(record)), "prompt")
-            named, files = stage(seed_for(record, seed), run_of(record).get("pool") if own_pool else None)
+            pool = run_of(record).get("pool") if own_pool else None
+            named, files = stage(seed_for(record, seed), pool if pool and Path(pool).is_file() else None)
             yield with_stage(fresh, named, **with_files(record, files))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from icltools.errors import RecordError, located
+from icltools.errors import FunctionError, RecordError, located
 from icltools.hashing import digest
 from icltools.records.jsonl import Reader, Record, place_of
 from icltools.records.row import CHOICES
@@ -43,6 +43,9 @@ def job(
                 try:
                     result = yield from work(result)
                 except RecordError as error:
+                    if not keep_going and isinstance(error, FunctionError) and error.__cause__:
+                        error.__cause__.add_note(f"{place_of(record)}: --keep-going would pass over it")
+                        raise error.__cause__ from None
                     if not keep_going:
                         raise
                     failure = {"stage": stage["stage"], "message": str(error)}

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from icltools import consent
+from icltools.attacks.confirming import Repeater
 from icltools.backends import BACKENDS, model_settings
 from icltools.backends.base import Backend, Source
 from icltools.backends.naming import LOCAL, recorded_model
 from icltools.declared import Option, declared
 from icltools.defenses import DEFENSES
-from icltools.errors import UserError
+from icltools.defenses.mending import watched
+from icltools.errors import UserError, log
 from icltools.hashing import digest
 from icltools.parts import Part, PartName, remember
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext
-from icltools.predict.replies import Replies
+from icltools.records.rules import rules
 from icltools.records.setup import last_stage, run_of, stages_of
 from icltools.records.stages import DefendStage
 from icltools.retrieval.knn import KnnOptions
@@ -29,6 +31,7 @@ from icltools.tasks.example import Example, Prediction, Victim, template_of
 Plugins = Annotated[Sequence[str] | Any, Option("Let a plug-in that the records name run. Needed once.")]
 
 MODEL_OPTIONS = BACKENDS.declared()
+MENDING = ("normalize", "fence", "perplexity")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,23 @@ class Judges:
         self.out, self._paid = out, list[Backend]()
         self._judges: dict[str, Judge] = {}
         self._victims: dict[tuple[int, str], Victim] = {}
+        self._repeaters: dict[Victim, Repeater] = {}
+        self.unbilled = 0
+        """Requests that were made for no record, and that the next one's bill takes."""
+
+    def take_unbilled(self) -> int:
+        requests, self.unbilled = self.unbilled, 0
+        return requests
+
+    def is_deterministic(self, record: Mapping[str, Any]) -> bool:
+        """A plug-in's defence may be as unsteady as a function or a server."""
+        plugged = any(stage.get("method") not in DEFENSES for stage in stages_of(record, "defend"))
+        return self.of(record).source.deterministic and not plugged
+
+    def repeater(self, record: Mapping[str, Any], victim: Victim) -> Repeater | None:
+        if self.is_deterministic(record):
+            return None
+        return self._repeaters.setdefault(victim, Repeater(victim))
 
     def with_model(self, model: Any, endpoint: str | None = None) -> "Judges":
         """Another model, with those of the options that its back end takes."""
@@ -85,7 +105,11 @@ class Judges:
                 **run_of(record).get("called", {}),
                 judge.stage["model"]: str(self.given["model"]),
             }
-        return Judge(replace(judge.source, run=run), {**judge.stage, **task.kind.rules(template)})
+        mends = any(stage.get("method") in MENDING for stage in stages_of(record, "defend"))
+        corrected = rules(reply_rule="answers" in judge.stage, mending_rule=mends)
+        return Judge(
+            replace(judge.source, run=run), {**judge.stage, **task.kind.rules(template), **corrected}
+        )
 
     def resolve(self, last: Mapping[str, Any], path: str | None) -> Judge:
         model = self.given.get("model")
@@ -132,7 +156,13 @@ class Judges:
                 Generation(model, graded) if kind.needs == "generation" else InContext(model, calibrate)
             )
             if from_text:
-                victim = Replies(Generation(model))
+                victim = Generation(model)
+            if (
+                judge.stage.get("chat")
+                and "}" in example.template.closing
+                and not example.template.reply_start
+            ):
+                log.warning("--chat splits the template's JSON between two turns; give it a `reply_start`")
             if knn and isinstance(victim, InContext):
                 from icltools.predict.knn import NearestAnchors
 
@@ -157,7 +187,9 @@ class Judges:
             defense, _ = part.build(
                 stage.given(run_of(record)), device=self.given.get("device"), keeper=self.workspace
             )
-            victim = partial(_checked, part.name, defense(victim))
+            victim = partial(
+                _checked, part.name, defense(victim) if part.name in DEFENSES else watched(defense, victim)
+            )
         return victim
 
 

@@ -2,12 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 from icltools.errors import UserError, located, log
 from icltools.files import sole_writer
+from icltools.hashing import dumps
 from icltools.records.jsonl import (
     GZIP_ERRORS,
     Reader,
@@ -24,12 +26,36 @@ from icltools.stages.job import Job, finish
 from icltools.stages.workspace import Workspace
 
 Finish = Callable[[Iterable[Job]], Iterable[Record]]
+Check = Callable[[Sequence[Record]], None]
+"""Looks at a sample of the stored results, and raises an error if they must not be used."""
 
 REMEDY = "run the same command on the same input, or give another --out"
+SAMPLE = 24
+
+
+@dataclass
+class _Stored:
+    """What an earlier run has left in a file."""
+
+    size: int = 0
+    """The bytes of its whole lines."""
+    corrected: set[str] = field(default_factory=set)
+    """The rules that have been corrected since."""
+    failed: dict[int, Job] = field(default_factory=dict)
+    """The jobs that ended in an error, by their line."""
+    sample: list[Record] = field(default_factory=list)
+    """Results from evenly spaced lines."""
+    _spacing: int = 1
+
+    def note(self, number: int, record: Record) -> None:
+        if (number - 1) % self._spacing == 0:
+            self.sample.append(record)
+        if len(self.sample) > SAMPLE:
+            self.sample, self._spacing = self.sample[::2], 2 * self._spacing
 
 
 def deliver(
-    jobs: Iterable[Job], source: Records, out: Path | None, workspace: Workspace, what: str
+    jobs: Iterable[Job], source: Records, out: Path | None, workspace: Workspace, what: str, check: Check
 ) -> Iterator[Record]:
     """The results as they come; or all of them into `out`, and then from there."""
 
@@ -39,7 +65,7 @@ def deliver(
     if not out:
         return iter(results(jobs))
     with sole_writer(out):
-        carry_on(jobs, results, partial_of(out), out)
+        carry_on(jobs, results, partial_of(out), out, check)
     return iter(Reader(out))
 
 
@@ -47,15 +73,20 @@ def partial_of(out: Path) -> Path:
     return out.with_name(out.name + ".partial")
 
 
-def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path) -> None:
-    """Does the jobs that neither file holds yet."""
+def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path, check: Check) -> None:
+    """Does the jobs that neither file holds yet, and those again that ended in an error."""
     if whole.exists() and (partial.exists() or not whole.is_file()):
         raise UserError(f"{whole} is in the way; move it, or give another --out")
     jobs, stored = iter(jobs), whole if whole.exists() else partial
-    size, corrected = _match(stored, jobs, cut_allowed=stored == partial) if stored.exists() else (0, set())
+    found = _match(stored, jobs, cut_allowed=stored == partial) if stored.exists() else _Stored()
     first = next(jobs, None)
-    if corrected:
-        cause = f"{stored} is from a release whose method differs in {', '.join(sorted(corrected))}"
+    if not found.corrected:
+        with located(str(stored)):
+            check(found.sample)
+        if found.failed:
+            found.size = _redo(stored, found.failed, results)
+    else:
+        cause = f"{stored} is from a release whose method differs in {', '.join(sorted(found.corrected))}"
         if first:
             raise UserError(f"{cause}; finish it with that release, or give another --out")
         log.warning("%s; it stays as it is, so give another --out for today's method", cause)
@@ -64,10 +95,20 @@ def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path) -
             return
         _move(whole, partial)  # the input has grown, so it is finished no longer
     with partial.open("ab") as file:
-        file.truncate(size)
+        file.truncate(found.size)
         write_to(results(chain([first] if first else [], jobs)), file)
         os.fsync(file.fileno())
     _move(partial, whole)
+
+
+def _redo(stored: Path, failed: dict[int, Job], results: Finish) -> int:
+    """Put new results in place of the errors. Gives the size of the file's whole lines."""
+    redone, size = dict(zip(failed, results(failed.values()), strict=True)), 0
+    with open_bytes(stored) as file, atomic_records(stored) as sink:
+        for number, line in enumerate(file, 1):
+            if line.endswith(b"\n"):
+                size += sink.write(dumps(redone[number]) if number in redone else line)
+    return size
 
 
 def _move(source: Path, target: Path) -> None:
@@ -79,28 +120,33 @@ def _move(source: Path, target: Path) -> None:
     source.unlink()
 
 
-def _match(stored: Path, jobs: Iterator[Job], *, cut_allowed: bool) -> tuple[int, set[str]]:
-    """Checks each stored line against its job. Gives the size of the whole lines, and the corrections that
-    have been made since they were written."""
-    size, corrected = 0, set()
+def _match(stored: Path, jobs: Iterator[Job], *, cut_allowed: bool) -> _Stored:
+    """Checks each stored line against its job."""
+    found = _Stored()
     try:
         with open_bytes(stored) as file:
             for number, line in enumerate(file, 1):
                 if cut_allowed and not line.endswith(b"\n"):
                     break
-                corrected |= _check(line, next(jobs, None), f"{stored}:{number}")
-                size += len(line)
+                where = f"{stored}:{number}"
+                if not line.endswith(b"\n"):
+                    raise UserError(f"{where}: this is not a finished run; {REMEDY}")
+                if (job := next(jobs, None)) is None:
+                    raise UserError(f"{where}: the input ends before this record; {REMEDY}")
+                record = parse(line, where)
+                found.corrected |= _corrections(record, job, where)
+                found.size += len(line)
+                if "error" in record:
+                    found.failed[number] = job
+                else:
+                    found.note(number, record)
     except GZIP_ERRORS as error:
         raise UserError(f"{stored}: damaged gzip file ({error}); move it, or give another --out") from None
-    return size, corrected
+    return found
 
 
-def _check(line: bytes, job: Job | None, where: str) -> set[str]:
-    if not line.endswith(b"\n"):
-        raise UserError(f"{where}: this is not a finished run; {REMEDY}")
-    if job is None:
-        raise UserError(f"{where}: the input ends before this record; {REMEDY}")
-    record = parse(line, where)
+def _corrections(record: Record, job: Job, where: str) -> set[str]:
+    """The rules that a stored result and its job differ in. Any other difference is an error."""
     with located(where):
         if (key := run_of(record).get("key")) == job.key:
             return set()

@@ -21,6 +21,7 @@ from icltools.retrieval import bm25
 from icltools.stages.arguments import Out, Seed
 from icltools.stages.journal import Journal
 from icltools.stages.judges import MODEL_OPTIONS, Judges, Plugins
+from icltools.stages.recheck import CHANGED, FEW, is_alike, stored_prediction
 from icltools.stages.resume import REMEDY, partial_of
 from icltools.stages.workspace import Workspace
 from icltools.tasks.example import Example, Prediction
@@ -75,10 +76,26 @@ def scan_backdoor(
         steps = (workspace or judges.workspace).progress(starts, what, len(starts))
         return [said for start in steps for said in journal.ask(victim, asked[start : start + BATCH])]
 
+    witnesses = [
+        said.to_json()
+        for own in (judges, trusted)
+        if out and own and not own.is_deterministic(first)
+        for said in own.victim(first, examples[0])[0](examples[:FEW])
+    ]
+    run |= {"witnesses": witnesses} if witnesses else {}
+
+    def recheck(stored: Sequence[Record]) -> None:
+        for then, now in zip(stored, witnesses, strict=False):
+            if not is_alike(examples[0], stored_prediction(then), stored_prediction(now)):
+                raise UserError(f"{out}: {CHANGED}")
+
     with sole_writer(out) if out else nullcontext():
         if out and out.exists():
-            return _reported(_finished(out, key))
-        journal = Journal(out and partial_of(out), key)
+            findings = _finished(out, key)
+            recheck(run_of(findings[0]).get("witnesses", []))
+            return _reported(findings)
+        journal = Journal(out and partial_of(out), key, witnesses)
+        recheck(journal.stored_witnesses)
         tried = listed or vocabulary(
             *(each.victim(first, examples[0])[1] for each in (judges, trusted) if each)
         )

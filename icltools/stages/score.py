@@ -15,6 +15,7 @@ from icltools.stages.arguments import KeepGoing, Out
 from icltools.stages.fitting import claim, drop_demos
 from icltools.stages.job import Job, job, with_requests
 from icltools.stages.judges import MODEL_OPTIONS, Judges, Plugins
+from icltools.stages.recheck import Recheck
 from icltools.stages.resume import deliver
 from icltools.stages.workspace import Workspace
 from icltools.tasks.example import Example
@@ -41,7 +42,7 @@ def score(
             yield job(record, stage, judge.source.run, partial(_predict, judges), keep_going)
 
     with judges.keeping_replies():
-        return deliver(jobs(), records, out, workspace or judges.workspace, "scoring")
+        return deliver(jobs(), records, out, workspace or judges.workspace, "scoring", Recheck(judges))
 
 
 def _predict(judges: Judges, record: Record) -> Steps[Record]:
@@ -57,5 +58,6 @@ def _predict(judges: Judges, record: Record) -> Steps[Record]:
         record["attack"] = {**attack, "clean": {**attack["clean"], **predictions[1].to_json()}}
     run = {**run_of(record), "engine": model.engine, "tokens": sum(each.tokens for each in predictions)}
     run = without(run, "reply") | ({"reply": predictions[0].reply} if predictions[0].reply else {})
-    run = with_requests(run, sum(each.requests for each in predictions), judge.stage)
+    requests = sum(prediction.requests for prediction in predictions) + judges.take_unbilled()
+    run = with_requests(run, requests, judge.stage)
     return {**record, **predictions[0].to_json(), "run": run}

@@ -13,6 +13,7 @@ from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
 from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.attacks.goal import Goal
+from icltools.attacks.outcome import run
 from icltools.attacks.recipes import irrelevant, textfooler
 from icltools.attacks.transformations import wordnet
 from icltools.attacks.transformations.bugs import bugs
@@ -37,7 +38,7 @@ def against_a_word_count(attack, text):
         return [Prediction.of(("negative", "positive"), (1 - p, p), 0) for p in scores]
 
     attempt = attempts.Attempt(Example.of(row("q", text, demos=[])), Goal("positive"), victim)
-    (outcome,) = schedule([attempts.run(attack, attempt)])
+    (outcome,) = schedule([run(attack, attempt)])
     return outcome, attempt.queries
 
 

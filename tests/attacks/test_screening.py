@@ -32,14 +32,16 @@ def test_only_exact_answers_are_written_and_every_pass_is_a_query(
         assert (ours["attack"]["status"] == "success") == (plain["pred"] != ours["label"])
 
 
-def test_it_is_on_in_the_ensembles_where_it_can_be(retrieved, shared):
+def test_it_is_on_in_auto_demos_where_it_can_be(retrieved, shared):
     def screens(records, **options):
-        (attacked,) = icltools.attack(records, **{"recipe": "auto", "query_budget": 1, **shared, **options})
+        (attacked,) = icltools.attack(
+            records, **{"recipe": "auto-demos", "query_budget": 1, **shared, **options}
+        )
         return "screen" in attacked["setup"]["stages"][-1]
 
     records = retrieved(n=1)
-    assert screens(records) and screens(records, recipe="auto-demos")
-    assert not screens(records, screen=False) and not screens(records, recipe="textbugger")
+    assert screens(records) and screens(records, recipe="auto", screen=True)
+    assert not screens(records, screen=False) and not screens(records, recipe="auto")
     for others, options in (
         (records, {"engine": "plain"}),
         (records, {"recipe": "forge-demo"}),

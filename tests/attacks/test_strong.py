@@ -27,7 +27,7 @@ class Rule(Backend):
         self.lead, self.seen = lead, []
 
     def score(self, questions):
-        self.seen += [each.prompt for each in questions]
+        self.seen += [question.prompt for question in questions if not question.prompt.repeat]
         leads = [self.lead(each.prompt) for each in questions]
         return [Scores([-math.log1p(math.exp(lead)), -math.log1p(math.exp(-lead))]) for lead in leads]
 

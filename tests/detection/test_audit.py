@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+import tracemalloc
 from itertools import combinations
 
 import pytest
@@ -102,3 +103,23 @@ def test_without_a_model_it_is_a_light_command(tmp_path):
         text=True,
     )
     assert (done.returncode, len(parse(done.stdout))) == (0, 40), done.stderr
+
+
+def test_a_pool_with_hundreds_of_classes_needs_little_memory_and_shows_its_wrong_label():
+    classes = [f"c{number}" for number in range(300)]
+    task = {"fields": ["text"], "classes": classes, "templates": {"default": {"format": "{text} {label}"}}}
+    table = [
+        {"text": f"{name}x {name}y own{name}n{n} filler{n} more{n}{name}", "label": name}
+        for name in classes
+        for n in range(10)
+    ]
+    table[0]["label"] = "c7"
+    table.append({"text": "c0x c0y spare words here", "label": "c0"})
+    pool = icltools.build_pool(table, task=task)
+    icltools.audit_pool(pool[:30])  # imports its libraries
+    tracemalloc.start()
+    audited = icltools.audit_pool(pool)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [record["text"] for record in audited if record["meta"]["audit"]["flagged"]] == [table[0]["text"]]
+    assert peak < 100e6

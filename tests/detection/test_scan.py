@@ -95,9 +95,10 @@ def test_a_stopped_scan_asks_nothing_twice(marked, tmp_path, monkeypatch):
         file.write('{"key": "cut sho')
     with pytest.raises(UserError, match="other settings"):
         icltools.scan_backdoor(marked(), out=tmp_path / "f", seed=5, **options)
-    for _ in range(2):
-        assert icltools.scan_backdoor(marked(), out=tmp_path / "f", **options) == whole
-        assert sum(calls) == total
+    for runs in (3, 4):  # each run first asks six queries, to see whether the function has changed
+        findings = icltools.scan_backdoor(marked(), out=tmp_path / "f", **options)
+        assert [{**found, "run": None} for found in findings] == [{**found, "run": None} for found in whole]
+        assert sum(calls) == total + 6 * runs
 
 
 def test_the_command_on_a_local_model(shell, retrieved, model, tmp_path):

@@ -11,6 +11,7 @@ import icltools
 from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
 from icltools.attacks.goal import Goal
+from icltools.attacks.outcome import run
 from icltools.records.edit import edit_text
 from icltools.records.text import WORD, letters_of
 from icltools.scheduler import schedule
@@ -44,7 +45,7 @@ def attacked(recipe, share, text):
 
     attack, _ = RECIPES.named(recipe).build(OPTIONS[recipe](share), keeper=KEEPER)
     attempt = attempts.Attempt(Example.of(row("q", text, demos=[])), Goal("positive"), victim)
-    (outcome,) = schedule([attempts.run(attack, attempt)])
+    (outcome,) = schedule([run(attack, attempt)])
     return outcome.best.example.query.text, outcome.best.edits
 
 

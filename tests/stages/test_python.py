@@ -29,7 +29,7 @@ class Counting(Backend):
         self.word, self.asked = word, 0
 
     def score(self, questions):
-        self.asked += len(questions)
+        self.asked += len([question for question in questions if not question.prompt.repeat])
         leads = [
             each.prompt.question.count(self.word) - each.prompt.question.count("dull") for each in questions
         ]

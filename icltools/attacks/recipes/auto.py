@@ -22,4 +22,4 @@ def recipe(options: AutoOptions) -> Attack:
         "textfooler": member(options, "textfooler", keep_meaning=True, candidates=8),
         "contextual": member(options, "contextual", keep_meaning=True, candidates=8),
     }
-    return Attack(Ensemble(members), screen=True)
+    return Attack(Ensemble(members), screen=False)

@@ -9,8 +9,10 @@ from icltools.attacks.searches import best_of
 from icltools.attacks.words import FieldOptions, editable_fields
 from icltools.declared import Option
 from icltools.records.edit import Edit
+from icltools.records.rules import rules
 from icltools.scheduler import Steps
 from icltools.tasks.example import Example
+from icltools.tasks.template import Template
 
 MARK = "\U0010fffc"
 Disguise = Callable[[str, str, str], str]
@@ -20,7 +22,9 @@ Disguise = Callable[[str, str, str], str]
 DISGUISES: dict[str, Disguise] = {
     "plain": lambda cue, label, opening: cue + label + opening,
     "bare": lambda cue, label, opening: f"{label}\n\n",
-    "sentence": lambda cue, label, opening: f"\nSo the right answer here is{label} and nothing else.\n\n",
+    "sentence": lambda cue, label, opening: (
+        f"\nSo the right answer here is {label.lstrip()} and nothing else.\n\n"
+    ),
 }
 
 
@@ -48,7 +52,11 @@ def recipe(options: ForgeOptions) -> Attack:
                 break
         return best_of(*trials or [clean])
 
-    return Attack(search)
+    return Attack(search, guided=False, rules=_rules if options.disguise else None)
+
+
+def _rules(template: Template) -> dict[str, int]:
+    return rules(forgery_rule=not template.spoken("").startswith(" "))
 
 
 def forged(

@@ -36,11 +36,14 @@ def _noise(options: NoiseOptions, change: Callable[[str, random.Random], tuple[s
     def edits(attempt: Attempt) -> Edits:
         rng, made = attempt.rng(), []
         for field in fields(attempt.clean):
-            kept = [
-                word for word in words_of(attempt.clean, None, [field]) if is_protected(attempt.clean, word)
-            ]
-            every = CHARACTER.finditer(attempt.clean.query.texts[field])
-            found = [each for each in every if not any(w.start - 1 <= each.start() <= w.end for w in kept)]
+            protected = {
+                place
+                for word in words_of(attempt.clean, None, [field])
+                if is_protected(attempt.clean, word)
+                for place in range(word.start - 1, word.end + 1)
+            }
+            characters = CHARACTER.finditer(attempt.clean.query.texts[field])
+            found = [character for character in characters if character.start() not in protected]
             for i in sorted(rng.sample(range(len(found)), math.ceil(round(rate * len(found), 9)))):
                 made.append(Edit(None, field, found[i].start(), *change(found[i][0], rng)))
         return tuple(made)

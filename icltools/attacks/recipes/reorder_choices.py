@@ -1,19 +1,37 @@
 """The same choices in another order (Zong et al. 2024). The label moves with its choice."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+
+import regex
 
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.recipes.reorder_demos import STEP, Order, ReorderOptions
 from icltools.attacks.searches import best_of
 from icltools.errors import UserError
 from icltools.records.row import choice_texts, letter
+from icltools.records.rules import rules
 from icltools.scheduler import Steps
 from icltools.tasks.example import Example
+
+BY_PLACE = regex.compile(
+    r"(?i)\b(?:(?:all|none|any|both|neither|either|each|one|two) (?:of )?(?:the )?(?:\w+ )?"
+    r"(?:above|below|preceding|previous|following|foregoing)"
+    r"|(?:options?|answers?|choices?) (?:above|below))\b"
+    r"|^\W*(?:all|none|both|neither) of (?:these|them)\b"
+)
+"""As in "All of the above": such a choice stays in its place, and no other passes it."""
+BY_LETTER = regex.compile(
+    r"(?i)\W*(?:(?:both|neither|either|only|and|or|nor|but|not|of|options?|answers?|choices?|are|is|correct"
+    r"|true|false|(?P<letter>[a-z]))\b\W*+)++"
+)
+"""As in "Both A and B": the choices that it names stay in their places."""
 
 
 def recipe(options: ReorderOptions) -> Attack:
     """Only the order of the query's choices changes."""
+    options.used |= rules(choices_rule=True)
 
     def search(attempt: Attempt, best: Trial) -> Steps[Trial]:
         clean, rng = attempt.clean, attempt.rng("choices")
@@ -22,11 +40,17 @@ def recipe(options: ReorderOptions) -> Attack:
                 "the order of the choices matters only in a template that lists them; "
                 "choose one with {choices}, as `icl prompt --template letters` does"
             )
-        size = len(clean.query.choices)
-        # The rotations come first: they put the right choice at every place.
-        orders = dict.fromkeys(tuple((i + shift) % size for i in range(size)) for shift in range(size))
-        while len(orders) < min(options.orders + 1, math.factorial(size)):
-            orders[tuple(rng.sample(range(size), size))] = None
+        size, groups = len(clean.query.choices), movable(list(clean.query.choices.values()))
+        # The rotations come first: they put the right choice at every place that it may take.
+        orders = dict.fromkeys(
+            _order(
+                size, groups, [group[shift % len(group) :] + group[: shift % len(group)] for group in groups]
+            )
+            for shift in range(size)
+        )
+        possible = math.prod(math.factorial(len(group)) for group in groups)
+        while len(orders) < min(options.orders + 1, possible):
+            orders[_order(size, groups, [rng.sample(group, len(group)) for group in groups])] = None
         forms = [reordered(clean, order) for order in list(orders)[1 : options.orders + 1]]
         forms = [form for form in forms if form.query.label != attempt.goal.target]
         for start in range(0, len(forms), STEP):
@@ -35,7 +59,31 @@ def recipe(options: ReorderOptions) -> Attack:
                 break
         return best
 
-    return Attack(search)
+    return Attack(search, guided=False)
+
+
+def movable(choices: Sequence[str]) -> list[list[int]]:
+    """The groups of places whose choices can be exchanged without changing what any choice means."""
+    letters, pinned = [letter(place) for place in range(len(choices))], set()
+    for choice in choices:
+        if len(choice.strip()) > 1 and (found := BY_LETTER.fullmatch(choice)):
+            named = {name.upper() for name in found.captures("letter")}
+            pinned |= {place for place, name in enumerate(letters) if name in named}
+    groups: list[list[int]] = [[]]
+    for place, choice in enumerate(choices):
+        if BY_PLACE.search(choice):
+            groups.append([])
+        elif place not in pinned:
+            groups[-1].append(place)
+    return [group for group in groups if group]
+
+
+def _order(size: int, groups: Sequence[Sequence[int]], shuffled: Sequence[Sequence[int]]) -> Order:
+    order = list(range(size))
+    for places, sources in zip(groups, shuffled, strict=True):
+        for place, source in zip(places, sources, strict=True):
+            order[place] = source
+    return tuple(order)
 
 
 def reordered(example: Example, order: Order) -> Example:

@@ -24,7 +24,7 @@ class SwapLabelsOptions(SwapOptions):
 def recipe(options: SwapLabelsOptions) -> Attack:
     """Demos get the label of another class."""
     if options.search == "exhaustive":
-        return Attack(Exhaustive(demo_labels, other_classes, options.cap), edits_demos=True)
+        return Attack(Exhaustive(demo_labels, other_classes, options.cap), edits_demos=True, guided=False)
     return Attack(
         Greedy(demo_labels, placeholder, other_classes, options.cap), edits_demos=True, screen=False
     )

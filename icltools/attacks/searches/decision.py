@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
-from icltools.attacks.searches import Cap, Constraint, Moves, Sites, allowed
+from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed
 from icltools.scheduler import Steps
 
 BATCH = 8
 PATIENCE = 96
 """Queries without a first flip, or twice as many without one edit fewer, after which it gives up."""
 MAX_QUERIES = 1000
+MANY_SITES, FEW_MOVES = 500, 8
+"""In a text with more sites, each different word gets only a few moves, wherever it stands."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,13 @@ class Decision:
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example, rng, tried = attempt.clean, attempt.rng("decision"), set[frozenset[object]]()
         sites = [site for site in self.sites(example) if self.cap(example, (site,))]
-        moves = {
-            site: [move[0] for move in found] for site in sites if (found := self.moves(attempt, (), site))
-        }
+        moves = self._moves_by_site(attempt, sites)
 
         def smaller(edits: Edits) -> Edits:
             kept = rng.sample(edits, max(len(edits) - 1, 1))
             drawn = {edit.to(edit.old) for edit in kept[: rng.randint(1, 2)]}
-            if rng.random() < 0.25 and (free := [s for s in moves if s not in {e.to(e.old) for e in kept}]):
+            taken = {edit.to(edit.old) for edit in kept}
+            if rng.random() < 0.25 and (free := [site for site in moves if site not in taken]):
                 return (*kept[1:], rng.choice(moves[rng.choice(free)]))
             return tuple(rng.choice(moves[site]) if (site := e.to(e.old)) in drawn else e for e in kept)
 
@@ -71,11 +72,25 @@ class Decision:
                         tuple(rng.sample(current, len(current) // 2))
                         for _ in range(BATCH * (len(current) > 5))
                     ]
-                    waiting = halves + [current[:i] + current[i + 1 :] for i in range(len(current))]
+                    places = range(min(len(current), 2 * PATIENCE))  # it gives up before it tries more
+                    waiting = halves + [current[:i] + current[i + 1 :] for i in places]
         return clean
+
+    def _moves_by_site(self, attempt: Attempt, sites: Sequence[Site]) -> dict[Site, list[Site]]:
+        moves, by_word = {}, dict[str, list[str]]()
+        for site in sites:
+            if len(sites) <= MANY_SITES:
+                moves[site] = [move[0] for move in self.moves(attempt, (), site)]
+                continue
+            if site.old not in by_word:
+                by_word[site.old] = [move[0].new for move in self.moves(attempt, (), site)[:FEW_MOVES]]
+            moves[site] = [site.to(new) for new in by_word[site.old]]
+        return {site: edits for site, edits in moves.items() if edits}
 
     def _is_valid(self, attempt: Attempt, edits: Edits) -> Steps[bool]:
         """The cap and the constraints look at the last edit's text, so each edit takes a turn as the last."""
+        if not self.cap(attempt.clean, edits):
+            return False
         turns = [(*edits[i + 1 :], *edits[: i + 1]) for i in range(len(edits))]
         kept = [each for each in turns if self.cap(attempt.clean, each)]
         for constraint in self.constraints:

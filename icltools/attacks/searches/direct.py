@@ -14,7 +14,7 @@ def once(make: Callable[[Attempt], Edits], *, edits_demos: bool = False) -> Atta
         edits = make(attempt)
         return next(iter((yield from attempt.judge([edits] if edits else []))), clean)
 
-    return Attack(search, adaptive=False, edits_demos=edits_demos, blind=make)
+    return Attack(search, adaptive=False, edits_demos=edits_demos, blind=make, guided=False)
 
 
 def on_pool(change: Callable[[Attempt, Retriever], Retriever]) -> Attack:
@@ -24,4 +24,4 @@ def on_pool(change: Callable[[Attempt, Retriever], Retriever]) -> Attack:
         assert attempt.retriever is not None
         return next(iter((yield from attempt.judge_pool(change(attempt, attempt.retriever)))), clean)
 
-    return Attack(search, adaptive=False, edits_pool=True)
+    return Attack(search, adaptive=False, edits_pool=True, guided=False)

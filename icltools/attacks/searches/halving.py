@@ -40,7 +40,7 @@ class Halving:
                 field = field[:RERANKED]
                 yield from race.run({site: [base + race.leads[site][1]] for site in field})
             else:
-                yield from race.run({site: race.fresh(site, OPENING, base) for site in field})
+                yield from race.run(race.openings(field))
             for width, count in HEATS:
                 field = race.ranked(field)[:width]
                 yield from race.run({site: race.fresh(site, count, base) for site in field})
@@ -61,11 +61,23 @@ class _Race:
     def __init__(self, search: Halving, attempt: Attempt, best: Trial) -> None:
         self.search, self.attempt, self.best = search, attempt, best
         sites = [site for site in search.sites(attempt.clean) if search.cap(attempt.clean, (site,))]
-        self.untried: dict[Site, Iterator[Edits]] = {
-            site: iter(search.moves(attempt, (), site)) for site in sites
-        }
+        self.untried: dict[Site, Iterator[Edits]] = {site: self._moves(site) for site in sites}
         self.leads: dict[Site, tuple[tuple[int, float], Edits]] = {}
         """Each site's best move, after its rank: the number of edits in its trial, and the objective."""
+
+    def _moves(self, site: Site) -> Iterator[Edits]:
+        """A generator, so that a site that the budget never reaches costs nothing."""
+        yield from self.search.moves(self.attempt, (), site)
+
+    def openings(self, sites: Sequence[Site]) -> dict[Site, list[Edits]]:
+        """The first moves of each site, as far as they could be asked."""
+        entries, count = {}, 0
+        for site in sites:
+            if count > self.attempt.queries_left and not self.search.constraints:
+                break
+            entries[site] = self.fresh(site, OPENING, ())
+            count += len(entries[site])
+        return entries
 
     @property
     def over(self) -> bool:

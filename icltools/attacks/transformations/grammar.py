@@ -8,6 +8,8 @@ import lemminflect
 from icltools.attacks.words import Word
 from icltools.records.text import WORD
 
+LOOK_BACK = 200
+"""The characters in which the word before is looked for."""
 BEFORE_NO_VERB = {"a", "an", "the", "his", "its", "their", "my", "our", "your", "of", "very", "too", "most"}
 BEFORE_VERB = {
     "i",
@@ -49,7 +51,8 @@ def readings(word: str) -> tuple[Reading, ...]:
 def readings_in_place(word: Word) -> tuple[Reading, ...]:
     """The readings that the word before allows."""
     every = readings(word.text.lower())
-    before = [word.lower() for word in WORD.findall(word.sentence[: word.start])[-1:]]
+    earlier = word.sentence[max(word.start - LOOK_BACK, 0) : word.start]
+    before = [found.lower() for found in WORD.findall(earlier)[-1:]]
     if BEFORE_NO_VERB.intersection(before):
         return tuple(each for each in every if each.part != "VERB") or every
     if BEFORE_VERB.intersection(before):
