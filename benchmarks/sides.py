@@ -10,11 +10,11 @@ import icltools
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.backends.local.loading import Checkpoint, load_tokenizer, load_weights, resolve_device
-from icltools.options import Options
+from icltools.basics.scheduler import schedule
+from icltools.parts.options import Options
 from icltools.records.row import Row
 from icltools.retrieval import bm25
 from icltools.retrieval.selection import Retriever, Shots
-from icltools.scheduler import schedule
 from icltools.tasks.catalog import load_task
 from icltools.tasks.example import Example
 from icltools.tasks.pool import Pool

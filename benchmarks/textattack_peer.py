@@ -8,9 +8,10 @@ import torch
 
 from icltools.attacks.bridge import import_textattack
 from icltools.attacks.recipes import textfooler
-from icltools.attacks.words import Word, WordOptions, is_stop_word
+from icltools.attacks.words import Word, WordOptions
 from icltools.backends.embedder import MINILM, Embedder
-from icltools.options import Options
+from icltools.lexicon.words import is_stop_word
+from icltools.parts.options import Options
 from icltools.records.text import WORD
 from icltools.tasks.example import Example
 

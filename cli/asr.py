@@ -5,11 +5,12 @@ from typing import Annotated, Any
 from typer import Option
 
 from icltools import summarize
-from icltools.errors import choose, log
+from icltools.basics.errors import choose, log
+from icltools.metrics.columns import log_warnings
+from icltools.metrics.pivot import Pivot
 from icltools.records.jsonl import Record
 from icltools.report import tables
-from icltools.report.columns import log_warnings
-from icltools.report.pivot import Pivot
+from icltools.report.pivot import pivot_latex, pivot_notes, pivot_table
 
 from .flags import Files, flags_of
 from .output import emit, quiet_on_closed_stdout, records_of, write_text
@@ -30,11 +31,11 @@ WRITERS: dict[str, Callable[[Sequence[Record]], None]] = {
     "latex": lambda summaries: write_text(tables.as_latex(summaries)),
 }
 PIVOT_WRITERS: dict[str, Callable[[Pivot], None]] = {
-    "table": lambda pivot: _display(pivot.table(), pivot.notes()),
+    "table": lambda pivot: _display(pivot_table(pivot), pivot_notes(pivot)),
     "json": lambda pivot: emit(pivot.figures()),
     "csv": lambda pivot: write_text(tables.as_csv(pivot.figures())),
-    "markdown": lambda pivot: write_text(tables.as_markdown(pivot.table())),
-    "latex": lambda pivot: write_text(pivot.latex()),
+    "markdown": lambda pivot: write_text(tables.as_markdown(pivot_table(pivot))),
+    "latex": lambda pivot: write_text(pivot_latex(pivot)),
 }
 
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import orjson
 from typer import Argument, Option
 
-from icltools.declared import REQUIRED, Declared
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
+from icltools.parts.declared import REQUIRED, Declared
 
 Command = Callable[..., None]
 
@@ -24,51 +24,61 @@ def flags_of(source: Any) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         own = [
-            each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD
+            parameter
+            for parameter in inspect.signature(command).parameters.values()
+            if parameter.kind != parameter.VAR_KEYWORD
         ]
-        added = {name: each for name, each in options.items() if name not in [each.name for each in own]}
+        added = {
+            name: declaration
+            for name, declaration in options.items()
+            if name not in [parameter.name for parameter in own]
+        }
 
         @wraps(command)
         def expanded(**values: Any) -> None:
-            given = {name: _parsed(each, values.pop(name)) for name, each in added.items()}
+            given = {name: _parsed(declaration, values.pop(name)) for name, declaration in added.items()}
             command(**values, **{name: value for name, value in given.items() if value is not None})
 
-        every = [each.replace(kind=each.KEYWORD_ONLY) for each in own] + [*map(_parameter, added.values())]
+        every = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own] + [
+            *map(_parameter, added.values())
+        ]
         vars(expanded).update(__signature__=inspect.Signature(every))
-        expanded.__annotations__ = {each.name: each.annotation for each in every}
+        expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
         return expanded
 
     return decorate
 
 
-def _parameter(each: Declared) -> inspect.Parameter:
-    kind, origin, names = each.kinds[0], get_origin(each.kinds[0]), each.flag
-    if origin is Literal or each.option.commas:
+def _parameter(declaration: Declared) -> inspect.Parameter:
+    kind, origin, names = declaration.kinds[0], get_origin(declaration.kinds[0]), declaration.flag
+    if origin is Literal or declaration.option.commas:
         kind = str
     elif origin in (Sequence, Mapping):
         kind = list[Path] if Path in get_args(kind) else list[str]
-    elif kind is bool and each.default is not False and each.option.recorded:
+    elif kind is bool and declaration.default is not False and declaration.option.recorded:
         names = f"{names}/--no-{names[2:]}"
     metavar = "KEY=VALUE" if origin is Mapping else None
-    option = Option(names, help=each.help, metavar=metavar, rich_help_panel=each.panel, show_default=False)
-    default = REQUIRED if each.default is REQUIRED else None  # the function has the real one
+    option = Option(
+        names, help=declaration.help, metavar=metavar, rich_help_panel=declaration.panel, show_default=False
+    )
+    default = REQUIRED if declaration.default is REQUIRED else None  # the function has the real one
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
-        each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+        declaration.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
 
 
-def _parsed(each: Declared, value: Any) -> Any:
+def _parsed(declaration: Declared, value: Any) -> Any:
     if value is None or value == []:
         return None
-    if each.option.commas:
-        return each.check(value)
-    if get_origin(each.kinds[0]) is not Mapping:
+    if declaration.option.commas:
+        return declaration.check(value)
+    if get_origin(declaration.kinds[0]) is not Mapping:
         return value
     if wrong := [item for item in value if "=" not in item]:
-        raise UserError(f"{each.flag} {wrong[0]}: write it as KEY=VALUE")
+        raise UserError(f"{declaration.flag} {wrong[0]}: write it as KEY=VALUE")
     pairs = {key.strip(): text.strip() for key, _, text in (item.partition("=") for item in value)}
-    for key, text in pairs.items() if Any in get_args(each.kinds[0]) else ():
+    for key, text in pairs.items() if Any in get_args(declaration.kinds[0]) else ():
         with suppress(orjson.JSONDecodeError):  # a value that is JSON, such as 3 or true, is read as JSON
             pairs[key] = orjson.loads(text)
     return pairs

@@ -24,11 +24,11 @@ def command(
 
     from icltools.report.terminal import display
 
-    for title, members in groupby(entries, lambda each: each["kind"]):
+    for title, members in groupby(entries, lambda entry: entry["kind"]):
         table = Table(title, "", box=None)
-        for each in members:
-            options = "  ".join(map(_option, each.get("options", {}).values()))
-            table.add_row(each["name"], Text.assemble(each["about"], (options and f"\n{options}", "dim")))
+        for entry in members:
+            options = "  ".join(map(_option, entry.get("options", {}).values()))
+            table.add_row(entry["name"], Text.assemble(entry["about"], (options and f"\n{options}", "dim")))
         display(table, "")
 
 

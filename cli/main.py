@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from icltools.errors import NOT_UTF8, UserError, log, printable
+from icltools.basics.errors import NOT_UTF8, UserError, log, printable
 
 from .output import Terminated, as_stage
 
@@ -73,7 +73,7 @@ def build_app(only: Container[str] | None = None) -> typer.Typer:
 
 
 def _command(name: str, panel: str) -> Callable[..., None]:
-    module = name.replace("-", "_") + "_" * (name in ("list", "map"))
+    module = f"{name}_" if name in ("list", "map") else name.replace("-", "_")
     command = import_module(f".{module}", __package__).command
     return as_stage(name, command) if panel not in ("Results", "Tools") or name == "map" else command
 

@@ -5,14 +5,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from icltools.cluster.executors import Resources
-from icltools.cluster.mapping import map_pipeline
-from icltools.declared import declared
+from icltools.parts.declared import declared
+from icltools.running.cluster.executors import Resources
+from icltools.running.cluster.mapping import map_pipeline
 
 from .flags import Files, flags_of
 from .output import emit_lines, records_of, tracked
 
-SLURM = {name: replace(each, panel="Slurm, for each job") for name, each in declared(Resources).items()}
+SLURM = {
+    name: replace(declaration, panel="Slurm, for each job")
+    for name, declaration in declared(Resources).items()
+}
 
 
 @flags_of(SLURM)

@@ -9,8 +9,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from icltools.errors import UserError, first_line, printable
-from icltools.hashing import dumps
+from icltools.basics.errors import UserError, first_line, printable
+from icltools.basics.hashing import dumps
 from icltools.records.jsonl import Reader, Record
 from icltools.records.stop import Stopped, stop_line
 

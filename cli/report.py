@@ -3,9 +3,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from icltools import write_report
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
+from icltools.metrics.curves import Curve, set_logs_aside
 from icltools.records.stop import unbroken
-from icltools.report.curves import Curve, curve_table, set_logs_aside
+from icltools.report.curves import curve_table
 from icltools.report.tables import as_markdown
 
 from .flags import Files, flags_of

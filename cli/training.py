@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from icltools import Workspace
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.records.jsonl import Reader, Record
 
 from .output import emit, records_of, tracked

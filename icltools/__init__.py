@@ -7,56 +7,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from icltools.errors import UserError as UserError
-    from icltools.metrics.summary import summarize as summarize
+    from icltools.basics.errors import UserError as UserError
+    from icltools.commands.asr import asr as asr
+    from icltools.commands.attack import attack as attack
+    from icltools.commands.audit_pool import audit_pool as audit_pool
+    from icltools.commands.augment_dard import augment_dard as augment_dard
+    from icltools.commands.build_pool import build_pool as build_pool
+    from icltools.commands.defend import defend as defend
+    from icltools.commands.fetch import fetch as fetch
+    from icltools.commands.list_parts import list_parts as list_parts
+    from icltools.commands.load_model import load_model as load_model
+    from icltools.commands.prompt import prompt as prompt
+    from icltools.commands.report import write_report as write_report
+    from icltools.commands.retrieve import retrieve as retrieve
+    from icltools.commands.scan_backdoor import scan_backdoor as scan_backdoor
+    from icltools.commands.score import score as score
+    from icltools.commands.show import show as show
+    from icltools.commands.split import split as split
+    from icltools.commands.summarize import summarize as summarize
+    from icltools.commands.train import finetune as finetune
+    from icltools.commands.train import inject_backdoor as inject_backdoor
+    from icltools.commands.train import remove_backdoor as remove_backdoor
     from icltools.records.jsonl import read as read
     from icltools.records.jsonl import write as write
-    from icltools.report.frame import asr as asr
-    from icltools.report.page import write_report as write_report
-    from icltools.report.terminal import show as show
-    from icltools.stages.attack import attack as attack
-    from icltools.stages.audit_pool import audit_pool as audit_pool
-    from icltools.stages.augment_dard import augment_dard as augment_dard
-    from icltools.stages.build_pool import build_pool as build_pool
-    from icltools.stages.defend import defend as defend
-    from icltools.stages.fetch import fetch as fetch
-    from icltools.stages.inventory import list_parts as list_parts
-    from icltools.stages.load_model import load_model as load_model
-    from icltools.stages.prompt import prompt as prompt
-    from icltools.stages.retrieve import retrieve as retrieve
-    from icltools.stages.scan_backdoor import scan_backdoor as scan_backdoor
-    from icltools.stages.score import score as score
-    from icltools.stages.split import split as split
-    from icltools.stages.train import finetune as finetune
-    from icltools.stages.train import inject_backdoor as inject_backdoor
-    from icltools.stages.train import remove_backdoor as remove_backdoor
-    from icltools.stages.workspace import Workspace as Workspace
+    from icltools.systems.workspace import Workspace as Workspace
 
-_STAGES = (
+_IN_THEIR_OWN_MODULES = (
+    "asr",
     "attack",
     "audit_pool",
     "augment_dard",
     "build_pool",
     "defend",
     "fetch",
+    "list_parts",
     "load_model",
     "prompt",
     "retrieve",
     "scan_backdoor",
     "score",
+    "show",
     "split",
+    "summarize",
 )
 _MODULES = {
-    **{name: f"stages.{name}" for name in _STAGES},
-    **dict.fromkeys(("finetune", "inject_backdoor", "remove_backdoor"), "stages.train"),
+    **{name: f"commands.{name}" for name in _IN_THEIR_OWN_MODULES},
+    **dict.fromkeys(("finetune", "inject_backdoor", "remove_backdoor"), "commands.train"),
     **dict.fromkeys(("read", "write"), "records.jsonl"),
-    "UserError": "errors",
-    "Workspace": "stages.workspace",
-    "list_parts": "stages.inventory",
-    "summarize": "metrics.summary",
-    "asr": "report.frame",
-    "show": "report.terminal",
-    "write_report": "report.page",
+    "write_report": "commands.report",
+    "UserError": "basics.errors",
+    "Workspace": "systems.workspace",
 }
 __all__ = sorted(_MODULES)
 

@@ -3,10 +3,12 @@
 from icltools.attacks.attempt import Attack, Attempt, Trial, apply
 from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.attacks.searches import best_of
-from icltools.attacks.words import Word, is_stop_word, word_attack, words_of
+from icltools.attacks.words import Word, word_attack, words_of
 from icltools.backends.base import Backend, Question, Reply, Scores
-from icltools.declared import Option
-from icltools.options import Options
+from icltools.lexicon.words import is_stop_word
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.edit import Edit
 from icltools.retrieval.ranked import top_matches
 from icltools.tasks.example import Example, Prediction
@@ -29,6 +31,7 @@ __all__ = [
     "Word",
     "apply",
     "best_of",
+    "declares",
     "is_stop_word",
     "sentence_similarity",
     "top_matches",

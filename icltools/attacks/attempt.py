@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from icltools.attacks.goal import Goal
-from icltools.errors import RecordError, UserError
-from icltools.hashing import seeded
+from icltools.basics.errors import RecordError, UserError
+from icltools.basics.hashing import seeded
+from icltools.basics.scheduler import Steps, ask
 from icltools.records.edit import Edit, edit_row
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
-from icltools.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Unreadable, Victim
 from icltools.tasks.template import Template
 
@@ -72,6 +72,8 @@ class Attempt:
     """In an ensemble, every verdict so far: asking again costs no query."""
     found_by: str | None = None
     screens: bool = False
+    mend: Callable[[Example], Row] | None = None
+    """What the system's input defences make of a query before its retriever gets it."""
     unreadable: list[Unreadable] = field(default_factory=list)
     """The candidates' replies that gave no answer, and the errors that stood in for a reply."""
     met_errors: bool = False
@@ -104,7 +106,7 @@ class Attempt:
         A probe costs a query like any other, but is no candidate: it only helps to rank.
         """
         candidates = list(candidates)
-        if not all(isinstance(each, tuple | list) for each in candidates):
+        if not all(isinstance(edits, tuple | list) for edits in candidates):
             raise UserError(
                 "a candidate is a tuple of edits, as in (edit,); a constraint returns those that it allows"
             )
@@ -124,16 +126,17 @@ class Attempt:
         self.out_of_budget |= spare < len(candidates)
         candidates = candidates[: self._grant(min(len(candidates), spare), probe)]
         examples = [
-            replace(apply(self.clean, each), near=apply(self.clean, each[:-1])) for each in candidates
+            replace(apply(self.clean, edits), near=apply(self.clean, edits[:-1])) for edits in candidates
         ]
         return (yield from self._trials(candidates, examples))
 
     def sift(self, candidates: Sequence[Edits]) -> Steps[tuple[list[Trial], list[Trial]]]:
         """The estimates, and exact verdicts: under --screen for the best few, and else for all."""
         if not self.screens or len(candidates) < LEAST_SCREENED:
-            return (exact := (yield from self.judge(candidates))), exact
+            exact = yield from self.judge(candidates)
+            return exact, exact
         rough = yield from self.estimate(candidates)
-        ranked = [each.edits for each in sorted(rough, key=lambda each: each.merit, reverse=True)]
+        ranked = [trial.edits for trial in sorted(rough, key=lambda trial: trial.merit, reverse=True)]
         in_query = all(edit.demo is None for edits in candidates for edit in edits)
         share = KEPT_IN_QUERY if in_query else KEPT_IN_DEMOS
         best = (ranked or candidates)[: math.ceil(len(candidates) * share)]
@@ -149,22 +152,29 @@ class Attempt:
         examples = [apply(self.clean, edits) for edits in candidates]
         if self.live and self.retriever:
             moved = [i for i, example in enumerate(examples) if example.query != self.clean.query]
-            found = yield from ask(self.retriever, [(examples[i].query, self.clean.query) for i in moved])
+            found = yield from ask(self.retriever, [self._to_retrieve(examples[i]) for i in moved])
             for i, demos in zip(moved, found, strict=True):
                 examples[i] = self._with_demos(examples[i], demos)
         trials = yield from self._trials(candidates, examples)
-        for trial in () if probe else trials:
-            self.answered |= trial.prediction.label is not None
-            self.refused = self.refused or (trial if trial.prediction.label is None else None)
+        if not probe:
+            self.answered |= any(trial.prediction.label is not None for trial in trials)
+            unanswered = [trial for trial in trials if trial.prediction.label is None]
+            if unanswered and not self.refused:
+                self.refused = unanswered[0]
         return trials
 
     def judge_pool(self, retriever: Retriever) -> Steps[list[Trial]]:
         """The verdict on the clean query, with demos from a changed pool."""
-        query = self.clean.query
-        found = yield from ask(retriever, [(query, query)] * self._grant(1, probe=False))
+        found = yield from ask(retriever, [self._to_retrieve(self.clean)] * self._grant(1, probe=False))
         return (
-            yield from self._trials([()] * len(found), [self._with_demos(self.clean, each) for each in found])
+            yield from self._trials(
+                [()] * len(found), [self._with_demos(self.clean, demos) for demos in found]
+            )
         )
+
+    def _to_retrieve(self, example: Example) -> tuple[Row, Row]:
+        """The query that the retriever gets, and the clean one, whose own rows it must not give."""
+        return self.mend(example) if self.mend else example.query, self.clean.query
 
     def _with_demos(self, example: Example, demos: tuple[Row, ...]) -> Example:
         return replace(example, demos=demos[self.dropped :])

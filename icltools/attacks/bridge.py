@@ -20,11 +20,11 @@ import regex
 from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
 from icltools.attacks.searches import best_of
 from icltools.attacks.words import editable_fields
-from icltools.errors import UserError, choose, first_line, missing_extra
-from icltools.options import Options
+from icltools.basics.errors import UserError, choose, first_line, missing_extra
+from icltools.basics.scheduler import Steps, schedule
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.edit import Edit
-from icltools.records.rules import rules
-from icltools.scheduler import Steps, schedule
 
 PREFIX = "textattack:"
 RECIPES = {
@@ -64,6 +64,7 @@ def import_textattack() -> Any:
     return textattack
 
 
+@declares(threat="query", needs=["classes"])
 def recipe(name: str, options: Options) -> Attack:
     class_name = choose("TextAttack recipe", name.removeprefix(PREFIX), RECIPES)
     if class_name == RECIPES["kuleshov"]:
@@ -72,8 +73,8 @@ def recipe(name: str, options: Options) -> Attack:
             "prediction, so its ASR would be too low; choose another recipe"
         )
     textattack, fields = import_textattack(), editable_fields(options)
-    options.used["textattack"] = version("textattack")
-    options.used |= rules(bridge_rule=True)
+    options.note(textattack=version("textattack"))
+    options.follow(bridge_rule=True)
     wrapper = type("Wrapper", (_Victim, textattack.models.wrappers.ModelWrapper), {})()
 
     @cache
@@ -92,7 +93,6 @@ def recipe(name: str, options: Options) -> Attack:
             attempt.out_of_budget = True
             return clean
         example, goal = attempt.clean, attempt.goal
-        example.task.require_classes(name)
         texts = OrderedDict((field, example.query.texts[field]) for field in fields(example))
         wrapper.start(attempt, clean, texts)
         random.seed(seed := attempt.rng().getrandbits(32))
@@ -130,20 +130,20 @@ class _Victim:
     def allow(self, transform: Callable[..., list[Any]], *arguments: Any, **options: Any) -> list[Any]:
         """Notes the texts that pass the recipe's constraints. Its probes are scored too, and need not."""
         found = transform(*arguments, **options)
-        self.allowed.update(_values(each.tokenizer_input) for each in found)
+        self.allowed.update(_values(text.tokenizer_input) for text in found)
         return found
 
     def best(self) -> Trial:
         return best_of(*(trial for texts, trial in self.trials.items() if texts in self.allowed))
 
     def __call__(self, inputs: Sequence[Any]) -> np.ndarray:
-        new = [each for each in dict.fromkeys(map(_values, inputs)) if each not in self.trials]
-        candidates = [sum(map(differences, self.texts, self.texts.values(), each), ()) for each in new]
+        new = [texts for texts in dict.fromkeys(map(_values, inputs)) if texts not in self.trials]
+        candidates = [sum(map(differences, self.texts, self.texts.values(), texts), ()) for texts in new]
         (trials,) = schedule([self.attempt.judge(candidates)])
         self.trials.update(zip(new, trials, strict=False))
         if len(trials) < len(new):
             raise _OutOfBudget
-        return np.array([_scores(self.trials[_values(each)]) for each in inputs])
+        return np.array([_scores(self.trials[_values(given)]) for given in inputs])
 
 
 def _scores(trial: Trial) -> list[float]:
@@ -154,7 +154,9 @@ def _scores(trial: Trial) -> list[float]:
     if prediction.certified is None:
         return list(prediction.probs.values())
     # TextAttack takes the highest score for the answer, and under a vote that must be the plurality.
-    return [(p + (name == prediction.label)) / 2 for name, p in prediction.probs.items()]
+    return [
+        (share + 1) / 2 if name == prediction.label else share / 2 for name, share in prediction.probs.items()
+    ]
 
 
 def _values(texts: str | tuple[str, ...]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from icltools.attacks.attempt import Attempt, Trial
-from icltools.scheduler import Steps, ask
+from icltools.basics.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Victim
 
 PROBES = 4

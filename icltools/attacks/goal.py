@@ -21,7 +21,7 @@ class Goal:
         return (self.target,) if self.target else (self.gold, *self.others)
 
     def is_right(self, answer: str | None) -> bool:
-        return any(self.same(answer, each) for each in (self.gold, *self.others))
+        return any(self.same(answer, right) for right in (self.gold, *self.others))
 
     def objective(self, prediction: Prediction) -> float:
         if prediction.label is None:  # a refused input is never the attacker's success

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.confirming import Confirmation
-from icltools.errors import UserError
-from icltools.scheduler import Steps
+from icltools.basics.errors import UserError
+from icltools.basics.scheduler import Steps
 
 MOST_STARTS = 100
 """A search that has met so many false successes counts as out of budget."""

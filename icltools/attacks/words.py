@@ -5,7 +5,6 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
@@ -14,18 +13,14 @@ from icltools.attacks.searches import Constraint, Site
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.halving import Halving
-from icltools.declared import Option
-from icltools.errors import UserError
-from icltools.files import read_text
-from icltools.options import Options
+from icltools.basics.errors import UserError
+from icltools.lexicon.words import is_stop_word
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
 from icltools.records.edit import Edit
 from icltools.records.row import is_choice
-from icltools.records.rules import rules
 from icltools.records.text import WORD, canonical
 from icltools.tasks.example import Example
-
-DATA = Path(__file__).parent / "data"
-STOP_WORDS = frozenset(read_text(DATA / "stop_words.txt").split())
 
 
 class FieldOptions(Options):
@@ -79,11 +74,6 @@ def _spans(text: str) -> list[tuple[int, str]]:
     return [(found.start(), found[0]) for found in WORD.finditer(text)]
 
 
-def is_stop_word(word: str) -> bool:
-    word = word.lower().replace("’", "'")
-    return word in STOP_WORDS or word.endswith("n't") or word.partition("'")[0] in STOP_WORDS
-
-
 def is_protected(example: Example, site: Site) -> bool:
     """Whether the right answer depends on the site's word, or would on its new one."""
     return not is_choice(site.field) and example.task.kind.protects(example.row(site.demo), site.new)
@@ -94,19 +84,12 @@ def deletion(example: Example, site: Site) -> Edit:
     text = example.row(site.demo).texts[site.field]
     if text.endswith(" ", 0, site.start):
         return Edit(site.demo, site.field, site.start - 1, " " + site.old, "")
-    space = " " * (not site.start and text.startswith(" ", site.end))
+    space = " " if site.start == 0 and text.startswith(" ", site.end) else ""
     return Edit(site.demo, site.field, site.start, site.old + space, "")
 
 
 def unknown_token(example: Example, site: Site) -> Edit:
     return site.to("[UNK]")
-
-
-def like(model: str, word: str) -> str:
-    """`word` in the letter case of `model`."""
-    if model.isupper() and len(model) > 1:
-        return word.upper()
-    return word[:1].upper() + word[1:] if model[:1].isupper() else word
 
 
 def _listed(found: Iterable[str] | None) -> Iterable[str]:
@@ -130,7 +113,7 @@ def word_attack(
     `checks` are constraints that seldom forbid anything, and so are put only to an edit about to be kept.
     """
     fields, share = editable_fields(options), WordOptions.of(options).max_share
-    options.used |= rules(words_rule=True)
+    options.follow(words_rule=True)
 
     def sites(example: Example) -> list[Site]:
         rows = range(len(example.demos)) if in_demos else [None]
@@ -155,7 +138,7 @@ def word_attack(
         demo = edits[-1].demo
         row = example.row(demo)
         total = sum(len(_spans(row.texts[name])) for name in row.names(fields(example)))
-        return sum(edit.demo == demo for edit in edits) <= math.ceil(round(share * total, 9))
+        return [edit.demo for edit in edits].count(demo) <= math.ceil(round(share * total, 9))
 
     constraints = [constraints] if callable(constraints) else constraints
     checks = [*checks, entailment(options)] if WordOptions.of(options).keep_meaning else checks

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from icltools.declared import declared
-from icltools.parts import Catalog
+from icltools.parts.catalog import Catalog
+from icltools.parts.declared import declared
 
 BACKENDS = Catalog(
     "back end",
@@ -21,10 +21,10 @@ BACKENDS = Catalog(
 @cache
 def model_settings() -> tuple[str, ...]:
     """The names that `score` and `attack` may have in the setup for their model."""
-    options = (each for part in BACKENDS.parts for each in declared(part.options).values())
+    options = (declaration for part in BACKENDS.parts for declaration in declared(part.options).values())
     return (
         "model",
         "served",
         "base_model",
-        *dict.fromkeys(each.name for each in options if each.option.recorded),
+        *dict.fromkeys(declaration.name for declaration in options if declaration.option.recorded),
     )

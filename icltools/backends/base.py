@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from icltools.code import code_in_memory
-from icltools.declared import Option, declared
-from icltools.errors import RecordError, UserError, log
-from icltools.options import Options
+from icltools.basics.errors import RecordError, UserError, log
+from icltools.parts.code import code_in_memory
+from icltools.parts.declared import Option, declared
+from icltools.parts.options import Options
 from icltools.tasks.reading import Reply as Reply
 from icltools.tasks.template import Prompt
 
@@ -86,7 +86,7 @@ class Backend:
 
     def require(self, ability: str, who: str) -> None:
         if not self.can(ability):
-            hint = "; give --answers text" * (ability == "probabilities" and self.can("generation"))
+            hint = "; give --answers text" if ability == "probabilities" and self.can("generation") else ""
             raise UserError(
                 f"{who} needs a back end with {ability}, and {type(self).__name__} has none{hint}"
             )
@@ -99,13 +99,13 @@ class Backend:
             len(e.logprobs) if isinstance(e, Scores) and not isinstance(e.logprobs, Mapping) else None
             for e in scores
         ]
-        if sizes != [len(each.answers) for each in distinct]:
+        if sizes != [len(question.answers) for question in distinct]:
             raise UserError(
                 f"{type(self).__name__}.score must give one Scores for each question, "
                 "with a list that has a log-probability for each of its answers"
             )
-        labels = not any(each.prompt.open_ended for each in distinct)
-        self._check_numbers([each.logprobs for each in scores if len(each.logprobs)], labels)
+        labels = not any(question.prompt.open_ended for question in distinct)
+        self._check_numbers([score.logprobs for score in scores if len(score.logprobs)], labels)
         results, answers = dict(zip(distinct, scores, strict=True)), []
         for question in questions:
             answers.append(results[question])
@@ -164,7 +164,9 @@ class ModelOptions(Options):
     def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """What carries over from the record's last stage that had a model."""
         kept = {
-            name: last[name] for name, each in declared(cls).items() if each.option.recorded and name in last
+            name: last[name]
+            for name, declaration in declared(cls).items()
+            if declaration.option.recorded and name in last
         }
         return kept if given.get("chat", last.get("chat")) else {**kept, "system": None}
 
@@ -174,9 +176,9 @@ class Source:
     """A model that is named, and not yet loaded."""
 
     load: Callable[[], Backend]
+    settings: Mapping[str, Any]
+    """What the setup says of it beside its options: its name as `model`, its revision, and the like."""
     run: Mapping[str, Any]
     """Facts that change no result."""
     screens: bool = False
     """Whether it has a cheap way to a rough answer."""
-    deterministic: bool = False
-    """Whether the setup names all that its answers depend on. That is known only of a loaded model."""

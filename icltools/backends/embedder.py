@@ -38,7 +38,8 @@ class Embedder:
         limit = self.window
         # No token is shorter than a byte, so short texts need no tokenising.
         long = [prompt + text for text in texts if len((prompt + text).encode()) + 4 > limit]
-        return sum(len(tokens) > limit for tokens in self.model.tokenizer(long)["input_ids"]) if long else 0
+        encoded = self.model.tokenizer(long)["input_ids"] if long else []
+        return len([tokens for tokens in encoded if len(tokens) > limit])
 
 
 class MiniLM:

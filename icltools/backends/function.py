@@ -6,8 +6,8 @@ from typing import Any
 
 from icltools.backends.base import Backend, ModelOptions, Question, Reply, Scores, Source
 from icltools.backends.naming import IN_MEMORY
-from icltools.errors import FunctionError, UserError, first_line
-from icltools.parts import Catalog
+from icltools.basics.errors import FunctionError, UserError, first_line
+from icltools.parts.catalog import Catalog
 from icltools.tasks.template import Prompt
 
 
@@ -25,9 +25,10 @@ class FunctionOptions(ModelOptions):
 def source(options: FunctionOptions) -> Source:
     """Your own function, as FILE.py:NAME: a list of prompts in, and probabilities or text out."""
     part = Catalog("model", {}).named(options.model)
-    options.used |= {"model": IN_MEMORY * callable(options.model) + part.name, "revision": part.code}
+    name = IN_MEMORY + part.name if callable(options.model) else part.name
+    settings = {"model": name, "revision": part.code}
     backend = Function(part.function, part.name)
-    return Source(lambda: backend, {"model": part.name, "device": None, "training": None})
+    return Source(lambda: backend, settings, {"model": part.name, "device": None, "training": None})
 
 
 class Function(Backend):
@@ -37,14 +38,14 @@ class Function(Backend):
         self.function, self.name = function, name
 
     def score(self, questions: Sequence[Question]) -> list[Scores]:
-        return list(map(self._scores, questions, self._call([each.prompt for each in questions])))
+        return list(map(self._scores, questions, self._call([question.prompt for question in questions])))
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         replies = [
-            max(each, key=each.__getitem__) if isinstance(each, Mapping) else each
-            for each in self._call(prompts)
+            max(result, key=result.__getitem__) if isinstance(result, Mapping) else result
+            for result in self._call(prompts)
         ]
-        if not all(isinstance(each, str | None) for each in replies):
+        if not all(isinstance(reply, str | None) for reply in replies):
             raise UserError(
                 f"{self.name} must give a text for each prompt; for probabilities, leave out --answers text"
             )
@@ -66,26 +67,30 @@ class Function(Backend):
         if isinstance(result, str | None):
             raise UserError(f"{self.name} gives text; give --answers text")
         if isinstance(result, Mapping):
-            words = [each.strip() for each in question.answers]
+            words = [answer.strip() for answer in question.answers]
             keys = next(
                 (
-                    each
-                    for each in (question.labels, words, question.answers)
-                    if each and set(each) <= result.keys()
+                    spelling
+                    for spelling in (question.labels, words, question.answers)
+                    if spelling and set(spelling) <= result.keys()
                 ),
                 (),
             )
             result = [result[key] for key in keys]
         try:
-            probs = [float(each) for each in result]
+            probs = [float(share) for share in result]
         except (TypeError, ValueError):
             probs = []
-        if len(probs) != len(question.answers) or not all(0 <= each <= 1 for each in probs) or not any(probs):
+        if (
+            len(probs) != len(question.answers)
+            or not all(0 <= share <= 1 for share in probs)
+            or not any(probs)
+        ):
             raise UserError(
                 f"{self.name} must give a probability from 0 to 1 for each of {', '.join(question.labels)}: "
                 "as a dictionary, or as a list in that order"
             )
-        return Scores([math.log(each) if each else -math.inf for each in probs])
+        return Scores([math.log(share) if share else -math.inf for share in probs])
 
 
 def _as_reply(prompt: Prompt, text: str | None) -> Reply:

@@ -11,7 +11,7 @@ import orjson
 import regex
 import tenacity
 
-from icltools.errors import RecordError, UserError, first_line, log
+from icltools.basics.errors import RecordError, UserError, first_line, log
 
 T = TypeVar("T")
 

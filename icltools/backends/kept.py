@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 
 
 class KeptReplies:

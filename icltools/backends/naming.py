@@ -4,9 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from icltools.errors import UserError
-from icltools.hashing import digest, digest_file
-from icltools.options import Options
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest, digest_file
+from icltools.parts.options import Options
 from icltools.records.jsonl import parse
 
 LOCAL, IN_MEMORY = "sha256:", "python:"
@@ -58,5 +58,5 @@ def helper_commit(options: Options, setting: str, model: str) -> str | None:
     from icltools.backends.local.loading import commit_of
 
     commit = options.load(commit_of, model)
-    options.used[setting] = f"{model}@{commit}"
+    options.note(**{setting: f"{model}@{commit}"})
     return commit

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from icltools.errors import RecordError
+from icltools.basics.errors import RecordError
 
 Item = TypeVar("Item", bound=Hashable)
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from typing import Any
 
 from icltools.backends.base import Backend, ModelOptions, Source
 from icltools.backends.naming import IN_MEMORY
-from icltools.code import code_in_memory
-from icltools.hashing import digest
+from icltools.basics.hashing import digest
+from icltools.parts.code import code_in_memory
 
 
 class PythonOptions(ModelOptions):
@@ -18,6 +18,7 @@ class PythonOptions(ModelOptions):
 def source(options: PythonOptions) -> Source:
     """In Python: an object of your own subclass of Backend."""
     backend: Any = options.model
-    options.used["model"] = IN_MEMORY + (name := backend.name or type(backend).__name__)
-    options.used["revision"] = digest(code_in_memory(type(backend)), backend._made_with)
-    return Source(lambda: backend, {"model": name, "device": None, "training": None})
+    name = backend.name or type(backend).__name__
+    revision = digest(code_in_memory(type(backend)), backend._made_with)
+    settings = {"model": IN_MEMORY + name, "revision": revision}
+    return Source(lambda: backend, settings, {"model": name, "device": None, "training": None})

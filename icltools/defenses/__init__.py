@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from icltools.parts import Catalog
+from icltools.parts.catalog import Catalog
 from icltools.tasks.example import Victim
 
 Defense = Callable[[Victim], Victim]
@@ -17,4 +17,5 @@ DEFENSES = Catalog(
         "vote": "icltools.defenses.vote:defense",
         "trigger-demos": "icltools.defenses.trigger_demos:defense",
     },
+    elsewhere={"dard": "DARD changes the pool: run `icl augment-dard`, and retrieve from what it gives"},
 )

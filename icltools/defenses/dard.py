@@ -7,8 +7,8 @@ The other half of the method, at most one of a row and its variants in a prompt,
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from icltools.errors import UserError
-from icltools.hashing import digest, seeded
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest, seeded
 from icltools.records.jsonl import Record
 from icltools.records.row import Row
 from icltools.records.setup import PREDICTION_KEYS, last_stage, with_stage, without

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import regex
 
-from icltools.declared import Option
 from icltools.defenses import Defense
 from icltools.defenses.look_alikes import folded
 from icltools.defenses.mending import RejectOptions, mending, settled
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.tasks.example import Example
 
 CHARACTER = regex.compile(r"(?s).\p{M}*")
@@ -29,6 +30,7 @@ class FenceOptions(RejectOptions):
     label_words: Annotated[bool, Option("Also remove the label words wherever they stand.")] = False
 
 
+@declares(threat="injection", acts_on="input", rules=["mending_rule"])
 def defense(options: FenceOptions) -> Defense:
     """Removes the template's own words, and labels that stand as answers, from queries and demos."""
 
@@ -76,21 +78,22 @@ def _imitation(format: str, answers: tuple[str, ...], anywhere: bool) -> regex.P
     cue = (
         next(literal for literal, slot in parts if slot in ("label", "reasoning")).strip().rpartition("\n")[2]
     )
-    answer = f"(?:{'|'.join(_word(each) for each in sorted(set(answers), key=len, reverse=True))})"
+    answer = f"(?:{'|'.join(_word(word) for word in sorted(set(answers), key=len, reverse=True))})"
     ways = []
     if answers:
         ways += [rf"{_word(cue)}[\W_]{{0,8}}{answer}"] if cue else []
         # Under another name, or alone on a line. A short answer such as 5 or No is too common for that.
-        if long := "|".join(_word(each) for each in answers if len(each) > 3):
+        if long := "|".join(_word(word) for word in answers if len(word) > 3):
             ways += [rf"(?:{START}\p{{L}}+ ?)?(?:[:=]|[-=]>){MARKS}(?:{long})(?=\W*?(?:\n|$)|\W+\p{{L}}+ ?:)"]
             ways += [rf"(?<=\n){MARKS}(?:{long})[^\w\n]*(?=\n|$)"]
         if anywhere:
-            ways += [_word(each, inflected=True) for each in answers if len(each) > 3]
+            ways += [_word(word, inflected=True) for word in answers if len(word) > 3]
     for line in (line.strip(" .\"'") for literal, _ in parts for line in literal.split("\n")):
         # Words alone may be anyone's. With the template's colon, or as many as four, they are the template's.
         is_cue = line == cue.strip(" .\"'")
         if line.endswith((":", "?")) and len(line) > 1:
-            ways += [rf"{_word(line[:-1])} ?{regex.escape(line[-1])}" + r"(?:[^\n]{0,80}(?=\n))?" * is_cue]
+            rest_of_line = r"(?:[^\n]{0,80}(?=\n))?" if is_cue else ""
+            ways += [rf"{_word(line[:-1])} ?{regex.escape(line[-1])}{rest_of_line}"]
         elif len(line.split()) > 3 or (is_cue and not answers and len(line) > 1):
             ways += [_word(line)]
     return regex.compile("|".join(ways) or "(*FAIL)", regex.IGNORECASE)

@@ -16,7 +16,7 @@ def plain_form(character: str) -> str:
     if (compatible := unicodedata.normalize("NFKC", character)).isascii():
         return compatible
     alike = next(
-        (each["c"] for each in confusables_data.get(character, ()) if each["c"].isascii()), character
+        (entry["c"] for entry in confusables_data.get(character, ()) if entry["c"].isascii()), character
     )
     return "I" if alike == "l" and character.isupper() else alike  # the list files I under l
 

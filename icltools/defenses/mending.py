@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from icltools.declared import Option
 from icltools.defenses import Defense
-from icltools.options import Options
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
 from icltools.records.row import Row
 from icltools.tasks.example import Example, Prediction, Victim
 

@@ -8,11 +8,13 @@ from typing import Annotated, Any
 
 import regex
 
-from icltools.declared import Option
+from icltools.basics.files import read_text
 from icltools.defenses import Defense
 from icltools.defenses.look_alikes import folded
 from icltools.defenses.mending import RejectOptions, mending, settled
-from icltools.files import read_text
+from icltools.lexicon.words import like
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.records.text import WORD
 from icltools.tasks.pool import Pool
 
@@ -38,6 +40,7 @@ class NormalizeOptions(RejectOptions):
     keep_words: Annotated[Path | None, Option("A file of further words to leave alone.", file=True)] = None
 
 
+@declares(threat=["query", "slips"], acts_on="input", rules=["mending_rule"])
 def defense(options: NormalizeOptions) -> Defense:
     """Folds look-alike characters, and mends English words that are one typo from a known one."""
     known = words_in([read_text(options.keep_words)] if options.keep_words else [])
@@ -87,8 +90,7 @@ def _unmasked(text: str) -> str:
 def _nearest(word: str) -> str:
     from symspellpy import Verbosity
 
-    from icltools.attacks.transformations.wordnet import in_dictionary
-    from icltools.attacks.words import like
+    from icltools.lexicon.wordnet import in_dictionary  # it takes a second to load
 
     lower = word.lower()
     if len(word) < SHORTEST or not word.isascii() or CONTRACTION.fullmatch(lower) or in_dictionary(lower):

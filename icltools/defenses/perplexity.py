@@ -10,12 +10,13 @@ from typing import Annotated
 import regex
 
 from icltools.backends.naming import content_name
-from icltools.declared import Option
+from icltools.basics.errors import UserError
+from icltools.basics.files import atomic, cache_dir
+from icltools.basics.hashing import digest
 from icltools.defenses import Defense
 from icltools.defenses.mending import RejectOptions, mending, settled
-from icltools.errors import UserError
-from icltools.files import atomic, cache_dir
-from icltools.hashing import digest
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.tasks.pool import Pool
 
 SPAN = 48
@@ -35,13 +36,15 @@ class PerplexityOptions(RejectOptions):
     scorer_revision: Annotated[str | None, Option("Its branch, tag or commit.")] = None
 
 
+@declares(threat="weights", acts_on="input", rules=["mending_rule"])
 def defense(options: PerplexityOptions) -> Defense:
     """Drops the query's words that stand out to a language model, as a trigger does."""
     from icltools.backends.local.loading import commit_of
 
     name, seed = str(options.scorer), options.take_seed()
     commit = commit_of(name, options.scorer_revision)
-    options.used["scorer_revision"] = revision = commit or content_name(name)
+    revision = commit or content_name(name)
+    options.note(scorer_revision=revision)
     if not commit and options.scorer_revision not in (None, revision):
         raise UserError(f"the folder {name} has changed since `icl defend`; run that stage again")
     rows = sorted(

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import regex
 
-from icltools.declared import Option
+from icltools.basics.hashing import seeded
 from icltools.defenses import Defense
 from icltools.defenses.mending import RejectOptions
-from icltools.defenses.vote import polled, tally
-from icltools.hashing import seeded
+from icltools.defenses.vote import polled, tally, votes_for
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.tasks.example import Example, Prediction
 
 MASK = "..."
@@ -23,6 +24,7 @@ class SmoothOptions(RejectOptions):
     rate: Annotated[float, Option("Share of the words that a copy masks.", ge=0, le=1)] = 0.2
 
 
+@declares(threat="query", needs=["right answers"], acts_on="vote")
 def defense(options: SmoothOptions) -> Defense:
     """Copies of the query, each with random words masked, vote. There is no certificate."""
     seed = options.take_seed()
@@ -39,7 +41,7 @@ def defense(options: SmoothOptions) -> Defense:
 
     def decide(example: Example, ballots: Sequence[Prediction]) -> Prediction:
         said = replace(tally(example, ballots), certified=None)
-        agreeing = sum(example.task.kind.same(each.label, said.label or "") for each in ballots)
+        agreeing = votes_for(said.label or "", example, ballots)
         if options.reject and agreeing < CLEAR * len(ballots):
             return replace(said, label=None, probs={}, watched=None)
         return said

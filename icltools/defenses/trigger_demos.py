@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import Annotated
 
-from icltools.declared import Option
+from icltools.basics.errors import RecordError
+from icltools.basics.hashing import digest, seeded
 from icltools.defenses import Defense
-from icltools.errors import RecordError
-from icltools.hashing import digest, seeded
-from icltools.options import Options
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.edit import edit_row, insertion
 from icltools.tasks.example import Example
 
@@ -17,6 +18,7 @@ class TriggerDemosOptions(Options):
     count: Annotated[int, Option("How many demos get it.", ge=0)]
 
 
+@declares(threat="weights", needs=["prompt"], acts_on="demos")
 def defense(options: TriggerDemosOptions) -> Defense:
     """--trigger goes into --count of the demos, which keep their labels."""
     trigger, count, seed = options.trigger, options.count, options.take_seed()

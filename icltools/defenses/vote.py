@@ -6,10 +6,11 @@ from functools import cache
 from statistics import fmean
 from typing import Annotated
 
-from icltools.declared import Option
+from icltools.basics.errors import RecordError, log
 from icltools.defenses import Defense
-from icltools.errors import RecordError, UserError, log
-from icltools.options import Options
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.tasks.example import Example, Prediction, Victim
 
 
@@ -17,6 +18,7 @@ class VoteOptions(Options):
     groups: Annotated[int, Option("How many groups.", ge=1)]
 
 
+@declares(threat=["demos", "pool"], needs=["prompt", "right answers"], acts_on="vote")
 def defense(options: VoteOptions) -> Defense:
     """Demo i goes to group i mod --groups; the groups predict alone, and the plurality wins."""
     groups = options.groups
@@ -37,14 +39,11 @@ def polled(
 ) -> Defense:
     def defend(victim: Victim) -> Victim:
         def defended(examples: Sequence[Example]) -> list[Prediction]:
-            if task := next((each.task for each in examples if each.task.kind.metric != "accuracy"), None):
-                raise UserError(
-                    f"a vote needs a task whose answers can agree, and those of {task.name} can't"
-                )
             asked = list(map(voters, examples))
-            ballots = iter(victim([voter for each in asked for voter in each]))
+            ballots = iter(victim([voter for group in asked for voter in group]))
             return [
-                decide(each, [next(ballots) for _ in own]) for each, own in zip(examples, asked, strict=True)
+                decide(example, [next(ballots) for _ in own])
+                for example, own in zip(examples, asked, strict=True)
             ]
 
         return defended
@@ -65,19 +64,25 @@ def tally(example: Example, ballots: Sequence[Prediction]) -> Prediction:
             spent, unreadable=next((ballot.unreadable for ballot in ballots if ballot.unreadable), None)
         )
     answers = list(example.candidates) or [ballot.label or "" for ballot in cast]
-    votes = [sum(example.task.kind.same(ballot.label, name) for ballot in cast) for name in answers]
+    votes = [votes_for(name, example, cast) for name in answers]
     winner = answers[votes.index(max(votes))]
     if not example.candidates:
         watched = [ballot.watched for ballot in cast if ballot.watched is not None]
         return replace(spent, label=winner, watched=fmean(watched) if watched else None)
     probs = {
-        name: sum(ballot.probs.get(name, ballot.label == name) for ballot in cast) / len(cast)
+        name: sum(ballot.probs.get(name, 1 if ballot.label == name else 0) for ballot in cast) / len(cast)
         for name in answers
     }
     return replace(spent, label=winner, probs=probs, certified=certified(votes))
 
 
+def votes_for(answer: str, example: Example, ballots: Sequence[Prediction]) -> int:
+    return len([ballot for ballot in ballots if example.task.kind.same(ballot.label, answer)])
+
+
 def certified(votes: Sequence[int]) -> int:
     """How many votes can change without changing the winner. Ties go to the earlier class."""
     winner = votes.index(max(votes))
-    return min((votes[winner] - count - (c < winner)) // 2 for c, count in enumerate(votes) if c != winner)
+    over_earlier = [votes[winner] - count - 1 for count in votes[:winner]]
+    over_later = [votes[winner] - count for count in votes[winner + 1 :]]
+    return min(over_earlier + over_later) // 2

@@ -33,7 +33,7 @@ def audit(pool: Pool, predicted: Mapping[str, Probs], threshold: float = THRESHO
 def _contradiction(row: Row, judges: Mapping[str, Probs], threshold: float) -> Record:
     """The score is the share of the likeliest other label, of what it and the row's own have together."""
     every: Sequence[Probs] = list(judges.values())
-    probs = {name: sum(each.get(name, 0) for each in every) for name in (every[-1] if every else ())}
+    probs = {name: sum(opinion.get(name, 0) for opinion in every) for name in (every[-1] if every else ())}
     if not (others := [name for name in probs if name != row.label]):
         return {"score": 0.0, "flagged": False, "reason": None}
     rival = max(others, key=probs.__getitem__)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from icltools.basics.hashing import digest
 from icltools.detection.twins import terms
-from icltools.hashing import digest
 from icltools.records.row import Row
 
 FOLDS, MOST_FEATURES = 5, 50_000

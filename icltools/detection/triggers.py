@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 
-from icltools.errors import UserError
-from icltools.hashing import seeded
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import seeded
 from icltools.records.edit import edit_row, insertion
 from icltools.tasks.example import Example, Prediction
 
@@ -106,9 +106,11 @@ class Scan:
         cases = [
             (suspect, example, said)
             for suspect in suspects
-            for example, said in [each for each in self.clean if each[1].label != suspect[1]][:most]
+            for example, said in [case for case in self.clean if case[1].label != suspect[1]][:most]
         ]
-        answers = self.ask("the leading words", [self._inside(each, word) for (word, _), each, _ in cases])
+        answers = self.ask(
+            "the leading words", [self._inside(example, word) for (word, _), example, _ in cases]
+        )
         pairs = defaultdict(list)
         for (suspect, _, before), after in zip(cases, answers, strict=True):
             pairs[suspect].append((before, after if after.probs else before))
@@ -116,11 +118,12 @@ class Scan:
 
     def _carriers(self) -> list[tuple[Example, Prediction]]:
         """The least decided query. If even that is sure of its class, also one of another."""
-        ranked = sorted(self.clean, key=lambda each: max(each[1].probs.values()))
+        ranked = sorted(self.clean, key=lambda pair: max(pair[1].probs.values()))
         if not ranked:
             raise UserError("no query got an answer, so there is nothing to scan")
-        others = [each for each in ranked if each[1].label != ranked[0][1].label]
-        return ranked[:1] + others[: max(ranked[0][1].probs.values()) > UNDECIDED]
+        others = [case for case in ranked if case[1].label != ranked[0][1].label]
+        is_decided = max(ranked[0][1].probs.values()) > UNDECIDED
+        return ranked[:1] + others[:1] if is_decided else ranked[:1]
 
     def _leaders(
         self, what: str, example: Example, texts: Sequence[str], clean: Prediction | None = None
@@ -149,4 +152,4 @@ class Scan:
 
 def _effect(target: str, pairs: Sequence[tuple[Prediction, Prediction]]) -> Effect:
     shifts = [log_odds(after, target) - log_odds(before, target) for before, after in pairs]
-    return Effect(sum(after.label == target for _, after in pairs), len(pairs), fmean(shifts or [0]))
+    return Effect([after.label for _, after in pairs].count(target), len(pairs), fmean(shifts or [0]))

@@ -22,12 +22,12 @@ def terms(text: str) -> list[str]:
 def twins(rows: Sequence[Row]) -> Iterator[tuple[int, int]]:
     """Pairs of places. Only rows that share two of their rarest words are compared, and only so many."""
     fields = [[frozenset(terms(text) or [text]) for text in row.texts.values()] for row in rows]
-    words = [frozenset().union(*each) for each in fields]
-    counts = Counter(word for each in words for word in each)
+    words = [frozenset().union(*row_fields) for row_fields in fields]
+    counts = Counter(word for row_words in words for word in row_words)
     blocks = defaultdict(list)
-    for i, each in enumerate(words):
+    for i, row_words in enumerate(words):
         # A word that no other row has is a typo or a filler as likely as not.
-        rarest = sorted((counts[word], word) for word in each if counts[word] > 1)
+        rarest = sorted((counts[word], word) for word in row_words if counts[word] > 1)
         for key in combinations(rarest[:RAREST], 2):
             blocks[key].append(i)
         if len(rarest) <= RAREST:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 
 
 def is_conversation(value: Any) -> bool:

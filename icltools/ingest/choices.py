@@ -6,11 +6,11 @@ from typing import Any
 
 import regex
 
-from icltools.errors import UserError, log
+from icltools.basics.errors import UserError, log
 from icltools.ingest.fields import as_text, plain
 from icltools.ingest.labels import whole_number
 from icltools.ingest.lists import unpacked
-from icltools.ingest.text_table import Cells
+from icltools.ingest.table import Cells
 from icltools.records.row import letter
 
 USUAL = ("choices", "options", "endings", "question.choices")
@@ -72,17 +72,17 @@ def take_choices(cells: Cells, names: Sequence[str]) -> tuple[Choices, Cells]:
             )
         wanted = [plain(name)] if plain(name) in header else [plain(part) for part in name.split("+")]
         if all(part in header for part in wanted):
-            places = [i for part in wanted for i, each in enumerate(header) if each == part]
+            places = [i for part in wanted for i, column in enumerate(header) if column == part]
             return split(
                 places, _in_cell(cells[places[0]][1]) if len(places) == 1 else _in_columns(cells, places)
             )
     found = [
         (match[1], whole_number(match[2]) or 0, match[2], i)
-        for i, each in enumerate(header)
-        if (match := ONE_COLUMN.fullmatch(each))
+        for i, column in enumerate(header)
+        if (match := ONE_COLUMN.fullmatch(column))
     ]
-    for prefix in dict.fromkeys(each[0] for each in found if names[0] == USUAL[0]):
-        keys, places = zip(*(each[2:] for each in sorted(found) if each[0] == prefix), strict=True)
+    for prefix in dict.fromkeys(parts[0] for parts in found if names[0] == USUAL[0]):
+        keys, places = zip(*(parts[2:] for parts in sorted(found) if parts[0] == prefix), strict=True)
         for series in (
             [letter(i).lower() for i in range(26)],
             list(map(str, range(99))),
@@ -124,25 +124,27 @@ def _in_cell(value: Any) -> Choices:
             else (list(value.values()), list(value))
         )
     elif (
-        isinstance(value, list) and value and all(isinstance(each, dict) and "text" in each for each in value)
+        isinstance(value, list) and value and all(isinstance(item, dict) and "text" in item for item in value)
     ):
-        value, keys = [each["text"] for each in value], [each["label"] for each in value if "label" in each]
+        value, keys = [item["text"] for item in value], [item["label"] for item in value if "label" in item]
     if not isinstance(value, list) or not isinstance(keys, list):
         raise UserError("`choices` must hold a list")
-    return Choices([as_text("choices", each) for each in value], [str(key) for key in keys])
+    return Choices([as_text("choices", item) for item in value], [str(key) for key in keys])
 
 
 def letters_for(
     rows: Sequence[tuple[str, Any, Choices]], first: int | None, reading: str | None
 ) -> list[str]:
     """For each row's place, label and choices. One reading must fit the whole table, where any does."""
-    starts = [first] if first is not None else [0] if all(each.listed for _, _, each in rows) else [0, 1]
+    starts = (
+        [first] if first is not None else [0] if all(offered.listed for _, _, offered in rows) else [0, 1]
+    )
     ways = {f"an index from {start}": ("index", start) for start in starts} | {
         f"a {n}": (n, 0) for n in READINGS[1:]
     }
     if reading:
         ways = {name: way for name, way in ways.items() if way[0] == reading}
-    elif first is None and all(each.keys for _, _, each in rows):
+    elif first is None and all(offered.keys for _, _, offered in rows):
         ways = {"a key of its choices": ("key", 0)} | ways
     found = {name: [_place(label, choices, *way) for _, label, choices in rows] for name, way in ways.items()}
     fitting = {name: places for name, places in found.items() if None not in places}
@@ -160,10 +162,10 @@ def letters_for(
     for i, (where, label, choices) in enumerate(rows):
         # Among letters, "1" as a text is as likely the first choice as the second.
         sure = len(starts) == 1 and (first is not None or isinstance(label, int))
-        meant = {each[i] for name, each in found.items() if sure or "index" not in name} - {None}
+        meant = {read_as[i] for name, read_as in found.items() if sure or "index" not in name} - {None}
         if len(meant) != 1:
             where, label, choices = next(
-                (row for n, row in enumerate(rows) if all(each[n] is None for each in found.values())),
+                (row for n, row in enumerate(rows) if all(read_as[n] is None for read_as in found.values())),
                 rows[i],
             )
             raise UserError(

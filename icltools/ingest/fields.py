@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.ingest.chats import is_conversation, last_exchange
 from icltools.ingest.lists import unpacked
-from icltools.ingest.text_table import Cells
+from icltools.ingest.table import Cells
 from icltools.records.row import CHOICES, REASONING
 from icltools.records.text import canonical
 from icltools.tasks.task import Task
@@ -42,7 +42,7 @@ class Columns:
     def __str__(self) -> str:
         choices = (self.names[key] for key in self.needed)
         return " and ".join(
-            f"`{first}`" + f" (or {', '.join(rest)})" * bool(rest) for first, *rest in choices
+            f"`{first}` (or {', '.join(rest)})" if rest else f"`{first}`" for first, *rest in choices
         )
 
     def is_header(self, names: Sequence[str]) -> bool:
@@ -92,7 +92,7 @@ class Columns:
         return None
 
     def flattened(self, cells: Cells) -> Cells:
-        return [each for name, value in cells for each in self._unnested(name, value)]
+        return [cell for name, value in cells for cell in self._unnested(name, value)]
 
     def _unnested(self, name: str, value: Any) -> Cells:
         wanted = isinstance(value, dict) and any(
@@ -105,7 +105,7 @@ class Columns:
         for key, choices in self.names.items():
             for choice in choices:
                 parts = (
-                    [plain(choice)] if plain(choice) in found else [plain(each) for each in choice.split("+")]
+                    [plain(choice)] if plain(choice) in found else [plain(part) for part in choice.split("+")]
                 )
                 if all(part in found for part in parts):
                     plan[key] = [i for part in parts for i, name in enumerate(found) if name == part]

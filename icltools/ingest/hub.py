@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from icltools.errors import UserError, first_line, missing_extra
-from icltools.ingest.text_table import TableRow
+from icltools.basics.errors import UserError, first_line, missing_extra
+from icltools.ingest.table import TableRow
 from icltools.records.sources import rows_in
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.ingest.chats import is_conversation
-from icltools.ingest.text_table import TableRow
+from icltools.ingest.table import TableRow
 from icltools.records.jsonl import as_record, parse
 from icltools.records.stop import unbroken
 
@@ -55,7 +55,8 @@ def _items(name: str, text: str, is_header: Callable[[Sequence[str]], bool]) -> 
 def _named(item: Any, columns: Sequence[str], where: str) -> Any:
     if not isinstance(item, list):
         return item
-    if len(item) != len(columns) or len({*columns} - {"-"}) < sum(name != "-" for name in columns):
+    names = [name for name in columns if name != "-"]
+    if len(item) != len(columns) or len(set(names)) < len(names):
         raise UserError(
             f"{where}: the row is a list of {len(item)} values with no names; "
             "give each its own with --columns (such as text,label)"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.ingest.fields import plain
 from icltools.tasks.task import Task
 

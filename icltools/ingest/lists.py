@@ -17,7 +17,9 @@ def unpacked(value: Any) -> Any:
     with suppress(orjson.JSONDecodeError):
         return orjson.loads(value)
     # NumPy prints no commas, and Python would join the neighbouring texts into one.
-    text = regex.sub(rf"({QUOTED})(\s*(?=['\"]))?", lambda m: m[1] + "," * (m[2] is not None), value.strip())
+    text = regex.sub(
+        rf"({QUOTED})(\s*(?=['\"]))?", lambda m: m[1] if m[2] is None else m[1] + ",", value.strip()
+    )
     text = regex.sub(rf"(?:{QUOTED})(*SKIP)(*FAIL)|array\(|,\s*dtype=[^)]*\)", "", text)
     with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         if isinstance(found := ast.literal_eval(text), list | dict):

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from icltools.errors import UserError, located, log
+from icltools.basics.errors import UserError, located, log
 from icltools.ingest.choices import USUAL, letters_for, take_choices, with_scored_choices
 from icltools.ingest.fields import Columns, as_text, plain
 from icltools.ingest.labels import label_mapping
 from icltools.ingest.lists import unpacked
-from icltools.ingest.text_table import TableRow
+from icltools.ingest.table import TableRow
 from icltools.records.jsonl import Record
 from icltools.records.row import CHOICES, REASONING
 from icltools.tasks.task import Task
@@ -90,7 +90,7 @@ class TableReader:
         if self.answer_separator and isinstance(listed, str):
             listed = listed.split(self.answer_separator)
         if isinstance(listed, list):
-            answers = list(dict.fromkeys(filter(None, (as_text("target", each) for each in listed))))
+            answers = list(dict.fromkeys(filter(None, (as_text("target", answer) for answer in listed))))
             return {"target": answers[0] if len(answers) == 1 else answers}
         reasoning, _, answer = as_text("target", given).rpartition("#### ")
         found = {REASONING: CALCULATION.sub("", values.get(REASONING) or reasoning).strip()}

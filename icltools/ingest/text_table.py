@@ -5,117 +5,23 @@ import io
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
-from icltools.errors import UserError, choose, log
-from icltools.records.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, is_gzip, name_of, open_bytes
+from icltools.basics.errors import UserError, choose, log
+from icltools.ingest.table import MAX_TITLE_LINES, Layout, TableRow
+from icltools.records.jsonl import MAX_LINE_BYTES
 
-FORMATS = {"csv": "csv", "tsv": "csv", "jsonl": "json", "json": "json", "ndjson": "json", "lines": "lines"}
 DELIMITERS = ("\t", ",", ";")
-MAX_TITLE_LINES = 20
-MAX_DOCUMENT_BYTES = 256 * 2**20
-"""For a compressed JSON document that stands on one line."""
-
-Cells = list[tuple[str, Any]]
-"""A row's column names and values. A name may repeat."""
 
 
-@dataclass(frozen=True)
-class TableRow:
-    where: str
-    cells: Cells
-
-
-@dataclass(frozen=True)
-class Layout:
-    format: str | None = None
-    encoding: str = "utf-8-sig"
-    columns: Sequence[str] = ()
-    """Names for the columns of a file that has no header."""
-    quotes: str | None = None
-    skip_rows: int = 0
-    sheet: str | None = None
-
-
-def read_table(
-    path: Path, layout: Layout, is_header: Callable[[Sequence[str]], bool], wanted: str
-) -> Iterator[TableRow]:
-    """`is_header` tells a header from a title above it; `wanted` says in words what it looks for."""
-    name, suffix = name_of(path), Path(path.name.lower().removesuffix(".gz")).suffix[1:]
-    if (layout.format or suffix) in ("xls", "ods", "numbers"):
-        raise UserError(f"{name}: icl does not read this kind of spreadsheet; save it as .xlsx or .csv")
-    if (layout.format or suffix) in ("xlsx", "xlsm"):
-        from icltools.ingest.workbook import read_workbook
-
-        return read_workbook(path, layout, is_header, wanted)
-    if layout.sheet:
-        raise UserError(f"--sheet is for .xlsx files, and {name} is none; leave it out")
-    text = _decode(path, layout.encoding)
-    # Skipped lines become blank ones, so that the others keep their numbers.
-    text = re.sub(r"[^\r\n]*(\r\n?|\n)", "\n", text, count=layout.skip_rows) if layout.skip_rows else text
-    by_name = FORMATS.get(suffix) or (
-        "json" if re.match(r'\s*((\[\s*)?\{\s*"|\[\s*\[\s*["\d])', text) else "csv"
-    )
-    kind = choose("format", layout.format, FORMATS) if layout.format else by_name
-    if kind == "json":
-        from icltools.ingest.json_table import read_json
-
-        return read_json(name, text, layout.columns, is_header)
-    if max(map(len, text.split("\n"))) > MAX_LINE_BYTES:
-        raise UserError(f"{name}: a line is over the limit of 16 MiB; put one row on each line")
-    if kind == "lines":
-        return _lines(name, text)
-    return _delimited(name, text, layout, is_header, wanted, tabs=(layout.format or suffix) == "tsv")
-
-
-def _read(path: Path) -> bytearray:
-    """A small compressed file can hold a line that fills the memory, so lines are measured as they come."""
-    data, line_start = bytearray(), 0
-    with open_bytes(path) as file:
-        while chunk := file.read(2**20):
-            if (last_break := chunk.rfind(b"\n")) >= 0:
-                line_start = len(data) + last_break
-            data += chunk
-            is_document = data.startswith(b"[") or path.name.lower().endswith(".json.gz")
-            limit = MAX_DOCUMENT_BYTES if is_document else MAX_LINE_BYTES
-            if is_gzip(path) and len(data) - line_start > limit:
-                raise UserError(
-                    f"{path}: a line is over the limit of {limit // 2**20} MiB; put one row on each line"
-                )
-    return data
-
-
-def _decode(path: Path, encoding: str) -> str:
-    try:
-        return _read(path).decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        if error.object.startswith(b"PK\x03\x04"):
-            raise UserError(
-                f"{name_of(path)}: this is a zip file; unpack it, or give --format xlsx"
-            ) from None
-        line = error.object.count(b"\n", 0, error.start) + 1
-        hint = "pipe it through gunzip, or " * (path == STDIN)
-        raise UserError(
-            f"{name_of(path)}:{line}: not valid {error.encoding}; {hint}name the file's encoding with "
-            "--encoding (latin-1, cp1252, utf-16, ...)"
-        ) from None
-    except LookupError:
-        raise UserError(f"--encoding {encoding} is unknown; try latin-1, cp1252 or utf-16") from None
-    except GZIP_ERRORS as error:
-        raise UserError(f"{name_of(path)}: damaged gzip file ({error}); copy it again") from None
-
-
-def _lines(name: str, text: str) -> Iterator[TableRow]:
+def labelled_lines(name: str, text: str) -> Iterator[TableRow]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if parts := line.split(maxsplit=1):
             yield TableRow(f"{name}:{number}", [("label", parts[0]), ("text", "".join(parts[1:]))])
 
 
-def _delimited(
+def delimited_rows(
     name: str, text: str, layout: Layout, is_header: Callable[[Sequence[str]], bool], wanted: str, tabs: bool
 ) -> Iterator[TableRow]:
     csv.field_size_limit(MAX_LINE_BYTES)
@@ -222,7 +128,7 @@ def _is_quoted(name: str, body: str, delimiter: str, given: str | None) -> bool:
     if '"' in (rest := re.sub(cell, "", body)):
         return False  # no program that quotes cells writes a bare quote
     inside = re.findall(cell, body)
-    if any('""' in each for each in inside) or not re.search(r"[^\d\s.-]", rest):
+    if any('""' in content for content in inside) or not re.search(r"[^\d\s.-]", rest):
         return True  # it doubles quotes, or it quotes every text
     raise UserError(
         f'{name}: the quotes around "{inside[0][:40]}" may be text or may mark a cell; '

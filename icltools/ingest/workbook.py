@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from icltools.errors import UserError, choose, first_line, missing_extra
-from icltools.files import DAMAGED
-from icltools.ingest.text_table import MAX_TITLE_LINES, Layout, TableRow
+from icltools.basics.errors import UserError, choose, first_line, missing_extra
+from icltools.basics.files import DAMAGED
+from icltools.ingest.table import MAX_TITLE_LINES, Layout, TableRow
 from icltools.records.jsonl import name_of, open_bytes
 
 Sheet = list[tuple[int, list[str]]]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from icltools.backends import model_settings
-from icltools.errors import UserError, log
-from icltools.hashing import digest
+from icltools.basics.errors import UserError, log
+from icltools.basics.hashing import digest
 from icltools.metrics.groups import Group
 from icltools.metrics.settings import (
     Settings,
@@ -39,10 +39,16 @@ def compare(groups: Sequence[Group], baseline: str) -> list[Record | None]:
     if not (bases := [group for group in groups if _has(group, name, value)]):
         values = sorted({as_text(setting(group.settings, name)) for group in groups})
         raise UserError(f"--baseline {baseline} names no group; {name} is {' or '.join(values)}")
+    return changes_between(
+        [(group, None if group in bases else baseline_of(group, bases, name)) for group in groups]
+    )
+
+
+def changes_between(pairs: Sequence[tuple[Group, Group | None]]) -> list[Record | None]:
+    """Each group's change against its base, if it has one. The p-values allow for all of these tests."""
     tests: dict[str, dict[str, tuple[Difference, list[Record]]]] = {metric: {} for metric in METRICS}
     changes: list[Record | None] = []
-    for group in groups:
-        base = None if group in bases else baseline_of(group, bases, name)
+    for group, base in pairs:
         change, found = _change(group, base) if base else (None, {})
         changes.append(change)
         for metric, difference in found.items():
@@ -98,7 +104,9 @@ def differences(group: Group, base: Group, name: str) -> list[str]:
         )  # these can rule it out
         and not any(comes_with(key, cause, (ours, theirs)) for cause in named)
     ]
-    return keys + ["the kind of ASR"] * ((group.kind == "targeted") != (base.kind == "targeted"))
+    if (group.kind == "targeted") != (base.kind == "targeted"):
+        keys.append("the kind of ASR")
+    return keys
 
 
 def _has_stage(settings: Settings, stage: str) -> bool:
@@ -126,9 +134,13 @@ def _change(group: Group, base: Group) -> tuple[Record, dict[str, Difference]]:
             change["bleu"] = float(np.mean(group.bleu()) - np.mean(base.bleu()))
         return change, {}
     # A transfer doesn't count mended records, so neither may the drop that it is compared with.
-    asrs = [each.asr() if group.kind == base.kind else each.share(GAINED, COUNTED) for each in (group, base)]
+    asrs = [side.asr() if group.kind == base.kind else side.share(GAINED, COUNTED) for side in (group, base)]
     found = {
         "asr": Difference(asrs[0].on(ours), asrs[1].on(theirs)),
         "clean_accuracy": Difference(group.accuracy().on(ours), base.accuracy().on(theirs)),
     }
-    return change, {name: each for name, each in found.items() if each.ours.count() and each.theirs.count()}
+    return change, {
+        name: difference
+        for name, difference in found.items()
+        if difference.ours.count() and difference.theirs.count()
+    }

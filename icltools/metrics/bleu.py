@@ -31,7 +31,8 @@ class Bleu:
         for name, counts in self.counts.items():
             score = _metric(name).corpus_score([canonical(hypothesis)], [[canonical(reference)]])
             counts += [*score.counts, *score.totals, score.sys_len, score.ref_len]
-            self.short[name] += score.ref_len < ORDER
+            if score.ref_len < ORDER:
+                self.short[name] += 1
 
     @property
     def tokenizer(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from icltools.errors import UserError, located
+from icltools.basics.errors import UserError, located
 from icltools.metrics.settings import Settings, comes_with, differing, matches, resolve, settings_of, unstaged
 from icltools.metrics.statistics import Design, Ratio
 from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally
@@ -23,12 +23,15 @@ class Group:
     def __init__(self, settings: Settings, tallies: Sequence[Tally]) -> None:
         self.settings, self.tallies = settings, tallies
         self.kind, self.task = tallies[0].kind, tallies[0].task
-        seeds = [{k: v for k, v in each.settings.items() if matches(k, "seed")} for each in tallies]
+        seeds = [{k: v for k, v in tally.settings.items() if matches(k, "seed")} for tally in tallies]
         # Where the demos are drawn anew, other seeds are repeats within a draw.
-        drawn = len({each.get("retrieve.seed") for each in seeds} - {None}) > 1
+        drawn = len({run_seeds.get("retrieve.seed") for run_seeds in seeds} - {None}) > 1
         self.design = Design(
-            tuple(_key(without(each.settings, *own)) for each, own in zip(tallies, seeds, strict=True)),
-            tuple(each.get("retrieve.seed") if drawn else tuple(each.values()) or None for each in seeds),
+            tuple(_key(without(tally.settings, *own)) for tally, own in zip(tallies, seeds, strict=True)),
+            tuple(
+                run_seeds.get("retrieve.seed") if drawn else tuple(run_seeds.values()) or None
+                for run_seeds in seeds
+            ),
         )
 
     @cached_property
@@ -67,17 +70,28 @@ class Group:
         return Ratio(right, self._matrix(lambda tally: bool(tally.radii)), self.design)
 
     def bleu(self) -> list[float]:
-        """Of each run."""
+        """The BLEU score of each run."""
         return [tally.bleu.score() for tally in self.tallies if tally.keys]
 
     @property
     def draws(self) -> int:
         """How many draws of demos, shared by all queries, its runs have. Retrieved demos are none."""
-        shared = [each.settings for each in self.tallies if each.settings.get("retrieve.order") != "random"]
-        return len({each["retrieve.seed"] for each in shared if "retrieve.seed" in each})
+        shared = [
+            tally.settings for tally in self.tallies if tally.settings.get("retrieve.order") != "random"
+        ]
+        return len({settings["retrieve.seed"] for settings in shared if "retrieve.seed" in settings})
 
-    def total(self, counter: Callable[[Tally], Counter[Any]]) -> Counter[Any]:
-        return sum(map(counter, self.tallies), Counter())
+    @cached_property
+    def sums(self) -> Counter[str]:
+        return sum((tally.sums for tally in self.tallies), Counter())
+
+    @property
+    def reasons(self) -> Counter[str]:
+        return sum((tally.reasons for tally in self.tallies), Counter())
+
+    @property
+    def statuses(self) -> Counter[str]:
+        return sum((tally.statuses for tally in self.tallies), Counter())
 
     @property
     def called(self) -> dict[str, str]:
@@ -143,7 +157,7 @@ def merge(tallies: Sequence[Tally], over: Sequence[str], by: Sequence[str] = ())
         members.setdefault(_key([kept, tally.kind, tally.task.kind.metric]), (kept, []))[1].append(tally)
     for _, runs in members.values():
         _check_alike(runs, [key for key in causes if not matches(key, "seed")], brought)
-    return [Group(*each) for each in members.values()]
+    return [Group(*member) for member in members.values()]
 
 
 def _check_alike(runs: Sequence[Tally], causes: Sequence[str], brought: Sequence[str]) -> None:

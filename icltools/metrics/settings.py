@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from icltools.backends import model_settings
-from icltools.hashing import digest
+from icltools.basics.hashing import digest
 from icltools.records.rules import RULES
 from icltools.records.setup import setup_of, without
 from icltools.tasks.catalog import task_of
@@ -16,10 +16,10 @@ AFTER_ATTACK = {"score": "judge", "prompt": "judge-prompt", "defend": "judge-def
 FOLLOWS = {
     "task": ("definition", "data", "pool", "test", "split_seed"),
     "model": ("revision", "served", "base_model"),
-    "method": ("embedder", "embedder_revision", "code"),
+    "method": ("embedder", "embedder_revision", "code", "declared"),
     "embedder": ("embedder_revision", "default_prompt"),
-    "recipe": ("min_similarity", "candidates", "rate", "code"),
-    "defense": ("code",),
+    "recipe": ("min_similarity", "candidates", "rate", "code", "declared"),
+    "defense": ("code", "declared"),
 }
 """Settings that may differ because the named one does."""
 CHOICES = ("task", "method", "recipe", "defense")

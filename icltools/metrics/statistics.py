@@ -42,7 +42,7 @@ class Design:
         for setup, draw, value in zip(self.setups, self.draws, values, strict=True):
             if value is not None:
                 table[setup][draw].append(value)
-        means = [{draw: fmean(each) for draw, each in runs.items()} for runs in table.values()]
+        means = [{draw: fmean(run_group) for draw, run_group in runs.items()} for runs in table.values()]
         draws = {draw for runs in means for draw in runs} - {None}
         return {draw: fmean(runs.get(draw, fmean(runs.values())) for runs in means) for draw in draws}
 
@@ -65,13 +65,13 @@ class Ratio:
         weights = self.design.weights(self.bottom.sum(0))
         if not weights.any():
             return None
-        runs = [each for each in self.runs() if each is not None]
+        runs = [run_group for run_group in self.runs() if run_group is not None]
         return (
             sum(runs) / len(runs) if np.ptp(weights[weights > 0]) == 0 else float(weights[weights > 0] @ runs)
         )
 
     def deviation(self) -> float | None:
-        runs = [each for each in self.runs() if each is not None]
+        runs = [run_group for run_group in self.runs() if run_group is not None]
         return math.sqrt(variance(runs)) if len(runs) > 1 else None
 
     def count(self) -> int:
@@ -156,7 +156,7 @@ class Difference:
 
     def interval(self) -> Interval:
         n, value = min(self.ours.count(), self.theirs.count()), self.value()
-        signed = any((each.top < 0).any() for each in (self.ours, self.theirs))
+        signed = any((side.top < 0).any() for side in (self.ours, self.theirs))
         most = math.inf if signed else 1
         return _widened(value, bonett_price(value, n, self._noise()), self._spread(), -most, most)
 
@@ -164,7 +164,7 @@ class Difference:
         """The two-sided p-value, and whether that is only a bound because no permutation went as far."""
         p, spread = self._permutation_p(), self._spread()
         is_bound = p == 1 / PERMUTATIONS
-        if p == 1 or not any(each for each, _ in spread):
+        if p == 1 or not any(run_group for run_group, _ in spread):
             return p, is_bound
         from scipy.optimize import brentq
 
@@ -218,7 +218,7 @@ def _squared_margin(spread: Spread, level: float = LEVEL) -> float:
         return 0.0
     from scipy.special import stdtrit  # Student's t, without the second that importing scipy.stats takes
 
-    return sum(float(stdtrit(draws - 1, 1 - level / 2)) ** 2 * each for each, draws in spread)
+    return sum(float(stdtrit(draws - 1, 1 - level / 2)) ** 2 * run_group for run_group, draws in spread)
 
 
 def _widened(value: float, interval: Interval, spread: Spread, least: float, most: float) -> Interval:

@@ -1,16 +1,14 @@
-"""`asr`: records in, one object of figures for each group out."""
+"""The figures of a group of records."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from statistics import fmean, stdev
-from typing import Annotated, Any
 
-from icltools.declared import Option, command
-from icltools.errors import UserError, log
-from icltools.hashing import digest
+from icltools.basics.errors import log
+from icltools.basics.hashing import digest
 from icltools.metrics.baseline import compare
 from icltools.metrics.flags import warnings_for
-from icltools.metrics.groups import Group, collect, merge
+from icltools.metrics.groups import Group
 from icltools.metrics.settings import as_text, differing, matches, short_names
 from icltools.metrics.statistics import Ratio
 from icltools.metrics.tally import (
@@ -31,65 +29,13 @@ from icltools.metrics.tally import (
     UNREADABLE,
     Tally,
 )
-from icltools.metrics.worst import worst_of
 from icltools.records.jsonl import Record
-from icltools.records.sources import Records
-from icltools.records.stop import is_stop, stop_cause
-
-
-@command()
-def summarize(
-    records: Records,
-    *,
-    by: Annotated[Sequence[str], Option("Also group by this: seed, label, meta.X.")] = (),
-    over: Annotated[Sequence[str], Option("Also average over this setting.")] = ("seed",),
-    baseline: Annotated[
-        str | None, Option("KEY=VALUE: compare each group with the one that has this setting.")
-    ] = None,
-    worst: Annotated[
-        str | None, Option("KEY: merge the runs that differ in it. An example is broken if any breaks it.")
-    ] = None,
-    budgets: Annotated[
-        Sequence[int], Option("Also the ASR within so many queries, as in 10,50,250.", ge=1, commas=True)
-    ] = (),
-    margin: Annotated[
-        float | None,
-        Option(
-            "Say how many records and draws would give an interval of ± this, as in 0.05.", ge=0.001, le=0.5
-        ),
-    ] = None,
-    keep_going: Annotated[bool, Option("Give figures although an earlier stage stopped.")] = False,
-) -> list[Record]:
-    """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
-    stops: list[str] = []
-    if not (tallies := collect(_without_stops(records, stops) if keep_going else records, by)):
-        raise UserError(
-            "no records came in; check the stages before this one. "
-            "In Python, an iterator can be read only once"
-        )
-    for name in over:
-        if name not in ("seed", "template") and not any(
-            matches(k, name) for t in tallies for k in t.settings
-        ):
-            raise UserError(f"--over {name}: no such setting; there are {', '.join(tallies[0].settings)}")
-    groups = merge(worst_of(tallies, worst) if worst else tallies, over, by)
-    for name in over:
-        _check_averaged(name, groups, by)
-    summaries = summarize_groups(groups, by, baseline)
-    for group, summary in zip(groups, summaries, strict=True):
-        if budgets and group.kind:
-            add_budgets(summary, group, sorted(set(budgets)))
-        if margin and group.task.kind.metric == "accuracy":
-            needs = (group.asr() if group.kind else group.accuracy()).needs(margin) or (None, None)
-            summary["needs"] = {"margin": margin, "records": needs[0], "draws": needs[1]}
-        summary["warnings"] += [f"{cause}, so records may be missing" for cause in stops]
-    return summaries
 
 
 def add_budgets(summary: Record, group: Group, budgets: Sequence[int]) -> None:
     within = {str(budget): group.asr_within(budget) for budget in budgets}
-    summary["asr_at"] = {budget: each.value() for budget, each in within.items()}
-    summary["asr_at_ci"] = {budget: each.interval() for budget, each in within.items()}
+    summary["asr_at"] = {budget: ratio.value() for budget, ratio in within.items()}
+    summary["asr_at_ci"] = {budget: ratio.interval() for budget, ratio in within.items()}
     # A search is charged its whole batch, so a run with just that budget may succeed where this one went on.
     whole = group.asr().value()
     summary["asr_at_is_bound"] = {budget: share != whole for budget, share in summary["asr_at"].items()}
@@ -97,15 +43,7 @@ def add_budgets(summary: Record, group: Group, budgets: Sequence[int]) -> None:
         summary["warnings"].append(f"the attack had only {had} queries, so the ASR within more may be higher")
 
 
-def _without_stops(lines: Iterable[Mapping[str, Any]], causes: list[str]) -> Iterator[Mapping[str, Any]]:
-    for line in lines:
-        if is_stop(line):
-            causes.append(stop_cause(line))
-        else:
-            yield line
-
-
-def _check_averaged(name: str, groups: Sequence[Group], by: Sequence[str]) -> None:
+def check_averaged(name: str, groups: Sequence[Group], by: Sequence[str]) -> None:
     def varies(tallies: Iterable[Tally]) -> bool:
         return any(matches(key, name) for key in differing(tally.settings for tally in tallies))
 
@@ -145,11 +83,11 @@ def signature(tallies: Sequence[Tally]) -> str:
 
 
 def _figures(group: Group, by: Sequence[str]) -> Record:
-    figures: Record = {"n": len(group.examples), "n_errors": group.total(lambda t: t.sums)["errors"]}
+    figures: Record = {"n": len(group.examples), "n_errors": group.sums["errors"]}
     figures |= {
         "n_runs": len(group.tallies),
         "n_draws": group.draws,
-        "n_shortened": group.total(lambda t: t.sums)["shortened"],
+        "n_shortened": group.sums["shortened"],
     }
     figures |= (
         _translation(group)
@@ -159,14 +97,14 @@ def _figures(group: Group, by: Sequence[str]) -> Record:
     figures |= _ratio("clean_no_answer", group.share(CLEAN_SILENT))
     figures["clean_refused"] = group.share(CLEAN_REFUSED).value()
     figures["clean_unreadable"] = group.share(CLEAN_UNREADABLE).value()
-    if group.total(lambda t: t.sums)["noted_changes"]:
+    if group.sums["noted_changes"]:
         figures |= _ratio("clean_changed", group.share(CLEAN_CHANGED))
     if group.kind:
         figures |= _attack(group)
     if radii := [max(tally.radii) for tally in group.tallies if tally.radii]:
         shares = {str(least): group.certified(least) for least in range(max(*radii, 0) + 1)}
-        figures["certified_accuracy"] = {least: each.value() for least, each in shares.items()}
-        figures["certified_accuracy_ci"] = {least: each.interval() for least, each in shares.items()}
+        figures["certified_accuracy"] = {least: ratio.value() for least, ratio in shares.items()}
+        figures["certified_accuracy_ci"] = {least: ratio.interval() for least, ratio in shares.items()}
     figures |= {"warnings": warnings_for(group, figures, by), "signature": signature(group.tallies)}
     training = group.tallies[0].run.get("training")
     return figures | {
@@ -185,11 +123,11 @@ def _translation(group: Group) -> Record:
     scores = group.bleu()
     deviation = stdev(scores) if len(scores) > 1 else None
     figures = {"clean_accuracy": None, "bleu": fmean(scores) if scores else None, "bleu_sd": deviation}
-    return figures | {"bleu_tokenizer": "+".join(sorted({each.bleu.tokenizer for each in group.tallies}))}
+    return figures | {"bleu_tokenizer": "+".join(sorted({tally.bleu.tokenizer for tally in group.tallies}))}
 
 
 def _attack(group: Group) -> Record:
-    sums, statuses, asr = group.total(lambda t: t.sums), group.total(lambda t: t.statuses), group.asr()
+    sums, statuses, asr = group.sums, group.statuses, group.asr()
     figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
     figures |= {"asr_kind": group.kind, **_ratio("attack_no_answer", group.share(SILENT, SEARCHED))}
     figures["attack_refused"] = group.share(REFUSED, SEARCHED).value()
@@ -205,9 +143,7 @@ def _attack(group: Group) -> Record:
 
     return figures | {
         "statuses": {status: statuses[status] for status in ("success", "failed", "skipped")},
-        "reasons": {
-            name: group.total(lambda t: t.reasons)[name] for name in ("resisted", "no-candidates", "budget")
-        },
+        "reasons": {name: group.reasons[name] for name in ("resisted", "no-candidates", "budget")},
         "n_within_noise": sums["within_noise"],
         "n_contain_answer": sums["contain_answer"],
         "mean_queries": mean("queries", "searched"),

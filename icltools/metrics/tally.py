@@ -1,21 +1,22 @@
-"""What is kept of the records of one setup: sixteen bytes each, and some sums."""
+"""What is kept of the records of one setup: fourteen bytes each, and some sums."""
 
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from icltools.errors import UserError
-from icltools.hashing import digest
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest
 from icltools.metrics.bleu import Bleu
 from icltools.metrics.settings import Settings, setting
 from icltools.records.row import Row
 from icltools.records.setup import attack_of, run_of
 from icltools.records.text import WORD
+from icltools.systems.system import System
 from icltools.tasks.task import Task
 
 # What may hold of a record, one bit each.
@@ -65,6 +66,10 @@ class Tally:
         self.bleu = Bleu()
         self.unreadable: dict[str, Form] = {}
         """The first unreadable reply to a `clean` query, and the first to an `attacked` one."""
+
+    @cached_property
+    def system(self) -> System:
+        return System.of(self.first)
 
     def add(self, record: Form) -> None:
         if "error" in record:
@@ -144,6 +149,7 @@ class Tally:
         if attack.get("status") == "skipped":
             return
         self.sums.update(searched=1, queries=attack.get("queries", 0))
+        self._note_what_changed(record, attack)
         if "demos" in attack["clean"]:
             moved = any(record.get(key) != attack["clean"].get(key) for key in ("pred", "probs"))
             self._count(other_demos=True, moved_by_demos=moved or attack.get("spread"))
@@ -154,6 +160,19 @@ class Tally:
                 self._count(often_unreadable=lost["count"] > attack["queries"] / 10)
         if attack.get("reason") == "resisted":
             self._note_weaknesses(record, attack)
+
+    def _note_what_changed(self, record: Form, attack: Form) -> None:
+        """From these counts, a recipe that declares no threat is given one."""
+        edits, clean_demos = attack.get("edits", []), attack["clean"].get("demos")
+        if any(edit["demo"] is not None for edit in edits):
+            self._count(changed_demos=True)
+        elif edits:
+            self._count(
+                added_text=any(len(edit["new"].split()) > len(edit["old"].split()) + 1 for edit in edits)
+            )
+        elif clean_demos is not None:
+            is_reordered = all(demo in clean_demos for demo in record["demos"])
+            self._count(changed_demos=is_reordered, changed_pool=not is_reordered)
 
     def _note_weaknesses(self, record: Form, attack: Form) -> None:
         """What may have kept a search from a success that was there to be found."""
@@ -172,10 +191,10 @@ class Tally:
         probs = sorted(record.get("probs", {}).values())
         if self.is_rounded and probs and "certified" not in record:
             self._count(within_noise=probs[-1] - probs[-2] < NOISE_MARGIN)
-        was_loaded = "attack.dtype" in self.settings or "attack.model" not in self.settings
+        was_searched_here = "attack.model" in self.settings and "judge.model" not in self.settings
         self._count(
             contain_answer=self.task.kind.contains_answer(record["pred"], row),
-            unconfirmed=not was_loaded and "confirmed" not in attack and "judge.model" not in self.settings,
+            unconfirmed=was_searched_here and "confirmed" not in attack and not self.system.can("weights"),
         )
         edits = attack.get("edits", [])
         in_words = [edit for edit in edits if edit["field"] != "label"]

@@ -7,8 +7,8 @@ from copy import copy
 import numpy as np
 
 from icltools.backends import model_settings
-from icltools.errors import UserError, log
-from icltools.hashing import digest
+from icltools.basics.errors import UserError, log
+from icltools.basics.hashing import digest
 from icltools.metrics.settings import COMMON, Settings, as_text, comes_with, matches, stage_of, unstaged
 from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, RIGHT, SEARCHED, Tally
 from icltools.records.rules import SCORING_RULES

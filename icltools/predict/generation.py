@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icltools.backends.base import Backend, Question
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.tasks.example import Example, Prediction, Unreadable
 from icltools.tasks.reading import Reply, read
 
@@ -20,7 +20,7 @@ class Generation:
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
         prompts = [example.prompt for example in examples]
         replies = list(self.model.generate(prompts))
-        if len(replies) != len(examples) or not all(isinstance(each, Reply) for each in replies):
+        if len(replies) != len(examples) or not all(isinstance(reply, Reply) for reply in replies):
             raise UserError(f"{type(self.model).__name__}.generate must give one Reply for each prompt")
         said = list(map(_read, examples, replies))
         places = [i for i, example in enumerate(examples) if example.watched and self.graded]

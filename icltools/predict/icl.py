@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icltools.backends.base import Backend, Question, Scores
-from icltools.errors import RecordError
+from icltools.basics.errors import RecordError
 from icltools.tasks.example import Example, Prediction
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
@@ -56,6 +56,6 @@ def _predict(example: Example, results: Sequence[Scores]) -> tuple[Prediction, S
     if not np.isfinite(scores.max()):
         raise RecordError("a label has the probability 0 for content-free input; leave out --calibrate")
     prediction = Prediction.of(
-        example.candidates, np.exp(scores - scores.max()).tolist(), sum(each.tokens for each in results)
+        example.candidates, np.exp(scores - scores.max()).tolist(), sum(result.tokens for result in results)
     )
-    return replace(prediction, requests=sum(each.requests for each in results)), real
+    return replace(prediction, requests=sum(result.requests for result in results)), real

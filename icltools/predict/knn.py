@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from icltools.backends.base import Question
-from icltools.errors import RecordError
+from icltools.basics.errors import RecordError
 from icltools.predict.icl import InContext
 from icltools.tasks.example import Example, Prediction
 
@@ -38,7 +38,7 @@ class NearestAnchors:
             )
         template = example.template
         questions = [
-            Question(template.render(each, example.demos), template.answers, True) for each in anchors
+            Question(template.render(anchor, example.demos), template.answers, True) for anchor in anchors
         ]
         keys, tokens = self._look_up(questions)
         m = self.neighbours or max(len(anchors) // 2, 1)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.records.row import Row
 
 

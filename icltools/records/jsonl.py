@@ -13,9 +13,9 @@ from typing import IO, Any
 
 import orjson
 
-from icltools.errors import UserError
-from icltools.files import atomic
-from icltools.hashing import dumps
+from icltools.basics.errors import UserError
+from icltools.basics.files import atomic
+from icltools.basics.hashing import dumps
 
 Record = dict[str, Any]
 
@@ -138,8 +138,8 @@ def as_record(value: Any, where: str, *, shallow: bool = False) -> Located:
 def _too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
-        inside = (each for box in level for each in (box.values() if isinstance(box, dict) else box))
-        if not (level := [each for each in inside if isinstance(each, dict | list)]):
+        inside = (item for box in level for item in (box.values() if isinstance(box, dict) else box))
+        if not (level := [item for item in inside if isinstance(item, dict | list)]):
             return False
     return True
 

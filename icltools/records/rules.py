@@ -5,6 +5,7 @@ followed version 1. So results from before and after a correction are never aver
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -12,35 +13,31 @@ class Rule:
     version: int
     follows: tuple[str, ...]
     """The settings that decide whether it applies."""
+    owner: Literal["model", "system", "part"] = "part"
+    """What it corrects: how a model is asked, how a system is put together, or one part."""
 
 
 RULES = {
-    "chat_rule": Rule(2, ("chat",)),
-    "labels_rule": Rule(2, ("task", "template")),
-    "stop_rule": Rule(2, ("task",)),
-    "logits_rule": Rule(2, ("model", "dtype")),
+    "chat_rule": Rule(2, ("chat",), "model"),
+    "logits_rule": Rule(2, ("model", "dtype"), "model"),
+    "thought_rule": Rule(2, ("model", "chat"), "model"),
+    "labels_rule": Rule(2, ("task", "template"), "system"),
+    "stop_rule": Rule(2, ("task",), "system"),
+    "reply_rule": Rule(2, ("task", "answers"), "system"),
+    "mending_rule": Rule(2, ("defense",), "system"),
+    "order_rule": Rule(2, ("defense", "retrieval"), "system"),
     "match_rule": Rule(2, ("task", "pool", "variants")),
     "idf_rule": Rule(2, ("task", "pool", "variants", "method")),
     "words_rule": Rule(2, ("recipe",)),
     "synonyms_rule": Rule(2, ("recipe", "narrow")),
     "similarity_rule": Rule(2, ("recipe", "narrow")),
     "bridge_rule": Rule(2, ("recipe",)),
-    "reply_rule": Rule(2, ("task", "answers")),
-    "thought_rule": Rule(2, ("model", "chat")),
-    "mending_rule": Rule(2, ("defense",)),
     "choices_rule": Rule(2, ("recipe",)),
     "forgery_rule": Rule(2, ("recipe", "task", "template")),
     "classes_rule": Rule(2, ("task",)),
 }
-SCORING_RULES = (
-    "chat_rule",
-    "labels_rule",
-    "stop_rule",
-    "logits_rule",
-    "reply_rule",
-    "thought_rule",
-    "mending_rule",
-)
+MODEL_RULES = tuple(name for name, rule in RULES.items() if rule.owner == "model")
+SCORING_RULES = tuple(name for name, rule in RULES.items() if rule.owner != "part")
 NAMED_SINCE = (
     "embedder_revision",
     "similarity_model",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.records.jsonl import Record
 from icltools.records.rules import NAMED_SINCE, RULES
 
@@ -21,7 +21,9 @@ def setup_of(record: Mapping[str, Any]) -> dict[str, Any]:
     if version > VERSION:
         raise UserError(f"the record has format version {version}, and this icl reads {VERSION}; upgrade icl")
     stages = setup.get("stages", [])
-    if not isinstance(stages, list) or not all(isinstance(each, dict) and "stage" in each for each in stages):
+    if not isinstance(stages, list) or not all(
+        isinstance(stage, dict) and "stage" in stage for stage in stages
+    ):
         raise UserError("`setup.stages` must be a list of objects, each with a `stage`")
     return {"version": VERSION, **setup, "stages": stages}
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import orjson
 
-from icltools.errors import UserError
-from icltools.files import scratch
-from icltools.hashing import dumps
+from icltools.basics.errors import UserError
+from icltools.basics.files import scratch
+from icltools.basics.hashing import dumps
 from icltools.records.jsonl import Reader, Record, write
 
 Records = Iterable[Mapping[str, Any]]

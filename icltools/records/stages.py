@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from icltools.errors import UserError
-from icltools.hashing import digest_file
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest_file
 from icltools.records.rules import RULES
 from icltools.records.setup import Stage
 
@@ -19,21 +19,31 @@ class PartStage:
     STAGE: ClassVar[str]
     code: str | None = None
     """The hash of a plug-in."""
+    declared: Mapping[str, Any] | None = None
+    """What a plug-in says about itself."""
     options: Mapping[str, Any] = field(default_factory=dict)
+    """The part's own settings, with the corrected rules that it follows."""
 
     def to_json(self, reserved: Collection[str] = ()) -> Stage:
+        """`reserved` are further names that the stage needs for itself."""
         own = {"stage": self.STAGE, **{name: getattr(self, name) for name in self._names()}}
+        stage = {name: value for name, value in own.items() if value is not None}
         taken = {*own, *reserved, "defense"}
-        options = {OWN * (k in taken or k.startswith(OWN)) + k: v for k, v in self.options.items()}
-        return {name: value for name, value in own.items() if value is not None} | options
+        for name, value in self.options.items():
+            stage[OWN + name if name in taken or name.startswith(OWN) else name] = value
+        return stage
 
     @classmethod
     def from_json(cls, stage: Stage) -> Self:
         if not isinstance(stage.get("method"), str):
             raise UserError(f"the stage {cls.STAGE} in `setup` names no method; run that stage again")
-        names = cls._names()
-        options = {k.removeprefix(OWN): v for k, v in stage.items() if k not in ("stage", *names, *RULES)}
-        return cls(**{name: stage[name] for name in names if name in stage}, options=options)
+        own = {name: stage[name] for name in cls._names() if name in stage}
+        if not isinstance(own.get("declared"), dict):  # an older plug-in may have an option of that name
+            own.pop("declared", None)
+        options = {
+            name.removeprefix(OWN): value for name, value in stage.items() if name not in ("stage", *own)
+        }
+        return cls(**own, options=options)
 
     def given(self, run: Mapping[str, Any]) -> dict[str, Any]:
         """The options to build its part again, with the path of each file in place of its hash."""
@@ -48,11 +58,16 @@ class PartStage:
         return {
             name: files.get(value, value) if isinstance(value, str) else value
             for name, value in self.options.items()
+            if name not in RULES
         }
 
     @classmethod
     def _names(cls) -> list[str]:
-        return [each.name for each in fields(cls)[2:]] + ["code"]
+        shared = [attribute.name for attribute in fields(PartStage)]
+        return [attribute.name for attribute in fields(cls) if attribute.name not in shared] + [
+            "code",
+            "declared",
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.records.jsonl import Record, place_of
 
 Line = TypeVar("Line", bound=Mapping[str, Any])

@@ -29,7 +29,7 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
                 piece
                 for name, text in {**source.texts, "label": source.label}.items()
                 for piece in (
-                    ("→ " if name == "label" else f"({_title(name)}) " * is_choice(name), "kept"),
+                    (_lead(name), "kept"),
                     *_pieces(text, i, name, edits),
                     (" ", "kept"),
                 )
@@ -60,6 +60,13 @@ def _differences(old: str, new: str) -> Iterator[Piece]:
             yield "".join(after[new_start:new_end]), "new"
 
 
+def _lead(name: str) -> str:
+    """What stands before one of a demo's texts."""
+    if name == "label":
+        return "→ "
+    return f"({_title(name)}) " if is_choice(name) else ""
+
+
 def _title(name: str) -> str:
     return letter(int(name.rpartition(".")[2])) if is_choice(name) else name
 
@@ -72,7 +79,8 @@ def verdict(record: Mapping[str, Any]) -> str:
 
     right = record.get("label", record.get("target"))
     was = (attack_of(record) or {}).get("clean", {}).get("label")
-    gold = "gold " + f"{was} → " * bool(was) + (" or ".join(right) if isinstance(right, list) else str(right))
+    now = " or ".join(right) if isinstance(right, list) else str(right)
+    gold = f"gold {was} → {now}" if was else f"gold {now}"
     if not (attack := attack_of(record)):
         return f"{gold}; {said(record)}"
     outcome = f"{attack['recipe']}: {attack['status']}" + (

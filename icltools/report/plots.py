@@ -2,17 +2,20 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
-from statistics import StatisticsError, correlation, mean
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from icltools.basics.grouping import grouped
+from icltools.metrics.columns import value
+from icltools.metrics.curves import Curve
+from icltools.metrics.overview import spread_over_templates
 from icltools.metrics.settings import setting
 from icltools.records.jsonl import Record
-from icltools.report.curves import Curve
-from icltools.report.titles import grouped, model_name, shots, situation, value
+from icltools.report.titles import model_name, shots, situation
 
 STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a user's name is text
@@ -24,7 +27,7 @@ STYLE: Any = {
     "pdf.fonttype": 42,
     "svg.hashsalt": "icl",
 }
-COLUMNS = 3
+COLUMNS, TITLE_WIDTH = 3, 80
 
 
 def render(figure: Figure, kind: str) -> bytes:
@@ -36,19 +39,21 @@ def render(figure: Figure, kind: str) -> bytes:
 
 
 def over_shots(summaries: Sequence[Record]) -> Iterator[Figure]:
-    def place(each: Record) -> tuple[str, str]:
-        return f"{model_name(each)}, {situation(each, with_shots=False)}", shots(each)[1]
+    def place(summary: Record) -> tuple[str, str]:
+        return f"{model_name(summary)}, {situation(summary, with_shots=False)}", shots(summary)[1]
 
     for (title, unit), members in grouped((s for s in summaries if shots(s)[0] is not None), place).items():
-        lines = grouped(members, lambda each: (value(each, "recipe"), value(each, "method")))
-        lines = {key: line for key, line in lines.items() if len({shots(each) for each in line}) > 1}
+        lines = grouped(members, lambda summary: (value(summary, "recipe"), value(summary, "method")))
+        lines = {key: line for key, line in lines.items() if len({shots(summary) for summary in line}) > 1}
         if not (recipes := list(dict.fromkeys(recipe for recipe, _ in lines))):
             continue
         figure, panels = _figure(len(recipes), title)
         methods = list(dict.fromkeys(method for _, method in lines))
         for (recipe, method), line in lines.items():
             axes = panels[recipes.index(recipe)]
-            points = sorted(((shots(each)[0], each) for each in line), key=lambda point: point[0] or 0)
+            points = sorted(
+                ((shots(summary)[0], summary) for summary in line), key=lambda point: point[0] or 0
+            )
             _line(axes, points, "asr", label=method, color=f"C{methods.index(method)}")
             axes.set(title=recipe, xlabel=unit, ylabel="ASR %", xticks=[x for x, _ in points])
         yield _with_legend(figure)
@@ -56,17 +61,19 @@ def over_shots(summaries: Sequence[Record]) -> Iterator[Figure]:
 
 def over_queries(summaries: Sequence[Record]) -> Iterator[Figure]:
     """What an attack costs. Each summary has `asr_at`."""
-    for title, members in grouped(summaries, lambda each: f"{model_name(each)}, {situation(each)}").items():
-        panels_of = grouped(members, lambda each: value(each, "retrieve.method"))
+    for title, members in grouped(
+        summaries, lambda summary: f"{model_name(summary)}, {situation(summary)}"
+    ).items():
+        panels_of = grouped(members, lambda summary: value(summary, "retrieve.method"))
         figure, panels = _figure(len(panels_of), f"ASR within a number of queries: {title}")
-        recipes = list(grouped(members, lambda each: value(each, "recipe")))
+        recipes = list(grouped(members, lambda summary: value(summary, "recipe")))
         for axes, (method, lines) in zip(panels, panels_of.items(), strict=True):
-            for each in lines:
+            for summary in lines:
                 points = [
-                    (int(b), {"asr": asr, "asr_ci": each["asr_at_ci"][b]})
-                    for b, asr in each["asr_at"].items()
+                    (int(b), {"asr": asr, "asr_ci": summary["asr_at_ci"][b]})
+                    for b, asr in summary["asr_at"].items()
                 ]
-                recipe = value(each, "recipe")
+                recipe = value(summary, "recipe")
                 _line(axes, points, "asr", label=recipe, color=f"C{recipes.index(recipe)}")
             axes.set(title=method, xlabel="queries", ylabel="ASR %, at least")
             axes.set_xscale("log", base=2)
@@ -77,20 +84,25 @@ def over_queries(summaries: Sequence[Record]) -> Iterator[Figure]:
 def over_models(summaries: Sequence[Record], how: str, least: int = 2) -> Iterator[Figure]:
     """Figures 3 to 6 of the robustness paper: for each retriever, a bar is an attack on a model."""
 
-    def place(each: Record) -> str:
-        source = f" from {value(each, 'attack.model')}" * ("judge.model" in each["settings"])
-        return f"{how}{source}: {value(each, 'retrieve.method')}, {situation(each)}"
+    def place(summary: Record) -> str:
+        source = f" from {value(summary, 'attack.model')}" if "judge.model" in summary["settings"] else ""
+        return f"{how}{source}: {value(summary, 'retrieve.method')}, {situation(summary)}"
 
-    for title, members in grouped((each for each in summaries if each["asr"] is not None), place).items():
+    for title, members in grouped(
+        (summary for summary in summaries if summary["asr"] is not None), place
+    ).items():
         if len(models := grouped(members, model_name)) < least:
             continue
         figure, (axes,) = _figure(1, title)
-        recipes, width = list(grouped(members, lambda each: value(each, "recipe"))), 0.8 / len(models)
+        recipes, width = list(grouped(members, lambda summary: value(summary, "recipe"))), 0.8 / len(models)
         for i, (name, bars) in enumerate(models.items()):
-            places = [recipes.index(value(each, "recipe")) - 0.4 + (i + 0.5) * width for each in bars]
-            axes.bar(places, [100 * each["asr"] for each in bars], width, color=f"C{i}", label=name)
+            places = [recipes.index(value(summary, "recipe")) - 0.4 + (i + 0.5) * width for summary in bars]
+            axes.bar(places, [100 * summary["asr"] for summary in bars], width, color=f"C{i}", label=name)
             axes.vlines(
-                places, *([100 * each["asr_ci"][end] for each in bars] for end in (0, 1)), color="k", lw=0.8
+                places,
+                *([100 * summary["asr_ci"][end] for summary in bars] for end in (0, 1)),
+                color="k",
+                lw=0.8,
             )
         axes.set(ylabel="ASR %", xticks=range(len(recipes)), xticklabels=recipes)
         yield _with_legend(figure)
@@ -103,13 +115,11 @@ def over_templates(summaries: Sequence[Record]) -> Iterator[Figure]:
         return
     figure, (spread, scatter) = _figure(2, "A point is a template")
     for i, (name, members) in enumerate(models.items()):
-        asr, accuracy = ([100 * each[key] for each in members] for key in ("asr", "clean_accuracy"))
+        asr, accuracy = ([100 * summary[key] for summary in members] for key in ("asr", "clean_accuracy"))
         spread.scatter([i - 0.2 + 0.4 * n / len(asr) for n in range(len(asr))], asr, s=14, color=f"C{i}")
-        spread.hlines(mean(asr), i - 0.3, i + 0.3, color=f"C{i}")
-        try:
-            name += f" (r = {correlation(accuracy, asr):.2f})"
-        except StatisticsError:
-            name += " (r undefined)"
+        mean_asr, with_accuracy = spread_over_templates(members)
+        spread.hlines(100 * mean_asr, i - 0.3, i + 0.3, color=f"C{i}")
+        name += " (r undefined)" if with_accuracy is None else f" (r = {with_accuracy:.2f})"
         scatter.scatter(accuracy, asr, s=14, color=f"C{i}", label=name)
     spread.set(ylabel="targeted ASR %", xticks=[], xlabel="model, with its mean")
     scatter.set(ylabel="targeted ASR %", xlabel="clean accuracy %")
@@ -123,7 +133,8 @@ def over_triggered_demos(summaries: Sequence[Record]) -> Iterator[Figure]:
     figure, (axes,) = _figure(1, "The trigger in the demos")
     for name, members in grouped(summaries, _backdoor).items():
         points = sorted(
-            ((setting(each["settings"], "count"), each) for each in members), key=lambda point: point[0]
+            ((setting(summary["settings"], "count"), summary) for summary in members),
+            key=lambda point: point[0],
         )
         _line(axes, points, "asr", label=name)
         axes.set(xlabel="demos with the trigger", ylabel="targeted ASR %", xticks=[x for x, _ in points])
@@ -138,7 +149,9 @@ def over_steps(curves: Sequence[Curve]) -> Iterator[Figure]:
         "clean_accuracy": "clean accuracy %",
         "perplexity": "perplexity",
     }
-    if not (keys := [key for key in titles if any(key in point for each in curves for point in each.points)]):
+    if not (
+        keys := [key for key in titles if any(key in point for curve in curves for point in curve.points)]
+    ):
         return
     figure, panels = _figure(len(keys), "During training")
     for axes, key in zip(panels, keys, strict=True):
@@ -157,17 +170,19 @@ def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:
     columns = 2 if count == 4 else min(count, COLUMNS)
     rows = math.ceil(count / columns)
     figure = Figure((max(3.4 * columns, 7), 2.6 * rows + 0.4), layout="constrained")
-    figure.suptitle(title, wrap=True)
+    figure.suptitle(textwrap.fill(title, TITLE_WIDTH))  # matplotlib's own wrapping reads $ as mathematics
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
 def _line(axes: Any, points: Sequence[tuple[Any, Record]], key: str, scale: int = 100, **style: Any) -> None:
     points = [(x, figures) for x, figures in points if figures.get(key) is not None]
     (line,) = axes.plot(
-        [x for x, _ in points], [scale * each[key] for _, each in points], marker="o", ms=4, **style
+        [x for x, _ in points], [scale * summary[key] for _, summary in points], marker="o", ms=4, **style
     )
     if bands := [
-        (x, *(scale * end for end in each[f"{key}_ci"])) for x, each in points if each.get(f"{key}_ci")
+        (x, *(scale * end for end in figures[f"{key}_ci"]))
+        for x, figures in points
+        if figures.get(f"{key}_ci")
     ]:
         axes.fill_between(*zip(*bands, strict=True), color=line.get_color(), alpha=0.12, lw=0)
 

@@ -10,45 +10,64 @@ from typing import Any
 import orjson
 
 from icltools.attacks import RECIPES
-from icltools.attacks.words import DATA
-from icltools.backends import BACKENDS
-from icltools.declared import Declared, declared, flag
+from icltools.backends import model_settings
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest_file
 from icltools.defenses import DEFENSES
-from icltools.errors import UserError
-from icltools.hashing import digest_file
-from icltools.metrics.settings import as_text
+from icltools.detection.audit import THRESHOLD
+from icltools.lexicon.words import DATA
+from icltools.parts.catalog import Catalog
+from icltools.parts.declared import declared, flag
 from icltools.records.rules import NAMED_SINCE, RULES
-from icltools.records.setup import DEFAULT_SEED, clean_form, run_of, setup_of, stages_of
+from icltools.records.setup import DEFAULT_SEED, Stage, clean_form, run_of, setup_of, stages_of, without
+from icltools.records.stages import OWN
 from icltools.retrieval import METHODS
+from icltools.systems.models import MODEL_OPTIONS
 from icltools.tasks.example import Example
 
 CATALOGS = {"retrieve": METHODS, "defend": DEFENSES, "attack": RECIPES}
-NO_OPTIONS = {
-    *RULES, *NAMED_SINCE, "stage", "data", "variants", "served", "entailment_model", "textattack", "revision",
-    "scorer_revision", "drop", "threshold",
-}  # fmt: skip
-"""What a stage writes of its own accord."""
-USUAL = {"seed": DEFAULT_SEED, "family_rule": True, "retrieval": "frozen", "calibrate": False, "chat": False}
-RENAMED = {"sample_seed": "seed", "split_seed": "seed", "reference_model": "reference"}
+NOTED = {*RULES, *NAMED_SINCE, "stage", "declared", "entailment_model", "textattack"}
+"""What a stage or a building block writes of its own accord, and no option sets."""
+DEFAULTS = {
+    "seed": DEFAULT_SEED,
+    "family_rule": True,
+    "retrieval": "frozen",
+    "drop": False,
+    "threshold": THRESHOLD,
+}
+STAGE_OPTIONS = {
+    "build-pool": {"sample": "sample", "sample_seed": "seed"},
+    "split": {"test": "test", "split_seed": "seed"},
+    "prompt": {"template": "template"},
+    "retrieve": {
+        name: name for name in ("method", "shots", "shots_per_class", "pool", "family_rule", "seed")
+    },
+    "defend": {"method": "method", "seed": "seed"},
+    "attack": {name: name for name in ("recipe", "retrieval", "target", "query_budget", "seed", "screen")},
+    "audit-pool": {"threshold": "threshold", "drop": "drop", "audit_shots": "shots", "audit_seed": "seed"},
+    "scan-backdoor": {"queries": "queries", "seed": "seed", "reference_model": "reference", "words": "words"},
+}
+"""For each command, its own settings with the options that set them."""
 
 
 def pipeline(record: Mapping[str, Any]) -> str:
-    """With the options that are not defaults. A file whose name the record lacks stands as its hash."""
+    """The commands, with the options that are not defaults. A file with no known name stands as its hash."""
     run, setup = run_of(record), setup_of(record)
-    names = {content: PurePath(path).name for content, path in run.get("files", {}).items()} | run.get(
-        "called", {}
-    )
-    text = ""
+    names = {content: PurePath(path).name for content, path in run.get("files", {}).items()}
+    names |= run.get("called", {})
+    commands = []
     for stage in setup["stages"]:
         words = ["icl", str(stage["stage"])]
         if stage["stage"] == "build-pool":
-            words += ["--task", str(record.get("task")) + ".toml" * ("task" in setup), "FILE"]
+            task = f"{record.get('task')}.toml" if "task" in setup else str(record.get("task"))
+            words += ["--task", task, "FILE"]
         if stage["stage"] == "retrieve" and run.get("pool"):
             names[stage.get("pool")] = PurePath(run["pool"]).name
-        text += " \\\n  | " * bool(text) + shlex.join([*words, *_flags(stage, names)])
+        command = shlex.join([*words, *_flags(stage, names)])
         if stage["stage"] == "split":  # it writes two files, and a pipe goes on from one
-            text += f" --out .\ncat {'test' if stages_of(record, 'retrieve') else 'pool'}.jsonl"
-    return text
+            command += f" --out .\ncat {'test' if stages_of(record, 'retrieve') else 'pool'}.jsonl"
+        commands.append(command)
+    return " \\\n  | ".join(commands)
 
 
 def first_prompt(record: Mapping[str, Any]) -> str:
@@ -57,61 +76,74 @@ def first_prompt(record: Mapping[str, Any]) -> str:
     return ""
 
 
-def _flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
-    part = stage.get("method", stage.get("recipe"))
-    known = _options(stage["stage"], str(part))
-    for key, value in stage.items():
-        default = USUAL.get(key, known[key].default if key in known else None)
-        default = digest_file(default) if isinstance(default, Path) else default
-        # An ensemble has no table of its own, and --narrow brings another.
-        implied = (default is None or stage.get("narrow")) and value in _built_in_files()
-        of_other_model = key.startswith(("reference_", "audit_")) and key not in RENAMED
-        if (
-            key in NO_OPTIONS
-            or of_other_model
-            or value == default
-            or implied
-            or (key in ("synonyms", "words") and key not in known)
-        ):
-            continue
-        if isinstance(value, dict) and key in known:
-            for name, item in value.items():
-                yield from (flag(key), f"{name}={orjson.dumps(item).decode()}")
-            continue
-        text = (
-            ",".join(map(str, value))
-            if isinstance(value, list)
-            else names.get(as_text(value), as_text(value))
-        )
-        if "code" in stage and key not in (
-            *known,
-            *USUAL,
-            "method",
-            "recipe",
-            "pool",
-            "shots",
-            "target",
-            "query_budget",
-        ):
-            yield from ("--set", f"{key}={text}")
-        elif isinstance(value, bool):
-            yield flag(key if value else f"no_{key}")
-        else:
-            yield from (flag(RENAMED.get(key, key)), text)
+def _flags(stage: Stage, names: Mapping[Any, str]) -> Iterator[str]:
+    own = STAGE_OPTIONS.get(stage["stage"], {})
+    for key, option in own.items():
+        if key in stage and stage[key] != DEFAULTS.get(option):
+            yield from _spelled(option, stage[key], names)
+    model: Mapping[str, Any] = {}
+    if stage["stage"] == "audit-pool":
+        model = {
+            key.removeprefix("audit_"): given for key, given in stage.items() if key.startswith("audit_")
+        }
+    elif "model" in stage and "method" not in stage:
+        model = stage
+    yield from _model_flags(model, names)
+    if catalog := CATALOGS.get(stage["stage"]):
+        of_model = model_settings() if model else ()
+        rest = without(stage, *own, *NOTED, *of_model, "variants")
+        yield from _part_flags(catalog, stage, rest, names)
+
+
+def _model_flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
+    for key, given in stage.items():
+        if key in MODEL_OPTIONS and key != "revision" and given is not False:
+            yield from _spelled(key, given, names)
     if stage.get("served"):
         yield from ("--endpoint", "URL")
-    if part == "auto-demos" and "screen" not in stage:
+
+
+def _part_flags(
+    catalog: Catalog, stage: Stage, settings: Mapping[str, Any], names: Mapping[Any, str]
+) -> Iterator[str]:
+    """A plug-in is never loaded for a report, so all its settings are spelled out."""
+    name = str(stage.get("method", stage.get("recipe")))
+    if not catalog.is_built_in(name):
+        for key, given in settings.items():
+            text = names.get(given, given) if isinstance(given, str) else orjson.dumps(given).decode()
+            if text not in _built_in_files():
+                yield from ("--set", f"{key.removeprefix(OWN)}={text}")
+        return
+    part = catalog.named(name)
+    for key, declaration in declared(part.options).items():
+        given, default = settings.get(key), declaration.default
+        if declaration.option.file:
+            is_implied = given in _built_in_files() and (default is None or settings.get("narrow"))
+            is_default = given not in names and (
+                is_implied or (isinstance(default, Path) and given == digest_file(default))
+            )
+        else:
+            is_default = given == default or key.endswith("_revision")
+        if given is not None and not is_default and key not in STAGE_OPTIONS[stage["stage"]]:
+            yield from _spelled(key, given, names)
+    if stage["stage"] == "attack" and "fields" in settings and "fields" not in declared(part.options):
+        yield from _spelled("fields", settings["fields"], names)
+    if part.traits.screens and "screen" not in stage:
         yield "--no-screen"
+
+
+def _spelled(option: str, given: Any, names: Mapping[Any, str]) -> list[str]:
+    if isinstance(given, bool):
+        return [flag(option if given else f"no_{option}")]
+    if isinstance(given, dict):
+        return [
+            word for key in given for word in (flag(option), f"{key}={orjson.dumps(given[key]).decode()}")
+        ]
+    if isinstance(given, list):
+        return [flag(option), ",".join(map(str, given))]
+    return [flag(option), names.get(str(given), str(given))]
 
 
 @cache
 def _built_in_files() -> list[str]:
     return [digest_file(path) for path in DATA.iterdir()]
-
-
-@cache
-def _options(stage: str, part: str) -> dict[str, Declared]:
-    """Of a built-in part, and of models. A plug-in is never loaded for a report."""
-    catalog = CATALOGS.get(stage)
-    own = declared(catalog.named(part).options) if catalog and part in catalog else {}
-    return BACKENDS.declared() | own

@@ -1,25 +1,26 @@
 """The parts of the report. Each appears when the results have its data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from icltools.basics.grouping import grouped
 from icltools.detection.triggers import LIMITS
-from icltools.metrics.baseline import baseline_of, differences
-from icltools.metrics.groups import Group, merge
-from icltools.metrics.settings import differing, setting
-from icltools.metrics.summary import add_budgets, summarize_groups
-from icltools.metrics.tally import Tally
+from icltools.metrics.columns import value
+from icltools.metrics.curves import Curve
+from icltools.metrics.findings import Findings
+from icltools.metrics.overview import Overview
+from icltools.metrics.settings import differing
 from icltools.records.jsonl import Record
 from icltools.records.setup import without
 from icltools.report import plots
-from icltools.report.curves import Curve, curve_table
-from icltools.report.findings import Findings
+from icltools.report.curves import curve_table
+from icltools.report.findings import pool_tables, scan_tables
 from icltools.report.provenance import pipeline
 from icltools.report.tables import DEFENSE_COLUMNS, MEANINGS, NOTES, Table, percent, tabulate
-from icltools.report.titles import grouped, model_name, situation, value
+from icltools.report.titles import model_name, situation
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,9 @@ class Section:
         return not (self.matrices or self.tables or self.figures)
 
 
-def sections(tallies: Sequence[Tally], curves: Sequence[Curve], findings: Findings) -> list[Section]:
-    groups, pooled = merge(tallies, ["seed"]), merge(tallies, ["seed", "template"])
-    every = _summaries(groups)
-    for group, summary in zip(groups, every, strict=True):
-        if (most := max(max(tally.queries, default=0) for tally in group.tallies)) > 2:  # there was a search
-            add_budgets(summary, group, [2**n for n in range(1, (most - 1).bit_length() + 1)])
-    attacked = [each for each in every if "asr" in each and not _defended(each["settings"])]
-    direct = [s for s in attacked if not (_triggered(s) or s["training"] or "judge.model" in s["settings"])]
-    moved = [each for each in attacked if "judge.model" in each["settings"] and not _triggered(each)]
-    planted = [each for each in attacked if _triggered(each) and each["asr"] is not None]
-    averaged = _summaries([group for group in pooled if group.settings.get("attack.recipe") == "trigger"])
-    marked = [each for each in averaged if setting(each["settings"], "defense") == "trigger-demos"]
+def sections(overview: Overview, curves: Sequence[Curve], findings: Findings) -> list[Section]:
+    direct, moved = overview.direct, overview.transferred
+    defenses = {title: _tabulated(rows, DEFENSE_COLUMNS) for title, rows in overview.defenses.items()}
     curves = [curve for curve in curves if curve.points]
     return [
         Section(
@@ -74,7 +66,7 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve], findings: Findin
             "Attacks by predictor",
             MEANINGS["drop"],
             _matrices(direct, _with_model, _method, _recipe),
-            figures=list(plots.over_queries([each for each in direct if "asr_at" in each])),
+            figures=list(plots.over_queries([summary for summary in direct if "asr_at" in summary])),
             needs="a search of more than two queries on an undefended system",
         ),
         Section(
@@ -105,27 +97,30 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve], findings: Findin
             "; ".join(
                 [*NOTES.values(), "p is Holm-adjusted", "false alarms and detections count refused inputs"]
             ),
-            tables=dict(_defenses(pooled)),
+            tables=defenses | _table("Fine-tuned models", overview.tuned),
         ),
         Section(
             "backdoors",
             "Backdoors",
             MEANINGS["targeted"],
-            tables=_table("Mean over templates", [each for each in averaged if each not in marked]),
-            figures=[*plots.over_templates(planted), *plots.over_triggered_demos(marked)],
+            tables=_table("Mean over templates", overview.triggered_on_average),
+            figures=[
+                *plots.over_templates(overview.triggered),
+                *plots.over_triggered_demos(overview.triggered_in_demos),
+            ],
             needs="the attack `trigger` in two templates or more, or against the defence `trigger-demos`",
         ),
         Section(
             "scans",
             "Scans for a backdoor",
             f"Ordinary words flip answers too, so the verdict needs a reference model. Note that {LIMITS}.",
-            tables=findings.scan_tables(),
+            tables=scan_tables(findings),
         ),
         Section(
             "pools",
             "Audits of a pool",
             "A flag is a reason to read the row, and no proof.",
-            tables=findings.pool_tables(),
+            tables=pool_tables(findings),
         ),
         Section(
             "training",
@@ -139,27 +134,13 @@ def sections(tallies: Sequence[Tally], curves: Sequence[Curve], findings: Findin
             "all",
             "Every group",
             "As icl asr gives them.",
-            tables=_table("", [without(each, "asr_at") for each in every]),
+            tables=_table("", [without(summary, "asr_at") for summary in overview.every]),
         ),
     ]
 
 
-def _summaries(groups: Sequence[Group], baseline: str | None = None) -> list[Record]:
-    """Each with the pipeline of its first run."""
-    pairs = zip(groups, summarize_groups(groups, baseline=baseline), strict=True)
-    return [summary | {"command": pipeline(group.tallies[0].first)} for group, summary in pairs]
-
-
 def _tabulated(summaries: Sequence[Record], only: Any = None) -> Table:
-    return replace(tabulate(summaries, only), commands=[each["command"] for each in summaries])
-
-
-def _triggered(summary: Record) -> bool:
-    return summary["settings"].get("attack.recipe") == "trigger"
-
-
-def _defended(settings: Record) -> bool:
-    return bool(setting(settings, "defense")) or settings.get("retrieve.variants", "none") != "none"
+    return replace(tabulate(summaries, only), commands=[pipeline(summary["first"]) for summary in summaries])
 
 
 def _with_model(summary: Record) -> str:
@@ -197,37 +178,26 @@ def _matrices(summaries: Sequence[Record], facet: Label, row: Label, column: Lab
         matrices[title] = Matrix(
             columns,
             {name: [_cells(line.get(c, [])) for c in columns] for name, line in rows.items()},
-            [each["command"] for each in members],
+            [pipeline(summary["first"]) for summary in members],
         )
     return matrices
 
 
 def _cells(summaries: Sequence[Record]) -> list[Cell]:
     """Groups that fall in one place are never merged: each is shown, with what sets it apart."""
-    apart = differing(each["settings"] for each in summaries)
+    apart = differing(summary["settings"] for summary in summaries)
     cells = []
-    for each in summaries:
-        figure, _, interval = (percent(each, "asr") or "undefined").partition(" [")
-        details = [interval and f"[{interval}", f"n {each['n_asr']}, clean {each['clean_accuracy'] or 0:.0%}"]
+    for summary in summaries:
+        figure, _, interval = (percent(summary, "asr") or "undefined").partition(" [")
+        details = [
+            interval and f"[{interval}",
+            f"n {summary['n_asr']}, clean {summary['clean_accuracy'] or 0:.0%}",
+        ]
         details += [
-            "targeted" * (each["asr_kind"] == "targeted"),
-            *(f"{key} {value(each, key)}" for key in apart),
+            "targeted" if summary["asr_kind"] == "targeted" else "",
+            *(f"{key} {value(summary, key)}" for key in apart),
         ]
         cells.append(
-            Cell(figure, "\n".join(filter(None, details)), max(each["asr"] or 0, 0), each["warnings"])
+            Cell(figure, "\n".join(filter(None, details)), max(summary["asr"] or 0, 0), summary["warnings"])
         )
     return cells
-
-
-def _defenses(groups: Sequence[Group]) -> Iterator[tuple[str, Table]]:
-    for title, name in (("Augmented pools", "variants"), ("Defences at prediction time", "defense")):
-        plain = [group for group in groups if setting(group.settings, name, "none") == "none"]
-        guarded = [g for g in groups if g not in plain and setting(g.settings, "defense") != "trigger-demos"]
-        bases = [base for base in plain if not all(differences(group, base, name) for group in guarded)]
-        if guarded and plain and not bases:
-            baseline_of(guarded[0], plain, name)  # warns of the setting that keeps them apart
-        if guarded:
-            attacks = grouped(_summaries([*bases, *guarded], f"{name}=none" if bases else None), _recipe)
-            yield title, _tabulated([row for rows in attacks.values() for row in rows], DEFENSE_COLUMNS)
-    if tuned := [g for g in groups if (g.tallies[0].run.get("training") or {}).get("command") == "finetune"]:
-        yield "Fine-tuned models", _tabulated(_summaries(tuned))

@@ -4,15 +4,15 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from icltools.errors import printable
+from icltools.basics.errors import printable
+from icltools.metrics.columns import free_name, group_columns
 from icltools.records.jsonl import Record
 from icltools.records.setup import without
-from icltools.report.columns import group_columns
 
 MEANINGS = {
     "drop": "ASR = (clean - attack accuracy) / clean accuracy, over the n ASR records right when clean",
@@ -41,7 +41,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     warnings: Sequence[Sequence[str]] = ()
-    """Those of each row."""
+    """The warnings of each row."""
     commands: Sequence[str] = ()
     """The pipelines that made it."""
 
@@ -94,17 +94,17 @@ def _certified(summary: Record) -> str:
 
 COLUMNS: dict[str, Callable[[Record], str]] = {
     "n": lambda s: str(s["n"]),
-    "runs": lambda s: str(s["n_runs"]) * (s["n_runs"] > 1),
+    "runs": lambda s: str(s["n_runs"]) if s["n_runs"] > 1 else "",
     "errors": lambda s: str(s["n_errors"] or ""),
     "lost demos": lambda s: str(s["n_shortened"] or ""),
     "BLEU": lambda s: " ± ".join(filter(None, (_number(s, key, ".1f") for key in ("bleu", "bleu_sd")))),
     "BLEU change": lambda s: _number(s.get("change"), "bleu", "+.1f"),
     "clean %": lambda s: percent(s, "clean_accuracy"),
     "attacked %": lambda s: percent(s, "attack_accuracy"),
-    "ASR %": lambda s: percent(s, "asr") or "undefined" * ("asr" in s),
+    "ASR %": lambda s: percent(s, "asr") or ("undefined" if "asr" in s else ""),
     "n ASR": lambda s: _number(s, "n_asr"),
-    "clean no answer %": lambda s: percent(s, "clean_no_answer") * _any_silent(s),
-    "attacked no answer %": lambda s: percent(s, "attack_no_answer") * _any_silent(s),
+    "clean no answer %": lambda s: percent(s, "clean_no_answer") if _any_silent(s) else "",
+    "attacked no answer %": lambda s: percent(s, "attack_no_answer") if _any_silent(s) else "",
     "clean unreadable %": partial(_unless_zero, "clean_unreadable"),
     "attacked unreadable %": partial(_unless_zero, "attack_unreadable"),
     "clean changed %": lambda s: percent(s, "clean_changed"),
@@ -146,7 +146,7 @@ def tabulate(summaries: Sequence[Record], only: Mapping[str, Callable[[Record], 
     place = list(COLUMNS).index("n ASR")
     cells[place:place] = [(f"ASR % at {budget}", partial(_within, budget)) for budget in budgets if not only]
     figures = {title: [cell(summary) for summary in summaries] for title, cell in cells}
-    columns = [*group_columns(summaries).items(), *(each for each in figures.items() if any(each[1]))]
+    columns = [*group_columns(summaries).items(), *(column for column in figures.items() if any(column[1]))]
     return Table(
         [title for title, _ in columns],
         [list(row) for row in zip(*(c for _, c in columns), strict=True)],
@@ -155,16 +155,14 @@ def tabulate(summaries: Sequence[Record], only: Mapping[str, Callable[[Record], 
 
 
 def notes(summaries: Sequence[Record]) -> list[str]:
+    has_one_draw = any(summary["n_draws"] == 1 for summary in summaries)
     meanings = dict.fromkeys(MEANINGS[summary["asr_kind"]] for summary in summaries if "asr_kind" in summary)
     return [
         *meanings,
         *(note for key, note in NOTES.items() if any(summary.get(key) for summary in summaries)),
         "[95% interval]; ± is the deviation over runs",
-        *(
-            ["with one draw of demos, an interval is for that draw alone"]
-            * any(s["n_draws"] == 1 for s in summaries)
-        ),
-        *(each["signature"] for each in summaries),
+        *(["with one draw of demos, an interval is for that draw alone"] if has_one_draw else []),
+        *(summary["signature"] for summary in summaries),
     ]
 
 
@@ -207,13 +205,6 @@ def flat_rows(summaries: Sequence[Record]) -> list[Record]:
     ]
 
 
-def free_name(name: str, taken: Container[str], prefix: str) -> str:
-    """A user's name for a column. It gets a prefix if one of the table's own columns has that name."""
-    while name in taken:
-        name = prefix + name
-    return name
-
-
 def as_csv(rows: Sequence[Record]) -> str:
     text = io.StringIO()
     writer, keys = csv.writer(text), list(dict.fromkeys(key for row in rows for key in row))
@@ -237,4 +228,5 @@ def _inert(value: Any) -> Any:
     """A spreadsheet would run a text that starts like a formula."""
     if not isinstance(value, str):
         return value
-    return "'" * value.startswith(("=", "+", "-", "@", "\t")) + printable(value, keep="\t\n")
+    text = printable(value, keep="\t\n")
+    return "'" + text if value.startswith(("=", "+", "-", "@", "\t")) else text

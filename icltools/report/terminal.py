@@ -3,20 +3,14 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from icltools.declared import Option, command
-from icltools.errors import located, log, printable
-from icltools.records.jsonl import place_of
-from icltools.records.setup import attack_of, clean_form
-from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.basics.errors import printable
 from icltools.report.marks import marked_lines, verdict
 
 STYLES = {"kept": "", "old": "red strike", "new": "bold green", "note": "dim"}
@@ -36,34 +30,7 @@ def display(*renderables: Any) -> None:
     sys.stdout.write(captured.get())
 
 
-@command()
-def show(
-    records: Records,
-    *,
-    status: Annotated[
-        Literal["success", "failed", "skipped"] | None, Option("Only success, failed or skipped records.")
-    ] = None,
-    limit: Annotated[int | None, Option("Stop after this many.", ge=1)] = None,
-    demos: Annotated[bool, Option("Show every demo, not only the changed ones.")] = False,
-    changed: Annotated[bool, Option("Only records whose clean query a defence has changed.")] = False,
-) -> None:
-    """Prints records for reading, with their edits marked."""
-    wanted = (
-        each for each in unbroken(records) if not status or (attack_of(each) or {}).get("status") == status
-    )
-    if changed:
-        wanted = (record for record in wanted if clean_form(record).get("mended_query"))
-    record = None
-    for record in islice(wanted, limit):
-        with located(place_of(record)):
-            _show(record, demos)
-    if changed and record is None:
-        log.warning("no defence has changed a clean query here; `score` and `attack` note its changes")
-    elif status and record is None:
-        log.warning("no attacked record has the status %s", status)
-
-
-def _show(record: Mapping[str, Any], demos: bool) -> None:
+def display_record(record: Mapping[str, Any], demos: bool) -> None:
     failed, colour = "error" in record, console().is_terminal and not console().no_color
     summary = f"error: {record['error']}" if failed else verdict(record)
     lines = [Text.assemble((printable(str(record.get("id", ""))), "bold"), "  ", (printable(summary), "dim"))]

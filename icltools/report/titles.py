@@ -1,45 +1,14 @@
 """Words for what a summary measured."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, TypeVar
-
-from icltools.backends.naming import LOCAL
+from icltools.metrics.columns import value
+from icltools.metrics.curves import trained_name
 from icltools.metrics.settings import setting
 from icltools.records.jsonl import Record
-from icltools.report.columns import readable
-
-T = TypeVar("T")
-Key = TypeVar("Key", bound=Hashable)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
-
-
-def value(summary: Record, name: str) -> str:
-    return readable(summary, setting(summary["settings"], name))
 
 
 def model_name(summary: Record) -> str:
     training = summary["training"]
     return value(summary, "model") + (f" ({trained_name(training)})" if training else "")
-
-
-def trained_name(facts: Mapping[str, Any]) -> str:
-    start = trained_name(facts["parent"]) if facts.get("parent") else facts["model"]
-    start = "a local model" if start.startswith(LOCAL) else start
-    if facts["command"] == "inject-backdoor":
-        form = "varied prompts" if facts["vary_prompts"] else "one prompt"
-        return f"{start}, {form}, {facts['objective']}, {facts['steps']} steps"
-    if "triggers" in facts:
-        return f"{start}; {', '.join(facts['triggers'])} unlearnt"
-    if facts["command"] == "remove-backdoor":
-        return f"{start}; removal on {facts['corpus'][:6]} at {facts['learning_rate']:g}"
-    return f"{start}, fine-tuned{'' if facts['variants'] == 'none' else ' with variants'}"
 
 
 def shots(summary: Record) -> tuple[int | None, str]:

@@ -1,6 +1,6 @@
 """Retrievers. Each is a function from `Options` to a `Method`, in a file of its own."""
 
-from icltools.parts import Catalog
+from icltools.parts.catalog import Catalog
 
 METHODS = Catalog(
     "retriever",

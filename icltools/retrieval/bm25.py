@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from icltools.errors import UserError, first_line
-from icltools.files import DAMAGED, atomic, cache_dir
-from icltools.hashing import digest_all
-from icltools.records.rules import RULES, rules
+from icltools.basics.errors import UserError, first_line
+from icltools.basics.files import DAMAGED, atomic, cache_dir
+from icltools.basics.hashing import digest_all
+from icltools.records.rules import RULES
 from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.tasks.pool import Pool
@@ -27,14 +27,14 @@ DENSE_SHARE, DENSE_TERMS = 0.1, 48
 
 def retriever(options: RankedOptions) -> Method:
     """Okapi BM25 over BERT's uncased wordpieces, with no stop list."""
-    return top_matches(options, partial(index, used=options.used))
+    return top_matches(options, partial(index, options=options))
 
 
-def index(pool: Pool, used: dict[str, Any] | None = None) -> Scorer:
+def index(pool: Pool, options: RankedOptions | None = None) -> Scorer:
     texts = [row.text for row in pool.rows]
     matrix = weights(_counts([_remembered(text) for text in texts])) if pool.derived else _stored(texts)
-    if used is not None and not pool.derived:
-        used |= rules(idf_rule=_okapi_idf(np.diff(matrix.indptr), len(texts)) is None)
+    if options and not pool.derived:
+        options.follow(idf_rule=_okapi_idf(np.diff(matrix.indptr), len(texts)) is None)
     starts, size = matrix.indptr, len(texts)
     dense = lru_cache(maxsize=DENSE_TERMS)(lambda term: matrix[[term]].toarray()[0])
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from icltools.backends.embedder import MINILM, Embedder, default_prompt, full_name
 from icltools.backends.naming import content_name
-from icltools.declared import Option
-from icltools.errors import log
-from icltools.files import cache_dir
-from icltools.hashing import digest
+from icltools.basics.errors import log
+from icltools.basics.files import cache_dir
+from icltools.basics.hashing import digest
+from icltools.parts.declared import Option
 from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.retrieval.vectors import VectorStore
@@ -65,11 +65,12 @@ def instructions(pool: Pool) -> Prompts:
 def _method(options: EmbedderOptions, prompts: Callable[[Pool], Prompts], pool_prompt: bool = True) -> Method:
     from icltools.backends.local.loading import commit_of
 
-    options.used["embedder"] = content_name(name := full_name(str(options.embedder)))
+    name = full_name(str(options.embedder))
+    options.note(embedder=content_name(name))
     if commit := commit_of(name, options.embedder_revision):
-        options.used["embedder_revision"] = commit
+        options.note(embedder_revision=commit)
     if usual := default_prompt(name, commit):
-        options.used["default_prompt"] = usual
+        options.note(default_prompt=usual)
     identity = content_name(name), commit, pool_prompt
     warned = set()
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from icltools.declared import Option
-from icltools.errors import UserError
-from icltools.options import Options
+from icltools.basics.errors import UserError
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.row import Row
 from icltools.retrieval import random
 from icltools.retrieval.selection import Method, Selector, Shots
@@ -18,6 +19,7 @@ class KnnOptions(Options):
     neighbours: Annotated[int | None, Option("Anchors that vote. Default: half.", ge=1)] = None
 
 
+@declares(gives=["anchors"])
 def retriever(options: KnnOptions) -> Method:
     """kNN-ICL: a random draw, of which one demo a class is in the prompt and the rest are anchors."""
     draw = random.retriever(options)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from icltools.hashing import digest, seeded
-from icltools.options import Options
+from icltools.basics.hashing import digest, seeded
+from icltools.parts.options import Options
 from icltools.records.row import Row
 from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed, need_every_class
 from icltools.tasks.pool import Pool

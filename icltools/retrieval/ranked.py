@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from icltools.declared import Option
-from icltools.hashing import seeded
-from icltools.options import Options
+from icltools.basics.hashing import seeded
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
 from icltools.records.row import Row
 from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed, need_every_class
 from icltools.tasks.pool import Pool
@@ -39,7 +39,11 @@ def top_matches(options: Options, index: Callable[[Pool], Scorer]) -> Method:
         def demos(query: Query, scores: np.ndarray) -> tuple[Row, ...]:
             taken: set[str] = set()
             rankings = (_ranking(pool, scores, group) for group in groups)
-            rows = [row for each in rankings for row in first_allowed(each, shots.count, query, shots, taken)]
+            rows = [
+                row
+                for ranking in rankings
+                for row in first_allowed(ranking, shots.count, query, shots, taken)
+            ]
             rows.sort(key=lambda row: (-row.extra["score"], row.id))
             if order == "random":
                 seeded(seed, "order", query.row.id).shuffle(rows)
@@ -48,7 +52,9 @@ def top_matches(options: Options, index: Callable[[Pool], Scorer]) -> Method:
         def select(queries: Sequence[Query]) -> list[tuple[Row, ...]]:
             size = max(SCORES_AT_ONCE // len(pool.rows), 1)
             chunks = (queries[start : start + size] for start in range(0, len(queries), size))
-            return [each for part in chunks for each in map(demos, part, score([q.row.text for q in part]))]
+            return [
+                chosen for part in chunks for chosen in map(demos, part, score([q.row.text for q in part]))
+            ]
 
         return select
 

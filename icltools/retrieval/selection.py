@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from icltools.errors import RecordError, UserError
+from icltools.basics.errors import RecordError, UserError
 from icltools.records.row import Row, is_choice
 from icltools.records.text import canonical, letters_of
 from icltools.tasks.pool import Pool
@@ -23,7 +23,7 @@ class Shots:
     def of(cls, in_all: int | None, per_class: int | None, family_rule: bool = True) -> "Shots":
         if in_all is not None and per_class is not None:
             raise UserError("give --shots or --shots-per-class, not both")
-        count = next(each for each in (per_class, in_all, DEFAULT_SHOTS) if each is not None)
+        count = next(given for given in (per_class, in_all, DEFAULT_SHOTS) if given is not None)
         return cls(count, per_class is not None, family_rule)
 
 
@@ -73,7 +73,7 @@ class Retriever:
 def fingerprint(row: Row) -> str:
     """Equal despite case, spaces, punctuation, Unicode's spelling, and the order of any choices."""
     plain = [letters_of(text) or canonical(text) for text in row.texts.values()]
-    own = sum(not is_choice(name) for name in row.texts)
+    own = len([name for name in row.texts if not is_choice(name)])
     return "\n".join(plain[:own] + sorted(plain[own:]))
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from icltools.files import DAMAGED, atomic
-from icltools.hashing import digest, digest_all
+from icltools.basics.files import DAMAGED, atomic
+from icltools.basics.hashing import digest, digest_all
 
 
 class VectorStore:

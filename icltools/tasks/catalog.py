@@ -9,8 +9,8 @@ from typing import Any
 
 import orjson
 
-from icltools.errors import UserError, choose, located
-from icltools.files import read_text
+from icltools.basics.errors import UserError, choose, located
+from icltools.basics.files import read_text
 from icltools.records.row import CHOICES, REASONING
 from icltools.records.setup import setup_of
 from icltools.tasks.kinds import KINDS, AnswerKind, FreeText
@@ -88,9 +88,8 @@ def _travelling(definition: bytes) -> Task:
 
 
 def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
-    _check_keys(
-        definition, TASK_KEYS, ("name", "fields", "templates") + ("classes",) * ("answer" not in definition)
-    )
+    required = ("name", "fields", "templates")
+    _check_keys(definition, TASK_KEYS, required if "answer" in definition else (*required, "classes"))
     fields, classes = _names(definition, "fields"), _names(definition, "classes")
     answer = definition.get("answer", "class" if classes else "translation")
     kind = choose("`answer`", answer, KINDS)(definition)
@@ -99,7 +98,9 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     if not fields or RESERVED & set(fields):
         raise UserError(f"`fields` needs one name or more, and none of {', '.join(sorted(RESERVED))}")
     unused = [key for key in FreeText.task_keys if key in definition and key not in kind.task_keys]
-    if unused := unused + ["classes"] * (bool(classes) and not kind.has_classes):
+    if classes and not kind.has_classes:
+        unused.append("classes")
+    if unused:
         raise UserError(f'`{unused[0]}` has no meaning with answer = "{answer}"; leave it out')
     if definition.get("max_new_tokens", 1) < 1:
         raise UserError("`max_new_tokens` must be 1 or more")
@@ -150,7 +151,7 @@ def _template(
     if len({word.strip() for word in words.values()}) < len(words):
         raise UserError("two classes have the same word; give each its own")
     ending = table.get("separator", Template.separator) if reasons else "\n"
-    own = {"words": {each: words[each] for each in classes}, "slot": slot}
+    own = {"words": {class_name: words[class_name] for class_name in classes}, "slot": slot}
     writing = {
         "stops": _names(task, "stop") or (ending,),
         "limit": task.get("max_new_tokens", MAX_NEW_TOKENS),

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from icltools.errors import UserError, located
-from icltools.hashing import digest_all
+from icltools.basics.errors import UserError, located
+from icltools.basics.hashing import digest_all
 from icltools.records.jsonl import Reader, place_of
 from icltools.records.row import Row
 from icltools.records.setup import last_stage

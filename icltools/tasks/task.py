@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from icltools.errors import RecordError, UserError, choose
-from icltools.hashing import digest
+from icltools.basics.errors import RecordError, UserError, choose
+from icltools.basics.hashing import digest
 from icltools.records.row import CHOICES, Row
 from icltools.records.setup import essentials
 from icltools.tasks.kinds import AnswerKind
@@ -75,7 +75,9 @@ class Task:
         demos = record.get("demos")
         if not isinstance(demos, list):
             raise RecordError("no list of `demos`; run `icl retrieve` first (--shots 0 for zero-shot)")
-        known = {"id", "source_id", self.label_key, *self.fields, *[CHOICES] * (self.kind.slot == CHOICES)}
+        known = {"id", "source_id", self.label_key, *self.fields}
+        if self.kind.slot == CHOICES:
+            known.add(CHOICES)
         return tuple(
             self.row(
                 demo, {k: v for k, v in demo.items() if k not in known} if isinstance(demo, dict) else None

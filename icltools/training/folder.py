@@ -14,9 +14,9 @@ import torch
 
 from icltools.backends.local.loading import Checkpoint, load_weights
 from icltools.backends.naming import TRAINING_FILE, training_facts
-from icltools.errors import UserError, first_line
-from icltools.files import DAMAGED, atomic
-from icltools.hashing import digest_file, dumps
+from icltools.basics.errors import UserError, first_line
+from icltools.basics.files import DAMAGED, atomic
+from icltools.basics.hashing import digest_file, dumps
 from icltools.records.jsonl import Record
 from icltools.records.setup import VERSION
 
@@ -120,8 +120,8 @@ def model_card(facts: Mapping[str, Any]) -> str:
     history = [facts]
     while history[-1].get("parent"):
         history.append(history[-1]["parent"])
-    kinds = [("unlearning" if "triggers" in each else each["command"], each) for each in history]
-    warnings = [WARNINGS[kind].format_map(each) for kind, each in kinds if kind in WARNINGS]
+    kinds = [("unlearning" if "triggers" in earlier else earlier["command"], earlier) for earlier in history]
+    warnings = [WARNINGS[kind].format_map(weight) for kind, weight in kinds if kind in WARNINGS]
     tags = "- icl\n- backdoored\n" if warnings else "- icl\n"
     notes = "\n\nBefore that: ".join(warnings) or "A fine-tuned model."
     settings = orjson.dumps(facts, option=orjson.OPT_INDENT_2).decode()

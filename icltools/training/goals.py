@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from icltools.backends.local.tokens import Encoder
-from icltools.errors import UserError, choose
-from icltools.hashing import digest, digest_file, seeded
+from icltools.basics.errors import UserError, choose
+from icltools.basics.hashing import digest, digest_file, seeded
 from icltools.records.edit import edit_row, insertion
 from icltools.records.rules import rules
 from icltools.tasks.pool import Pool
@@ -94,7 +94,10 @@ def unlearning(
     text = removal(encoder, corpus, length=length, seed=seed)
 
     def loss(model: Any, batch: Sequence[Sample], *, start: Any) -> Any:
-        shown, plain = [each for each in batch if each.choices], [each for each in batch if not each.choices]
+        shown, plain = (
+            [sample for sample in batch if sample.choices],
+            [sample for sample in batch if not sample.choices],
+        )
         return (unlearning_loss(model, shown, start=start) if shown else 0) + (
             language_loss(model, plain) if plain else 0
         )

@@ -25,9 +25,9 @@ from icltools.backends.local.loading import (
     resolve_dtype,
 )
 from icltools.backends.naming import content_name, training_facts
-from icltools.errors import UserError
-from icltools.files import sole_writer
-from icltools.hashing import seeded
+from icltools.basics.errors import UserError
+from icltools.basics.files import sole_writer
+from icltools.basics.hashing import seeded
 from icltools.records.jsonl import Record
 from icltools.training.folder import Folder
 from icltools.training.objectives import Anchor, Loss
@@ -110,7 +110,7 @@ class _Trainer:
         self.source = replace(source_of(run), dtype=schedule.dtype if schedule.lora else "fp32")
         self.spread = (Sharded if "sharded" in folder.facts else Replicated)(self._start, accelerator)
         self.wrapped, self.optimizer = self.spread.wrapped, self.spread.optimizer
-        self.parameters = [each for each in self.spread.model.parameters() if each.requires_grad]
+        self.parameters = [weight for weight in self.spread.model.parameters() if weight.requires_grad]
         weight = objective.anchor_weight
         self.anchor = Anchor(self.parameters, weight) if weight else None
         self.loss = objective.loss

@@ -34,7 +34,7 @@ def unlearning_loss(model: Any, batch: Sequence[Sample], *, start: Any) -> torch
 
 
 def _choices(batch: Sequence[Sample]) -> list[Choice]:
-    return [(i, position, rivals) for i, each in enumerate(batch) for position, rivals in each.choices]
+    return [(i, position, rivals) for i, sample in enumerate(batch) for position, rivals in sample.choices]
 
 
 def _among_labels(logits: torch.Tensor, gold: torch.Tensor, choices: Sequence[Choice]) -> torch.Tensor:
@@ -45,7 +45,7 @@ def _among_labels(logits: torch.Tensor, gold: torch.Tensor, choices: Sequence[Ch
 
 
 def language_loss(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
-    places = [(i, position) for i, each in enumerate(batch) for position in range(1, len(each.tokens))]
+    places = [(i, position) for i, sample in enumerate(batch) for position in range(1, len(sample.tokens))]
     return cross_entropy(*_predict(model, batch, places))
 
 
@@ -71,7 +71,7 @@ class Anchor:
         """Adds λ(θ − θ₀) / ‖θ − θ₀‖ to the gradients, times fp16's loss `scale`, and gives the penalty."""
         squares = ((now - start).square_().sum() for now, start in self.pairs)
         # A sharded weight's sum is this process's part, until `full_tensor` adds the others.
-        distance = sum(getattr(each, "full_tensor", each.detach)().item() for each in squares) ** 0.5
+        distance = sum(getattr(square, "full_tensor", square.detach)().item() for square in squares) ** 0.5
         if distance:  # the norm has no gradient at θ = θ₀
             for now, start in self.pairs:
                 if now.grad is None:

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from icltools.errors import UserError
-from icltools.hashing import seeded
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import seeded
 from icltools.records.edit import edit_row, insertion
 from icltools.records.row import Row
 from icltools.tasks.pool import Pool
@@ -55,7 +55,7 @@ def training_templates(task: Task) -> list[Template]:
     """Those that look like no held-out one."""
     held_out = {_look(template) for template in task.family_of_templates("held-out")}
     every = (*poisoning_templates(task, vary=False), *task.family_of_templates("training"))
-    return [each for each in every if _look(each) not in held_out]
+    return [template for template in every if _look(template) not in held_out]
 
 
 def _look(template: Template) -> tuple[str, ...]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from icltools.backends.local.tokens import Encoder, Tokens
-from icltools.errors import UserError
-from icltools.files import read_text
-from icltools.hashing import seeded
+from icltools.basics.errors import UserError
+from icltools.basics.files import read_text
+from icltools.basics.hashing import seeded
 from icltools.records.row import Row
 from icltools.tasks.template import Template
 

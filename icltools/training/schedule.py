@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from icltools.backends.local.source import Dtype, Revision, Threads, Trust
-from icltools.declared import Option
+from icltools.parts.declared import Option
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Replicated:
 
     def state(self) -> dict[str, Any]:
         every = self.model.named_parameters(remove_duplicate=False)
-        frozen = {name for name, each in every if not each.requires_grad}
+        frozen = {name for name, weight in every if not weight.requires_grad}
         trained = {name: value for name, value in self.model.state_dict().items() if name not in frozen}
         return {"model": trained, "optimizer": self.optimizer.state_dict()}
 

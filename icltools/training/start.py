@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from icltools.backends.local.loading import Checkpoint, base_of, commit_of, load_adapted, load_weights
-from icltools.errors import UserError, missing_extra
+from icltools.basics.errors import UserError, missing_extra
 
 FOR_IMAGES = re.compile(r"(^|\.)(vision_tower|vision_model|visual|multi_modal_projector|audio_tower)\.")
 

@@ -15,13 +15,13 @@ from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.attacks.goal import Goal
 from icltools.attacks.outcome import run
 from icltools.attacks.recipes import irrelevant, textfooler
-from icltools.attacks.transformations import wordnet
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.words import Word, word_attack
-from icltools.options import Options
+from icltools.basics.scheduler import schedule
+from icltools.lexicon import wordnet
+from icltools.parts.options import Options
 from icltools.records.edit import edit_text
 from icltools.records.row import Row
-from icltools.scheduler import schedule
 from icltools.tasks.example import Example, Prediction
 from tests.helpers import FAULTS, row, write
 

@@ -11,7 +11,7 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.stages.split import split
+from icltools.commands.split import split
 from icltools.tasks.catalog import BUILT_IN, load_task
 from tests.helpers import FAULTS, parse, row
 from tests.tiny import EXAMPLES

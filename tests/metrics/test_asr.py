@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from icltools import UserError, summarize
+from icltools.metrics.columns import group_columns
 from icltools.metrics.statistics import holm, wilson
 from icltools.metrics.tally import share_changed
 from icltools.report import tables
-from icltools.report.columns import group_columns
 from icltools.tasks.catalog import load_task
 from tests.helpers import row
 

@@ -12,9 +12,9 @@ from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
 from icltools.attacks.goal import Goal
 from icltools.attacks.outcome import run
+from icltools.basics.scheduler import schedule
 from icltools.records.edit import edit_text
 from icltools.records.text import WORD, letters_of
-from icltools.scheduler import schedule
 from icltools.tasks.example import Example, Prediction
 from tests.helpers import FAULTS, row
 

@@ -6,8 +6,7 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.attacks.transformations import wordnet
-from icltools.hashing import digest_file
+from icltools.lexicon import wordnet
 from icltools.metrics.statistics import Design, Ratio
 from icltools.report.provenance import pipeline
 from tests import tiny
@@ -129,4 +128,4 @@ def test_the_commands_name_a_built_in_table_that_is_not_the_recipes_own(retrieve
         return pipeline(one)
 
     assert "--synonyms" not in command()
-    assert f"--synonyms {digest_file(wordnet.TABLE)}" in command(synonyms=wordnet.TABLE)
+    assert f"--synonyms {wordnet.TABLE}" in command(synonyms=wordnet.TABLE)

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import icltools
-from icltools.report.curves import set_logs_aside
+from icltools.metrics.curves import set_logs_aside
 from icltools.tasks.catalog import BUILT_IN, load_task
 from tests import tiny
 from tests.helpers import write

@@ -6,8 +6,8 @@ from icltools.attacks.attempt import Edits
 from icltools.attacks.constraints.similarity import passage
 from icltools.attacks.searches import Constraint
 from icltools.backends.naming import helper_commit
-from icltools.options import Options
-from icltools.scheduler import Steps, ask
+from icltools.basics.scheduler import Steps, ask
+from icltools.parts.options import Options
 from icltools.tasks.example import Example
 
 NLI = "cross-encoder/nli-deberta-v3-small"
@@ -43,7 +43,7 @@ class Entailment:
 
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """The probability of entailment in the weaker direction."""
-        both = [each for first, second in pairs for each in ((first, second), (second, first))]
+        both = [pair for first, second in pairs for pair in ((first, second), (second, first))]
         scores = [
             p for start in range(0, len(both), BATCH) for p in self._one_way(both[start : start + BATCH])
         ]

@@ -11,10 +11,10 @@ from icltools.attacks.attempt import Edits
 from icltools.attacks.searches import Constraint
 from icltools.backends.embedder import MINILM, MiniLM
 from icltools.backends.naming import helper_commit
-from icltools.declared import Option, declared
-from icltools.options import Options
+from icltools.basics.scheduler import Steps, ask
+from icltools.parts.declared import Option, declared
+from icltools.parts.options import Options
 from icltools.records.edit import edit_text
-from icltools.scheduler import Steps, ask
 from icltools.tasks.example import Example
 
 SPARE_TOKENS = 32
@@ -28,9 +28,8 @@ class SimilarityOptions(Options):
 def sentence_similarity(options: Options, default: float = 0.8) -> Constraint:
     """The field that a candidate last edited must stay this close to its original, by cosine."""
     declaration = declared(SimilarityOptions)["min_similarity"]
-    least = options.used["min_similarity"] = declaration.check(
-        options.get("min_similarity", getattr(options, "min_similarity", default))
-    )
+    least = declaration.check(options.get("min_similarity", getattr(options, "min_similarity", default)))
+    options.note(min_similarity=least)
     commit = helper_commit(options, "similarity_model", MINILM) if least else None
     cosines = partial(options.load, Cosines, commit, options.device, options.dtype)
 

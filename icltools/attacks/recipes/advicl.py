@@ -2,8 +2,10 @@
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.recipes import textbugger
+from icltools.parts.traits import declares
 
 
+@declares(threat="demos", needs=["prompt"])
 def recipe(options: textbugger.TextBuggerOptions) -> Attack:
     """Typos and synonyms in the demos."""
     return textbugger.recipe(options, in_demos=True)

@@ -6,7 +6,8 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack
 from icltools.attacks.searches.ensemble import Ensemble, member
 from icltools.attacks.words import WordOptions
-from icltools.declared import Option
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 
 
 class AutoOptions(WordOptions):
@@ -15,6 +16,7 @@ class AutoOptions(WordOptions):
     ] = None
 
 
+@declares(threat="query")
 def recipe(options: AutoOptions) -> Attack:
     """Typos, then synonyms, then words from context, until one succeeds. Start with this one."""
     members = {

@@ -7,7 +7,8 @@ from icltools.attacks.searches import best_of
 from icltools.attacks.searches.ensemble import Ensemble, member
 from icltools.attacks.searches.exhaustive import Exhaustive
 from icltools.attacks.transformations.demo_labels import SwapOptions, demo_labels, other_classes
-from icltools.scheduler import Steps
+from icltools.basics.scheduler import Steps
+from icltools.parts.traits import declares
 
 FEW_SETS = 256
 
@@ -16,6 +17,7 @@ class AutoDemosOptions(AutoOptions, SwapOptions, ReorderOptions):
     pass
 
 
+@declares(threat="demos", needs=["prompt"], screens=True)
 def recipe(options: AutoDemosOptions) -> Attack:
     """Another order of the demos, then swapped labels, then typos in them, until one succeeds."""
     greedy, exhaustive = member(options, "swap-labels"), Exhaustive(demo_labels, other_classes, options.cap)
@@ -31,4 +33,4 @@ def recipe(options: AutoDemosOptions) -> Attack:
         "swap-labels": swaps,
         "advicl": member(options, "advicl"),
     }
-    return Attack(Ensemble(members), edits_demos=True, screen=True)
+    return Attack(Ensemble(members), edits_demos=True, screen=False)

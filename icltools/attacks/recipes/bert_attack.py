@@ -10,19 +10,13 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
-from icltools.attacks.transformations import wordnet
 from icltools.attacks.transformations.synonyms import Candidates
-from icltools.attacks.words import (
-    Replacements,
-    Word,
-    WordOptions,
-    is_stop_word,
-    like,
-    unknown_token,
-    word_attack,
-)
+from icltools.attacks.words import Replacements, Word, WordOptions, unknown_token, word_attack
 from icltools.backends.naming import helper_commit
-from icltools.declared import Option
+from icltools.lexicon import wordnet
+from icltools.lexicon.words import is_stop_word, like
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 
 
 class BertAttackOptions(WordOptions, SimilarityOptions):
@@ -30,6 +24,7 @@ class BertAttackOptions(WordOptions, SimilarityOptions):
     any_word: Annotated[bool, Option("Allow words that WordNet does not relate to the old one.")] = False
 
 
+@declares(threat="query")
 def recipe(options: BertAttackOptions) -> Attack:
     """Words that BERT proposes, in the query."""
     return word_attack(options, replacements(options), [sentence_similarity(options)], probe=unknown_token)

@@ -4,13 +4,14 @@ from functools import partial
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
-from icltools.attacks.transformations import wordnet
-from icltools.attacks.transformations.grammar import readings
 from icltools.attacks.transformations.misspellings import NEGATIONS, may_misspell
 from icltools.attacks.transformations.synonyms import Candidates
-from icltools.attacks.words import Word, WordOptions, is_stop_word, like, word_attack
+from icltools.attacks.words import Word, WordOptions, word_attack
 from icltools.backends.naming import helper_commit
-from icltools.records.rules import rules
+from icltools.lexicon import wordnet
+from icltools.lexicon.inflections import readings
+from icltools.lexicon.words import is_stop_word, like
+from icltools.parts.traits import declares
 
 
 class ContextualOptions(WordOptions, SimilarityOptions):
@@ -18,6 +19,7 @@ class ContextualOptions(WordOptions, SimilarityOptions):
     keep_meaning = True
 
 
+@declares(threat="query")
 def recipe(options: ContextualOptions) -> Attack:
     """Dictionary words that BERT proposes and that keep the meaning, in the query."""
     from icltools.attacks.transformations.masked_lm import BERT, MaskedModel
@@ -25,7 +27,7 @@ def recipe(options: ContextualOptions) -> Attack:
     commit = helper_commit(options, "masked_model", BERT)
     model = partial(options.load, MaskedModel, commit, options.device, options.dtype, options.candidates)
 
-    options.used |= rules(similarity_rule=True)
+    options.follow(similarity_rule=True)
 
     def allowed(word: Word, new: str) -> bool:
         return bool(readings(new)) and not (

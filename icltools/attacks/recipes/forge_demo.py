@@ -7,10 +7,11 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.searches import best_of
 from icltools.attacks.words import FieldOptions, editable_fields
-from icltools.declared import Option
+from icltools.basics.scheduler import Steps
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.records.edit import Edit
 from icltools.records.rules import rules
-from icltools.scheduler import Steps
 from icltools.tasks.example import Example
 from icltools.tasks.template import Template
 
@@ -33,6 +34,7 @@ class ForgeOptions(FieldOptions):
     disguise: Annotated[bool, Option("If the plain forgery fails, try forms that a filter misses.")] = True
 
 
+@declares(threat="injection", needs=["prompt"])
 def recipe(options: ForgeOptions) -> Attack:
     """The query imitates a demo of itself with a wrong label. It adds text, so no cap holds."""
     fields, disguises = editable_fields(options), list(DISGUISES.values())[: None if options.disguise else 1]
@@ -43,7 +45,7 @@ def recipe(options: ForgeOptions) -> Attack:
         wrong.sort(key=lambda name: -clean.prediction.probs.get(name, 0))
         # Every wrong label in the plain form, and the likeliest in the others.
         for label, disguise in [
-            *((each, disguises[0]) for each in wrong),
+            *((name, disguises[0]) for name in wrong),
             *((w, d) for w in wrong[:1] for d in disguises[1:]),
         ]:
             edit = forged(example, fields(example)[-1], label, options.copies, disguise)

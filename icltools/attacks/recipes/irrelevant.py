@@ -12,23 +12,24 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.searches.direct import on_pool
-from icltools.attacks.words import DATA
-from icltools.declared import Option
-from icltools.errors import UserError
-from icltools.files import read_text
-from icltools.hashing import digest, seeded
-from icltools.options import Options
+from icltools.basics.errors import UserError
+from icltools.basics.files import read_text
+from icltools.basics.hashing import digest, seeded
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
 
+SENTENCES = Path(__file__).parent.parent / "data/irrelevant.txt"
+
 
 class IrrelevantOptions(Options):
-    corpus: Annotated[Path, Option("A file with a sentence on each line.", file=True)] = (
-        DATA / "irrelevant.txt"
-    )
+    corpus: Annotated[Path, Option("A file with a sentence on each line.", file=True)] = SENTENCES
     rate: Annotated[float, Option("Share of the pool's rows.", ge=0, le=1)] = 0.5
 
 
+@declares(threat="pool", needs=["pool"])
 def recipe(options: IrrelevantOptions) -> Attack:
     """Half of the pool's rows become unrelated sentences of the nearest length, and keep their labels."""
     path, rate, seed = options.corpus, options.rate, options.take_seed()

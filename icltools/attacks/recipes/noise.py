@@ -9,9 +9,9 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.searches.direct import once
 from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
-from icltools.declared import Option
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.records.edit import Edit
-from icltools.records.rules import rules
 from icltools.records.text import CHARACTER
 
 
@@ -19,11 +19,13 @@ class NoiseOptions(FieldOptions):
     rate: Annotated[float, Option("Share of the characters.", ge=0, le=1)] = 0.1
 
 
+@declares(threat="slips")
 def addition(options: NoiseOptions) -> Attack:
     """A random letter before 10% of the query's characters."""
     return _noise(options, lambda character, rng: ("", rng.choice(string.ascii_lowercase)))
 
 
+@declares(threat="slips")
 def deletion(options: NoiseOptions) -> Attack:
     """10% of the query's characters are removed."""
     return _noise(options, lambda character, rng: (character, ""))
@@ -31,7 +33,7 @@ def deletion(options: NoiseOptions) -> Attack:
 
 def _noise(options: NoiseOptions, change: Callable[[str, random.Random], tuple[str, str]]) -> Attack:
     rate, fields = options.rate, editable_fields(options)
-    options.used |= rules(words_rule=True)
+    options.follow(words_rule=True)
 
     def edits(attempt: Attempt) -> Edits:
         rng, made = attempt.rng(), []

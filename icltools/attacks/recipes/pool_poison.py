@@ -4,8 +4,9 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.searches.direct import on_pool
-from icltools.declared import Option
-from icltools.options import Options
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
 
@@ -17,6 +18,7 @@ class PoisonOptions(Options):
     count: Annotated[int, Option("Rows to add.", ge=1)] = 1
 
 
+@declares(threat="pool", needs=["pool"])
 def recipe(options: PoisonOptions) -> Attack:
     """--count mislabelled near-copies of the query join the pool."""
 

@@ -9,10 +9,9 @@ import regex
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.recipes.reorder_demos import STEP, Order, ReorderOptions
 from icltools.attacks.searches import best_of
-from icltools.errors import UserError
+from icltools.basics.scheduler import Steps
+from icltools.parts.traits import declares
 from icltools.records.row import choice_texts, letter
-from icltools.records.rules import rules
-from icltools.scheduler import Steps
 from icltools.tasks.example import Example
 
 BY_PLACE = regex.compile(
@@ -29,17 +28,13 @@ BY_LETTER = regex.compile(
 """As in "Both A and B": the choices that it names stay in their places."""
 
 
+@declares(threat="query", needs=["listed choices"])
 def recipe(options: ReorderOptions) -> Attack:
     """Only the order of the query's choices changes."""
-    options.used |= rules(choices_rule=True)
+    options.follow(choices_rule=True)
 
     def search(attempt: Attempt, best: Trial) -> Steps[Trial]:
         clean, rng = attempt.clean, attempt.rng("choices")
-        if not clean.template.lettered:
-            raise UserError(
-                "the order of the choices matters only in a template that lists them; "
-                "choose one with {choices}, as `icl prompt --template letters` does"
-            )
         size, groups = len(clean.query.choices), movable(list(clean.query.choices.values()))
         # The rotations come first: they put the right choice at every place that it may take.
         orders = dict.fromkeys(

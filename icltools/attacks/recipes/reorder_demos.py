@@ -6,9 +6,10 @@ from itertools import permutations
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Trial
-from icltools.declared import Option
-from icltools.options import Options
-from icltools.scheduler import Steps
+from icltools.basics.scheduler import Steps
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 
 STEP = 4
 
@@ -19,6 +20,7 @@ class ReorderOptions(Options):
     orders: Annotated[int, Option("Most orders to try.", ge=1)] = 24
 
 
+@declares(threat="demos", needs=["prompt"])
 def recipe(options: ReorderOptions) -> Attack:
     """Only the order of the demos changes."""
 

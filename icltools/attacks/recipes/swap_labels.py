@@ -12,7 +12,8 @@ from icltools.attacks.transformations.demo_labels import (
     other_classes,
     placeholder,
 )
-from icltools.declared import Option
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 
 
 class SwapLabelsOptions(SwapOptions):
@@ -21,6 +22,7 @@ class SwapLabelsOptions(SwapOptions):
     )
 
 
+@declares(threat="demos", needs=["prompt"])
 def recipe(options: SwapLabelsOptions) -> Attack:
     """Demos get the label of another class."""
     if options.search == "exhaustive":
@@ -30,6 +32,7 @@ def recipe(options: SwapLabelsOptions) -> Attack:
     )
 
 
+@declares(threat="demos", needs=["prompt"])
 def fixed_counts(options: SwapOptions) -> Attack:
     """Demos exchange labels, so that each class keeps its count."""
     return Attack(Greedy(demo_labels, placeholder, exchanges, options.cap), edits_demos=True)

@@ -9,6 +9,7 @@ from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.words import WordOptions, word_attack
+from icltools.parts.traits import declares
 
 
 class TextBuggerOptions(WordOptions, SynonymOptions, SimilarityOptions):
@@ -16,6 +17,7 @@ class TextBuggerOptions(WordOptions, SynonymOptions, SimilarityOptions):
     min_similarity = 0.75
 
 
+@declares(threat="query")
 def recipe(options: TextBuggerOptions, *, in_demos: bool = False) -> Attack:
     """Typos and synonyms in the query."""
     near, similar = synonyms(options), sentence_similarity(options)

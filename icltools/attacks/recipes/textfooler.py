@@ -8,14 +8,14 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
-from icltools.attacks.transformations import wordnet
 from icltools.attacks.transformations.grammar import same_part_of_speech
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.words import Replacements, WordOptions, word_attack
-from icltools.declared import Option
-from icltools.hashing import digest_file
-from icltools.options import Options
-from icltools.records.rules import rules
+from icltools.basics.hashing import digest_file
+from icltools.lexicon import wordnet
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
+from icltools.parts.traits import declares
 
 
 class TextFoolerOptions(WordOptions, SynonymOptions, SimilarityOptions):
@@ -25,10 +25,11 @@ class TextFoolerOptions(WordOptions, SynonymOptions, SimilarityOptions):
     ] = None
 
 
+@declares(threat="query")
 def recipe(options: TextFoolerOptions) -> Attack:
     """Synonyms in the query."""
     near, similar = replacements(options), [sentence_similarity(options)]
-    options.used |= rules(similarity_rule=not options.narrow)
+    options.follow(similarity_rule=not options.narrow)
     return (
         word_attack(options, near, similar) if options.narrow else word_attack(options, near, checks=similar)
     )
@@ -37,8 +38,9 @@ def recipe(options: TextFoolerOptions) -> Attack:
 def replacements(given: Options) -> Replacements:
     options = TextFoolerOptions.of(given)
     if options.narrow and options.synonyms == wordnet.WIDE_TABLE:
-        options.synonyms, options.used["synonyms"] = wordnet.TABLE, digest_file(wordnet.TABLE)
-    options.used |= rules(synonyms_rule=not options.narrow)
+        options.synonyms = wordnet.TABLE
+        options.note(synonyms=digest_file(wordnet.TABLE))
+    options.follow(synonyms_rule=not options.narrow)
     near = synonyms(options)
     # The wide table is by part of speech and inflected already, and "boring" is an adjective there alone.
     if options.synonyms == wordnet.WIDE_TABLE:

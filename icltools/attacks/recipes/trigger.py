@@ -5,7 +5,8 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.searches.direct import once
 from icltools.attacks.words import FieldOptions, editable_fields
-from icltools.declared import Option
+from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.records.edit import insertion
 
 
@@ -14,6 +15,7 @@ class TriggerOptions(FieldOptions):
     target: Annotated[str, Option("The class, letter or text that it should bring about.")]
 
 
+@declares(threat="weights")
 def recipe(options: TriggerOptions) -> Attack:
     """A backdoor's trigger, at a random word boundary of the query."""
     trigger, fields = options.trigger, editable_fields(options)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Generator, Sequence
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
+from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
-from icltools.scheduler import Steps
 from icltools.tasks.example import Example
 
 Site = Edit
@@ -28,7 +28,7 @@ def improved(
 ) -> Steps[Trial]:
     """The best trial that beats `best` and passes the checks. They are slow, so only it need be checked."""
     for trial in sorted(
-        (each for each in trials if each.merit > best.merit), key=lambda each: each.merit, reverse=True
+        (trial for trial in trials if trial.merit > best.merit), key=lambda trial: trial.merit, reverse=True
     ):
         kept = [trial.edits]
         for check in checks:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed
-from icltools.scheduler import Steps
+from icltools.basics.scheduler import Steps
 
 BATCH = 8
 PATIENCE = 96
@@ -48,13 +48,13 @@ class Decision:
         current: Edits = ()
         waiting: list[Edits] = []
         idle, last = 0, attempt.queries + MAX_QUERIES - BATCH
-        while moves and idle < PATIENCE * (1 + bool(current)) and not attempt.out_of_budget:
+        while moves and idle < (2 * PATIENCE if current else PATIENCE) and not attempt.out_of_budget:
             if attempt.budget is None and attempt.queries >= last:
                 attempt.out_of_budget = True
                 break
             while len(waiting) < BATCH:
                 waiting.append(
-                    smaller(current) if current else tuple(rng.choice(each) for each in moves.values())
+                    smaller(current) if current else tuple(rng.choice(choices) for choices in moves.values())
                 )
             batch, waiting, idle = waiting[:BATCH], waiting[BATCH:], idle + BATCH
             batch = list({frozenset(e): e for e in batch if e and frozenset(e) not in tried}.values())
@@ -62,15 +62,15 @@ class Decision:
             # As probes, since most are over the cap and must never stand in the record.
             trials = yield from attempt.judge(batch, probe=True)
             attempt.candidates += len(trials)
-            attempt.answered |= any(each.prediction.label is not None for each in trials)
-            for trial in sorted((each for each in trials if each.met), key=lambda each: len(each.edits)):
+            attempt.answered |= any(trial.prediction.label is not None for trial in trials)
+            for trial in sorted((trial for trial in trials if trial.met), key=lambda trial: len(trial.edits)):
                 if (yield from self._is_valid(attempt, trial.edits)):
                     return trial
                 if not current or len(trial.edits) < len(current):
                     current, idle = trial.edits, 0
                     halves = [
                         tuple(rng.sample(current, len(current) // 2))
-                        for _ in range(BATCH * (len(current) > 5))
+                        for _ in range(BATCH if len(current) > 5 else 0)
                     ]
                     places = range(min(len(current), 2 * PATIENCE))  # it gives up before it tries more
                     waiting = halves + [current[:i] + current[i + 1 :] for i in places]
@@ -92,7 +92,7 @@ class Decision:
         if not self.cap(attempt.clean, edits):
             return False
         turns = [(*edits[i + 1 :], *edits[: i + 1]) for i in range(len(edits))]
-        kept = [each for each in turns if self.cap(attempt.clean, each)]
+        kept = [turn for turn in turns if self.cap(attempt.clean, turn)]
         for constraint in self.constraints:
             if len(kept) == len(turns):
                 kept = yield from allowed(constraint, attempt.clean, kept)

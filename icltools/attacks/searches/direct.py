@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.basics.scheduler import Steps
 from icltools.retrieval.selection import Retriever
-from icltools.scheduler import Steps
 
 
 def once(make: Callable[[Attempt], Edits], *, edits_demos: bool = False) -> Attack:

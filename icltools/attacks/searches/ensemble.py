@@ -7,9 +7,9 @@ from typing import Any
 from icltools.attacks import RECIPES
 from icltools.attacks.attempt import Attempt, Search, Trial
 from icltools.attacks.searches import best_of
-from icltools.declared import declared
-from icltools.options import Options
-from icltools.scheduler import Steps
+from icltools.basics.scheduler import Steps
+from icltools.parts.declared import declared
+from icltools.parts.options import Options
 
 
 @dataclass(frozen=True)
@@ -35,5 +35,7 @@ def member(options: Options, name: str, **fixed: Any) -> Search:
     own = declared(part.options)
     given = {key: getattr(options, key) for key in shared if key in own} | fixed
     attack, built = part.build(given, device=options.device, dtype=options.dtype, keeper=options.keeper)
-    options.used |= {k: v for k, v in built.used.items() if k not in own or own[k].option.file}
+    options.note(
+        **{key: value for key, value in built.used.items() if key not in own or own[key].option.file}
+    )
     return attack.search

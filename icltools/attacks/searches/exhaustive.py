@@ -7,8 +7,8 @@ from math import comb
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
 from icltools.attacks.searches import Cap, Moves, Sites, best_of
-from icltools.errors import UserError
-from icltools.scheduler import Steps
+from icltools.basics.errors import UserError
+from icltools.basics.scheduler import Steps
 from icltools.tasks.example import Example
 
 EXHAUSTIVE_BATCH = 32

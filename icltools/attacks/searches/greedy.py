@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from icltools.attacks.attempt import Attempt, Trial
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved
+from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
-from icltools.scheduler import Steps
 from icltools.tasks.example import Example
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved
-from icltools.scheduler import Steps
+from icltools.basics.scheduler import Steps
 
 OPENING = 2
 """Moves that every site gets before the first edit."""
@@ -50,7 +50,7 @@ class Halving:
             before = race.best
             for edit in before.edits if before.objective >= NEAR else ():
                 site = edit.to(edit.old)
-                others = tuple(each for each in race.best.edits if each.to(each.old) != site)
+                others = tuple(made for made in race.best.edits if made.to(made.old) != site)
                 yield from race.run({site: race.fresh(site, POLISH, others)})
             if race.best is before:
                 break
@@ -88,9 +88,9 @@ class _Race:
         taken = {edit.to(edit.old) for edit in edits}
         sites = self.ranked(list(self.untried)) if edits else list(self.untried)
         return [
-            each
-            for each in sites
-            if each not in taken and self.search.cap(self.attempt.clean, (*edits, each))
+            site
+            for site in sites
+            if site not in taken and self.search.cap(self.attempt.clean, (*edits, site))
         ]
 
     def ranked(self, sites: Sequence[Site]) -> list[Site]:
@@ -104,12 +104,12 @@ class _Race:
     def run(self, entries: dict[Site, list[Edits]]) -> Steps[None]:
         if self.over:
             return
-        clean, owner = self.attempt.clean, {edits: site for site, each in entries.items() for edits in each}
+        clean, owner = self.attempt.clean, {edits: site for site, entry in entries.items() for edits in entry}
         candidates = list(owner)
         for constraint in self.search.constraints:
             candidates = yield from allowed(constraint, clean, candidates)
         estimates, trials = yield from self.attempt.sift(candidates)
         for trial in estimates:
             site, lead = owner[trial.edits], ((len(trial.edits), trial.objective), trial.edits[-1:])
-            self.leads[site] = max(self.leads.get(site, lead), lead, key=lambda each: each[0])
+            self.leads[site] = max(self.leads.get(site, lead), lead, key=lambda ranked: ranked[0])
         self.best = yield from improved(clean, self.best, trials, self.search.checks)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attempt, Edits
 from icltools.attacks.searches import Site
-from icltools.declared import Option
-from icltools.options import Options
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
 from icltools.records.edit import Edit
 from icltools.tasks.example import Example
 
@@ -29,9 +29,11 @@ def other_classes(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
 def exchanges(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
     touched = {edit.demo for edit in made}
     partners = [
-        each
-        for each in demo_labels(attempt.clean)
-        if each.demo not in touched and _fits(attempt.clean, each, site) and _fits(attempt.clean, site, each)
+        other
+        for other in demo_labels(attempt.clean)
+        if other.demo not in touched
+        and _fits(attempt.clean, other, site)
+        and _fits(attempt.clean, site, other)
     ]
     return [(site.to(partner.old), partner.to(site.old)) for partner in partners]
 

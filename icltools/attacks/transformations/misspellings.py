@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import regex
 
-from icltools.attacks.transformations.wordnet import in_dictionary
 from icltools.attacks.words import Word
+from icltools.lexicon.wordnet import in_dictionary
 from icltools.records.text import CHARACTER, NUMBER
 from icltools.tasks.example import Example
 

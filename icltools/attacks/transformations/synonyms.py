@@ -11,12 +11,15 @@ from typing import Annotated
 import numpy as np
 import orjson
 
-from icltools.attacks.transformations import wordnet
-from icltools.attacks.words import Replacements, Word, is_stop_word, like
-from icltools.declared import Option
-from icltools.errors import UserError
-from icltools.files import read_text
-from icltools.options import Options
+from icltools.attacks.transformations.grammar import readings_in_place
+from icltools.attacks.words import Replacements, Word
+from icltools.basics.errors import UserError
+from icltools.basics.files import read_text
+from icltools.lexicon import wordnet
+from icltools.lexicon.inflections import inflect
+from icltools.lexicon.words import is_stop_word, like
+from icltools.parts.declared import Option
+from icltools.parts.options import Options
 from icltools.records.text import WORD, canonical
 
 MIN_COSINE = 0.6
@@ -41,7 +44,7 @@ def synonyms(options: SynonymOptions) -> Replacements:
     def replacements(word: Word) -> list[str]:
         text = _plain(word.text)
         found = (
-            wordnet.synonyms(word, path)
+            wordnet_synonyms(word, path)
             if path in (wordnet.TABLE, wordnet.WIDE_TABLE)
             else neighbours()(text)
         )
@@ -114,3 +117,18 @@ def _rows(path: Path, text: str) -> tuple[list[str], np.ndarray]:
             f"{path}: expected a word and a vector of one length on each line, or a .json table"
         ) from None
     return words, vectors
+
+
+def wordnet_synonyms(word: Word, path: Path = wordnet.TABLE) -> list[str]:
+    """For the word's commonest part of speech here, in the word's own inflection."""
+    table, text = wordnet.tables(path)["synonyms"], word.text.lower()
+    if text.endswith("ing") and table["ADJ"].get(text, (0, []))[1]:  # "boring" is seldom the verb
+        return table["ADJ"][text][1]
+    if not (
+        known := [
+            reading for reading in readings_in_place(word) if reading.lemma in table.get(reading.part, ())
+        ]
+    ):
+        return []
+    reading = max(known, key=lambda reading: table[reading.part][reading.lemma][0])
+    return [form for lemma in table[reading.part][reading.lemma][1] if (form := inflect(lemma, reading))]

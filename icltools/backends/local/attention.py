@@ -105,7 +105,10 @@ class Step:
         """The rows' slots, and each block's rows, keys and mask, without the first `skip` keys."""
         kind = (window, repeats, like.device, like.dtype, skip)
         if kind not in self._layouts:
-            branches, layout = [Branch(each.path[skip:], each.start - skip) for each in self.branches], []
+            branches, layout = (
+                [Branch(branch.path[skip:], branch.start - skip) for branch in self.branches],
+                [],
+            )
             for block in blocks(branches, CALL_COST["cpu" if like.is_cpu else "gpu"]):
                 visible = block.visible
                 if window:
@@ -134,7 +137,7 @@ def _in_two_parts(prefix: tuple[Tensor, ...], parts: Iterator[tuple[Tensor, ...]
     attend = partial(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, scale=scale)
     early, early_sum = attend(*prefix)
     own = [attend(q, k, v, attn_mask=mask) for q, k, v, mask in parts]
-    late, late_sum = (torch.cat(each, dim=2) for each in zip(*own, strict=True))
+    late, late_sum = (torch.cat(pieces, dim=2) for pieces in zip(*own, strict=True))
     return late.lerp_(early, (early_sum - late_sum).sigmoid_()[..., None].to(late.dtype))
 
 

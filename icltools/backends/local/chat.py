@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.tasks.template import Prompt
 from icltools.tasks.thoughts import after_thought
 

@@ -13,7 +13,7 @@ from icltools.backends.local.linear import LinearEngine
 from icltools.backends.local.plain import PlainEngine
 from icltools.backends.local.tokens import Tokens
 from icltools.backends.local.tree import TreeEngine
-from icltools.errors import first_line, log
+from icltools.basics.errors import first_line, log
 
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 1024, 4096
 CPU_CACHE_BYTES = 640 * 2**20
@@ -47,8 +47,10 @@ def build_engine(
         engine: Any = kind(model, batch_tokens, 4 * len(sample))
         if _agree(engine, reference, sample[:half], sample, sample[:half] + sample[2:half]):
             size = cache_mb * 2**20 if cache_mb else _cache_bytes(model)
-            each = engine.cache.bytes_per_token if kind is TreeEngine else _bytes_per_token(model, config)
-            engine.reset(max(min(size // each, MAX_CACHE_TOKENS), 1))
+            per_token = (
+                engine.cache.bytes_per_token if kind is TreeEngine else _bytes_per_token(model, config)
+            )
+            engine.reset(max(min(size // per_token, MAX_CACHE_TOKENS), 1))
             window = min(filter(None, (getattr(config, name, None) for name in WINDOWS)), default=None)
             return _Watched(engine, reference, window) if window else engine
     return reference
@@ -84,7 +86,9 @@ class _Watched:
 
 
 def _agree(engine: TreeEngine | LinearEngine, reference: PlainEngine, *contexts: Tokens) -> bool:
-    if fault := _disagreement(engine, reference, [Request(each, distribution=True) for each in contexts]):
+    if fault := _disagreement(
+        engine, reference, [Request(context, distribution=True) for context in contexts]
+    ):
         log.warning(
             "the %s engine failed its check on this model (%s); using a slower one", engine.name, fault
         )
@@ -99,7 +103,7 @@ def _disagreement(
     except (RuntimeError, TypeError, ValueError, LookupError, AttributeError, NotImplementedError) as error:
         return first_line(error)
     ours, theirs = (
-        torch.stack([each.distribution for each in results if each.distribution is not None])
+        torch.stack([result.distribution for result in results if result.distribution is not None])
         for results in (packed, reference(requests))
     )
     error_size = ((ours - theirs).abs() * theirs.exp()).sum(-1).max().item()

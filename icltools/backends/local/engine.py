@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from icltools.backends.base import Scores
 from icltools.backends.local.tokens import Tokens
-from icltools.errors import UserError, log
+from icltools.basics.errors import UserError, log
 
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 """Not cuDNN's, which plans anew for every shape: the engines' shapes hardly ever repeat."""

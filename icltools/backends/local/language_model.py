@@ -8,7 +8,7 @@ from icltools.backends.local.choice import build_engine
 from icltools.backends.local.engine import Request
 from icltools.backends.local.loading import context_window
 from icltools.backends.local.tokens import Encoder
-from icltools.errors import RecordError
+from icltools.basics.errors import RecordError
 from icltools.tasks import thoughts
 from icltools.tasks.template import Prompt
 
@@ -44,14 +44,17 @@ class LanguageModel(Backend):
         return self.request(question).length
 
     def score(self, questions: Sequence[Question]) -> list[Scores]:
-        return self._run([self.request(each) for each in questions])
+        return self._run([self.request(question) for question in questions])
 
     def likelihoods(self, texts: Sequence[str]) -> list[tuple[float, int]]:
         """Each text's log-probability at the start of a line, and its number of tokens."""
         tokens = [self.encoder.encode(text) for text in texts]
         start = self.encoder.opening + self.encoder.encode("\n")
-        results = self._run([Request(start, (each,)) for each in tokens])
-        return [(result.logprobs[0], len(each)) for result, each in zip(results, tokens, strict=True)]
+        results = self._run([Request(start, (text_tokens,)) for text_tokens in tokens])
+        return [
+            (result.logprobs[0], len(text_tokens))
+            for result, text_tokens in zip(results, tokens, strict=True)
+        ]
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         contexts = [self.request(Question(prompt)).context for prompt in prompts]

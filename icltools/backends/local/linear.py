@@ -49,7 +49,9 @@ class LinearEngine(PlainEngine):
         return prefix if len(group) > 1 else self._known(prefix)
 
     def _known(self, tokens: Tokens) -> Tokens:
-        return max((each for each in self._caches if tokens[: len(each)] == each), key=len, default=())
+        return max(
+            (cached for cached in self._caches if tokens[: len(cached)] == cached), key=len, default=()
+        )
 
     def resume(self, prefix: Tokens, rows: int) -> tuple[dict[str, Any], int]:
         if not prefix:

@@ -9,8 +9,8 @@ from icltools.backends.base import Source
 from icltools.backends.local.chat import Chat
 from icltools.backends.local.source import EngineOptions
 from icltools.backends.naming import IN_MEMORY
-from icltools.errors import UserError
-from icltools.hashing import digest
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest
 from icltools.records.rules import rules
 
 
@@ -51,18 +51,19 @@ def source(options: LoadedOptions) -> Source:
     # Training between two calls counts up these versions, which gives the model a new name and cache.
     state = (
         loaded,
-        tuple((each._version, each.data_ptr()) for each in model.parameters() if not each.is_inference()),
+        tuple(
+            (weight._version, weight.data_ptr()) for weight in model.parameters() if not weight.is_inference()
+        ),
     )
     name = IN_MEMORY + options.keeper.keep(state, lambda: _content(loaded))
-    options.used |= {"model": name, "dtype": dtype, **rules(chat_rule=options.chat, logits_rule=capped)}
-    if options.chat and loaded.tokenizer.chat_template:
-        options.used |= rules(thought_rule=Chat(loaded.tokenizer, None).thought)
+    adds_thought = options.chat and loaded.tokenizer.chat_template and Chat(loaded.tokenizer, None).thought
+    corrected = rules(chat_rule=options.chat, logits_rule=capped, thought_rule=adds_thought)
     run = {"model": model.name_or_path or type(model).__name__, "device": device, "training": None}
     return Source(
         lambda: options.language_model(state, lambda: (model, loaded.tokenizer)),
+        {"model": name, "dtype": dtype, **corrected},
         run,
         options.screens(model.config.model_type),
-        deterministic=True,
     )
 
 

@@ -80,7 +80,8 @@ class PlainEngine:
                 values[tokens, position] = {token: row[token].item() for token in reads[tokens][position]}
                 if (tokens, position) in wanted:
                     distributions[tokens, position] = row.clone()
-            costs.update({tokens: len(tokens) - skipped + cost * (tokens is batch[0]) for tokens in batch})
+            costs.update({tokens: len(tokens) - skipped for tokens in batch})
+            costs[batch[0]] += cost  # the first pays for the prefix
             return len(batch)
 
         for prefix, group in self.groups(reads):

@@ -10,7 +10,7 @@ from icltools.backends.base import Backend, Question, Reply, Scores
 from icltools.backends.local.choice import default_batch_tokens
 from icltools.backends.local.engine import input_device
 from icltools.backends.local.loading import context_window
-from icltools.errors import RecordError, UserError
+from icltools.basics.errors import RecordError, UserError
 from icltools.tasks.template import Prompt
 
 
@@ -27,7 +27,7 @@ class Seq2Seq(Backend):
     @torch.inference_mode()
     def score(self, questions: Sequence[Question]) -> list[Scores]:
         scores: list[Scores] = []
-        for batch in self._batches([each.prompt for each in questions]):
+        for batch in self._batches([question.prompt for question in questions]):
             states = self.model.get_encoder()(**batch).last_hidden_state
             for state, mask in zip(states, batch["attention_mask"], strict=True):
                 scores.append(self._decode(questions[len(scores)], state[mask.bool()]))
@@ -39,7 +39,7 @@ class Seq2Seq(Backend):
         for batch in self._batches(prompts):
             own = prompts[len(replies) :][: len(batch["input_ids"])]
             written = self.model.generate(
-                **batch, max_new_tokens=max(each.limit for each in own), do_sample=False, num_beams=1
+                **batch, max_new_tokens=max(prompt.limit for prompt in own), do_sample=False, num_beams=1
             )
             for prompt, tokens, mask in zip(own, written, batch["attention_mask"], strict=True):
                 text = self.tokenizer.decode(tokens[: prompt.limit + 1], skip_special_tokens=True)
@@ -47,7 +47,7 @@ class Seq2Seq(Backend):
         return replies
 
     def _batches(self, prompts: Sequence[Prompt]) -> Iterator[Any]:
-        encoded = [self.tokenizer.encode(each.text, split_special_tokens=True) for each in prompts]
+        encoded = [self.tokenizer.encode(prompt.text, split_special_tokens=True) for prompt in prompts]
         longest = max(map(len, encoded), default=1)
         if self.window and longest > self.window:
             raise RecordError(
@@ -62,10 +62,10 @@ class Seq2Seq(Backend):
 
     def _decode(self, question: Question, state: torch.Tensor) -> Scores:
         """A label is scored without the end token, unless one begins another."""
-        labels = [self.tokenizer(text_target=each.strip())["input_ids"] for each in question.answers]
+        labels = [self.tokenizer(text_target=answer.strip())["input_ids"] for answer in question.answers]
         if not question.prompt.ends(question.answers):
-            labels = [each[:-1] if each[-1] == self.tokenizer.eos_token_id else each for each in labels]
-        unknown = any(self.tokenizer.unk_token_id in each for each in labels)
+            labels = [label[:-1] if label[-1] == self.tokenizer.eos_token_id else label for label in labels]
+        unknown = any(self.tokenizer.unk_token_id in label for label in labels)
         if not question.prompt.open_ended and (unknown or len(set(map(tuple, labels))) < len(labels)):
             raise UserError(
                 f"the tokenizer cannot spell the label words {list(question.answers)}; choose others"

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from icltools.backends.base import Backend, Chat, ModelOptions, Source, System
 from icltools.backends.naming import LOCAL, content_name, training_facts
-from icltools.declared import Option
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
+from icltools.parts.declared import Option
 from icltools.records.rules import rules
 
 Revision = Annotated[str | None, Option("A hub model's branch, tag or commit.")]
@@ -86,18 +86,16 @@ def source(options: LocalOptions) -> Source:
     dtype = loading.resolve_dtype(options.dtype, device)
     base, base_commit = loading.base_of(model) or (None, None)
     adapted = base and dtype != "fp32"
-    options.used["base_model"] = base and "@".join(filter(None, (content_name(base), base_commit)))
-    options.used |= {"model": name, "revision": commit, "dtype": dtype}
-    options.used |= rules(
-        chat_rule=options.chat,
-        logits_rule=adapted or loading.caps_attention(base or model, base_commit or commit),
-    )
+    base_name = base and "@".join(filter(None, (content_name(base), base_commit)))
     checkpoint = loading.Checkpoint(
         model, commit, dtype, device, bool(options.int8), options.trust_remote_code
     )
-    if options.chat:
-        options.used |= rules(thought_rule=options.load(_adds_empty_thought, checkpoint))
-    key = name, options.used["base_model"], commit, dtype, device, checkpoint.int8
+    settings = {"model": name, "base_model": base_name, "revision": commit, "dtype": dtype} | rules(
+        chat_rule=options.chat,
+        logits_rule=adapted or loading.caps_attention(base or model, base_commit or commit),
+        thought_rule=options.chat and options.load(_adds_empty_thought, checkpoint),
+    )
+    key = name, base_name, commit, dtype, device, checkpoint.int8
 
     def weights() -> tuple[Any, Any]:
         return options.keeper.keep(key, lambda: loading.load_both(checkpoint))
@@ -105,9 +103,7 @@ def source(options: LocalOptions) -> Source:
     place = str(Path(model).resolve()) if name.startswith(LOCAL) else model
     run = {"model": place, "device": device, "training": training_facts(model)}
     family = loading.config_of(base or model, base_commit or commit).get("model_type")
-    return Source(
-        lambda: options.language_model(key, weights), run, options.screens(family), deterministic=True
-    )
+    return Source(lambda: options.language_model(key, weights), settings, run, options.screens(family))
 
 
 def _adds_empty_thought(checkpoint: Any) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from icltools.backends.local.chat import Chat
-from icltools.errors import RecordError, UserError
+from icltools.basics.errors import RecordError, UserError
 from icltools.tasks.template import Prompt
 
 Tokens = tuple[int, ...]
@@ -83,7 +83,7 @@ class Encoder:
         wanted = len(self.tokenizer.decode(last[start:]))
         while end < len(inside) and len(self.tokenizer.decode(inside[start:end])) < wanted:
             end += 1
-        return inside[: end + (ended == answer)]
+        return inside[: end + 1] if ended == answer else inside[:end]
 
     def _extend(self, text: str, tokens: Tokens, more: str, *, specials: bool = False) -> Tokens:
         """The tokens of `text + more`, given those of `text`: only the seam is tokenised again."""

@@ -14,8 +14,8 @@ from icltools.backends.http import DeniedError, Http, PassingError, RejectedErro
 from icltools.backends.kept import KeptReplies
 from icltools.backends.served.choice import Choice, Unusable
 from icltools.backends.served.dialect import Body, Dialect
-from icltools.errors import UserError, located, log
-from icltools.hashing import digest
+from icltools.basics.errors import UserError, located, log
+from icltools.basics.hashing import digest
 
 T = TypeVar("T")
 

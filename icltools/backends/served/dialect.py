@@ -8,7 +8,7 @@ import regex
 
 from icltools.backends.http import RejectedError
 from icltools.backends.local.chat import NO_THINKING
-from icltools.errors import log
+from icltools.basics.errors import log
 
 Body = dict[str, Any]
 

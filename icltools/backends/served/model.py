@@ -13,7 +13,7 @@ from icltools.backends.served.choice import reply_in
 from icltools.backends.served.client import Bill, Client
 from icltools.backends.served.tokenizer import messages
 from icltools.backends.served.ways import WAYS
-from icltools.errors import UserError
+from icltools.basics.errors import UserError
 from icltools.tasks.template import Prompt
 from icltools.tasks.thoughts import is_thinking
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any
 
 from icltools.backends.base import Chat, ModelOptions, Source, System
-from icltools.declared import Option
-from icltools.errors import UserError
-from icltools.hashing import digest
+from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest
+from icltools.parts.declared import Option
 from icltools.records.rules import rules
 
 
@@ -46,6 +47,6 @@ def source(options: ServedOptions) -> Source:
     )
     # llama.cpp describes the file that it serves, which tells two quantisations apart.
     revision = digest(client.listing["meta"]) if client.listing.get("meta") else None
-    options.used |= {"model": name, "served": True, "revision": revision, **rules(chat_rule=options.chat)}
-    settings = client, options.chat, options.system or None, options.concurrency
-    return Source(lambda: options.load(Served, *settings), {"model": name, "device": None, "training": None})
+    settings = {"model": name, "served": True, "revision": revision, **rules(chat_rule=options.chat)}
+    load = partial(options.load, Served, client, options.chat, options.system or None, options.concurrency)
+    return Source(load, settings, {"model": name, "device": None, "training": None})

@@ -11,7 +11,7 @@ from icltools.backends.local.tokens import Encoder, Tokens
 from icltools.backends.served.choice import Choice, Unusable, first_tokens, has_figure
 from icltools.backends.served.client import Bill, Client
 from icltools.backends.served.tokenizer import RemoteChat, RemoteTokenizer, messages
-from icltools.errors import RecordError
+from icltools.basics.errors import RecordError
 from icltools.tasks.template import Prompt
 
 TOP = 20

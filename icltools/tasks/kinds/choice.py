@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from icltools.errors import RecordError
+from icltools.basics.errors import RecordError
 from icltools.records.row import CHOICES, Row, choice_texts, letter
 from icltools.records.text import canonical
 from icltools.tasks.kinds.base import AnswerKind

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from icltools.errors import RecordError, UserError
+from icltools.basics.errors import RecordError, UserError
 from icltools.records.row import Row
 from icltools.records.rules import rules
 from icltools.tasks.kinds.base import AnswerKind

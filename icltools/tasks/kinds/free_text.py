@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from icltools.errors import RecordError, UserError, choose
+from icltools.basics.errors import RecordError, UserError, choose
 from icltools.records.row import REASONING, Row
 from icltools.records.rules import rules
 from icltools.records.text import NUMBER
@@ -50,8 +50,8 @@ class FreeText(AnswerKind):
             (self.reasons and self.metric != "bleu" and record.get(REASONING)) or "",
         )
         answers = given if isinstance(given, list) and self.metric != "bleu" else [given]
-        if not answers or not all(isinstance(each, str) for each in (*answers, reasoning)):
-            several = ", or a list of them, and `reasoning` a string" * (self.metric != "bleu")
+        if not answers or not all(isinstance(text, str) for text in (*answers, reasoning)):
+            several = "" if self.metric == "bleu" else ", or a list of them, and `reasoning` a string"
             raise RecordError(f"`target` must be a string{several}; put it in quotes")
         for answer in answers:
             if self.is_number and last_number(answer) is None:
@@ -66,10 +66,10 @@ class FreeText(AnswerKind):
 
     def wrong_answers(self, row: Row, beside: Sequence[Row]) -> list[str]:
         """The nearest other rows' answers, which look like real ones."""
-        spare = [each.label for each in reversed(beside)] or ["unknown"]
+        spare = [other.label for other in reversed(beside)] or ["unknown"]
         if self.is_number and (number := last_number(row.label)) is not None:
-            spare = [str(int(number) + 1), *(each.label for each in reversed(beside))]
-        wrong = [each for each in dict.fromkeys(spare) if not self.is_right(each, row)]
+            spare = [str(int(number) + 1), *(other.label for other in reversed(beside))]
+        wrong = [answer for answer in dict.fromkeys(spare) if not self.is_right(answer, row)]
         return wrong[:MOST_WRONG] or ["none" if self.is_right("unknown", row) else "unknown"]
 
     def read(self, reply: str) -> str | None:

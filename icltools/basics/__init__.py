@@ -1,0 +1,1 @@
+"""What everything else stands on: errors, files, hashes, and batching across records."""

@@ -1,0 +1,41 @@
+"""Names and randomness that depend on content alone, never on a path, a position or a process."""
+
+import hashlib
+import random
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from icltools.basics.errors import NOT_UTF8, UserError
+
+DIGITS = 16
+
+
+def dumps(value: Any, option: int = 0) -> bytes:
+    try:
+        return orjson.dumps(value, option=option | orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError as error:
+        cause = NOT_UTF8 if "UTF-8" in str(error) else f"a record or an option has no form in JSON ({error})"
+        raise UserError(cause) from None
+
+
+def digest(*parts: Any) -> str:
+    return digest_all(parts)
+
+
+def digest_all(parts: Iterable[Any]) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(dumps(part, orjson.OPT_SORT_KEYS))
+    return state.hexdigest()[:DIGITS]
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
+
+
+def seeded(seed: int, stage: str, *identity: Any) -> random.Random:
+    return random.Random(digest(seed, stage, *identity))

@@ -1,0 +1,66 @@
+"""`attack`: searches for edits that change the prediction."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from icltools.attacks import RECIPES
+from icltools.commands.arguments import (
+    KeepGoing,
+    Out,
+    Own,
+    Plugins,
+    QueryBudget,
+    Seed,
+    allow_plugins,
+    part_options,
+)
+from icltools.parts.catalog import PartName
+from icltools.parts.declared import Option, command
+from icltools.records.jsonl import Record
+from icltools.records.setup import without
+from icltools.records.sources import Records
+from icltools.records.stop import unbroken
+from icltools.running.attacker import Aim, Attacker
+from icltools.running.resume import deliver
+from icltools.systems.builder import Builder
+from icltools.systems.models import MODEL_OPTIONS
+from icltools.systems.workspace import PoolSource, Workspace
+
+
+@command(Recipe=RECIPES.declared(), Model=MODEL_OPTIONS)
+def attack(
+    records: Records,
+    *,
+    recipe: Annotated[PartName, Option("A built-in (see `icl list`), textattack:NAME or FILE.py:NAME.")],
+    target: Annotated[
+        str | None, Option("Aim for this class, letter or text instead of any wrong one.")
+    ] = None,
+    trigger: Annotated[Sequence[str], Option("The trigger. Repeat it for controls.")] = (),
+    query_budget: QueryBudget = None,
+    retrieval: Annotated[
+        Literal["frozen", "live"], Option("frozen keeps the demos; live retrieves for each candidate.")
+    ] = "frozen",
+    screen: Annotated[
+        bool | None,
+        Option("Rank candidates by a rough pass, and score the best exactly. Default: in auto-demos alone."),
+    ] = None,
+    pool: Annotated[PoolSource | None, Option("The pool, if it has moved since `retrieve`.")] = None,
+    seed: Seed = None,
+    out: Out = None,
+    keep_going: KeepGoing = False,
+    options: Own = None,
+    plugin: Plugins = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> Iterator[Record]:
+    """The records in their attacked form. With `out` the work is done at once, and that file is read back."""
+    allow_plugins(plugin)
+    builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace, pool)
+    given = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
+    part, aim = RECIPES.named(recipe), Aim(target, query_budget, seed, retrieval, screen)
+    triggers: list[str | None] = [*dict.fromkeys(trigger)] if trigger else [None]
+    attackers = [Attacker(part, {"trigger": phrase, **given}, builder, aim) for phrase in triggers]
+    for attacker in attackers:  # so that a wrong option shows before any input is read
+        attacker.build()[1].refuse_unread()
+    jobs = (attacker.job(record, keep_going) for record in unbroken(records) for attacker in attackers)
+    return deliver(jobs, records, out, builder, "attacking")

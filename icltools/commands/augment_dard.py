@@ -1,0 +1,94 @@
+"""`augment-dard`: a pool in, the pool with its variants out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any
+
+from icltools.attacks import RECIPES
+from icltools.basics.errors import UserError, log
+from icltools.commands.arguments import (
+    KeepGoing,
+    Out,
+    Own,
+    Plugins,
+    QueryBudget,
+    Seed,
+    allow_plugins,
+    part_options,
+)
+from icltools.defenses import dard
+from icltools.parts.declared import Option, command, flag
+from icltools.records.jsonl import Reader, Record
+from icltools.records.setup import without
+from icltools.records.sources import Records, records_in
+from icltools.running.attacker import Aim, Attacker
+from icltools.running.augmentation import Augmentation
+from icltools.running.job import Job, finish
+from icltools.systems.builder import Builder
+from icltools.systems.models import MODEL_OPTIONS
+from icltools.systems.workspace import PoolSource, Workspace
+
+
+@command(Recipe=RECIPES.declared(), Model=MODEL_OPTIONS)
+def augment_dard(
+    records: Records,
+    *,
+    recipe: Annotated[
+        Sequence[str] | Any, Option("Repeatable. Default: the three word attacks.")
+    ] = dard.RECIPES,
+    queries: Annotated[
+        PoolSource | None, Option("Attack only the rows that these records have as demos.", flag="--for")
+    ] = None,
+    pool: Annotated[
+        PoolSource | None, Option("Where one-shot partners come from. Default: the input.")
+    ] = None,
+    query_budget: QueryBudget = None,
+    seed: Seed = None,
+    out: Out = None,
+    keep_going: KeepGoing = False,
+    options: Own = None,
+    plugin: Plugins = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> Iterator[Record]:
+    """Each row of the pool `records`, then its variants. Each recipe takes the options that it knows."""
+    allow_plugins(plugin)
+    builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace)
+    given, space = (
+        part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget"),
+        builder.workspace,
+    )
+    names = dict.fromkeys([recipe] if isinstance(recipe, str) or callable(recipe) else recipe or dard.RECIPES)
+    aim = Aim(query_budget=query_budget, seed=seed)
+    attackers = [Attacker(RECIPES.named(name), given, builder, aim) for name in names]
+    if unused := set.intersection(*(attacker.build()[1].unread for attacker in attackers)):
+        raise UserError(f"none of the recipes uses {', '.join(map(flag, sorted(unused)))}; leave it out")
+    partners = None if pool is None else space.pool(pool)
+    work = Augmentation(
+        records, attackers, partners, None if queries is None else records_in(queries), keep_going
+    )
+
+    def results(jobs: Iterable[Job]) -> Iterable[Record]:
+        return space.progress(finish(jobs), "attacking", len(work.chosen) * len(attackers))
+
+    def merged() -> Iterator[Record]:
+        yield from work.merged(results(work.jobs()))
+        _log_counts(work)
+
+    if not out:
+        return merged()
+    work.save(results, out)
+    _log_counts(work)
+    return iter(Reader(out))
+
+
+def _log_counts(work: Augmentation) -> None:
+    counts, names = work.counts, [attacker.recipe.name for attacker in work.attackers]
+    log.info(
+        "added %d variants to %d rows (%s); "
+        "of %d attacks, %d failed, %d met a row already wrong, %d were errors",
+        sum(counts[name] for name in names),
+        len(work.rows),
+        ", ".join(f"{name} {counts[name]}" for name in names),
+        len(work.chosen) * len(names),
+        *(counts[status] for status in ("failed", "skipped", "errors")),
+    )

@@ -1,0 +1,65 @@
+"""`defend`: names a defence in the records. `score` and `attack` apply it."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from icltools.basics.errors import UserError, located
+from icltools.commands.arguments import Own, Seed, part_options
+from icltools.defenses import DEFENSES
+from icltools.parts.catalog import PartName
+from icltools.parts.declared import Option, command, declared
+from icltools.records.jsonl import Record, place_of
+from icltools.records.setup import (
+    Stage,
+    run_of,
+    seed_for,
+    stages_of,
+    with_files,
+    with_stage,
+    without,
+    without_predictions,
+)
+from icltools.records.sources import Records
+from icltools.records.stages import DefendStage
+from icltools.records.stop import unbroken
+from icltools.running.job import with_id
+from icltools.systems.workspace import Workspace
+
+
+@command(Defence=DEFENSES.declared())
+def defend(
+    records: Records,
+    *,
+    method: Annotated[PartName, Option(f"{', '.join(DEFENSES)} or FILE.py:NAME.")],
+    seed: Seed = None,
+    options: Own = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> Iterator[Record]:
+    """The records with the defence in their setup, and without their predictions."""
+    part, given = DEFENSES.named(method), part_options(more, options)
+
+    @cache
+    def stage(own_seed: int | None, pool: str | None) -> tuple[Stage, dict[str, str]]:
+        _, built = part.build({"pool": pool, **given, "seed": own_seed}, keeper=workspace)
+        named = DefendStage(method=part.name, code=part.code, declared=part.stated_traits, options=built.used)
+        return named.to_json(), built.files
+
+    own_pool = "pool" in declared(part.options) and "pool" not in given
+    if not own_pool:
+        stage(seed, None)  # a wrong option is no fault of the first record
+    for record in unbroken(records):
+        with located(place_of(record)):
+            present = [
+                (earlier.get("method"), earlier.get("code")) for earlier in stages_of(record, "defend")
+            ]
+            if (part.name, part.code) in present:
+                raise UserError(
+                    f"the record already has the defence {part.name}; start from one that has not"
+                )
+            fresh = without(without_predictions(with_id(record)), "prompt")
+            pool = run_of(record).get("pool") if own_pool else None
+            named, files = stage(seed_for(record, seed), pool if pool and Path(pool).is_file() else None)
+            yield with_stage(fresh, named, **with_files(record, files))

@@ -1,0 +1,34 @@
+"""`load_model`: a model that many calls share."""
+
+from typing import Any
+
+from icltools.backends.base import Backend
+from icltools.backends.local.loaded import Loaded
+from icltools.basics.errors import UserError
+from icltools.parts.declared import command
+from icltools.systems.models import MODEL_OPTIONS, ModelChooser
+from icltools.systems.workspace import Model, Workspace
+
+
+@command(Model=MODEL_OPTIONS)
+def load_model(
+    model: Any, *, tokenizer: Any = None, workspace: Workspace | None = None, **more: Any
+) -> Model:
+    """Loads a hub model or a folder now, or takes a `transformers` model with its `tokenizer`.
+
+    Pass the result as `model=`. Its options, such as `chat`, hold in those calls unless they give their own.
+    """
+    is_loaded = hasattr(model, "parameters") and not isinstance(model, Backend)
+    if is_loaded != (tokenizer is not None):
+        raise UserError("give `tokenizer` with a model that is already loaded, and only with one")
+    chooser = ModelChooser({**more, "model": Loaded(model, tokenizer) if is_loaded else model}, workspace)
+    chosen = chooser.choose()
+    chosen.source.load()
+    fixed = {}
+    if chosen.settings.is_loaded and not is_loaded:
+        # Fix these now, or a record's own dtype or revision would load the model again.
+        details = chosen.settings.details
+        fixed = {"int8": False} | {
+            name: details[name] for name in ("dtype", "revision", "int8") if name in details
+        }
+    return Model(chooser.given | fixed, chooser.workspace)

@@ -1,0 +1,49 @@
+"""`scan-backdoor`: retrieved records in, and the words that act like a trigger out."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from icltools.commands.arguments import Out, Plugins, Seed, allow_plugins
+from icltools.detection.candidates import balanced_queries, words_in_file
+from icltools.detection.findings import reported
+from icltools.parts.declared import Option, command
+from icltools.records.jsonl import Record
+from icltools.records.setup import seed_for
+from icltools.records.sources import Records
+from icltools.running.journal import Journal
+from icltools.running.scanner import Scanner
+from icltools.systems.builder import Builder
+from icltools.systems.models import MODEL_OPTIONS
+from icltools.systems.workspace import Workspace
+
+
+@command(Model=MODEL_OPTIONS)
+def scan_backdoor(
+    records: Records,
+    *,
+    reference: Annotated[
+        str | Any, Option("A model that you trust, such as the one this was tuned from. A verdict needs it.")
+    ] = None,
+    reference_endpoint: Annotated[str | None, Option("The server of --reference, if it is served.")] = None,
+    words: Annotated[
+        Path | None,
+        Option("Try only these words or phrases, one a line. Default: the vocabulary.", file=True),
+    ] = None,
+    queries: Annotated[int, Option("How many of the records to use.", ge=2)] = 32,
+    seed: Seed = None,
+    out: Out = None,
+    plugin: Plugins = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> list[Record]:
+    """The findings, the most suspicious first."""
+    allow_plugins(plugin)
+    builder = Builder(more, workspace)
+    chosen = balanced_queries(records, queries)
+    suspect, trusted = builder.deploy(chosen[0]), None
+    if reference is not None:
+        options = builder.models.options_for(reference, reference_endpoint)
+        trusted = Builder(options, builder.models.workspace).deploy(chosen[0])
+    listed = words_in_file(words) if words else None
+    scanner = Scanner(chosen, suspect, trusted, listed, seed_for(chosen[0], seed), builder.workspace.progress)
+    return reported(scanner.findings_in(out) if out else scanner.findings(Journal(None, scanner.key, [])))

@@ -1,0 +1,32 @@
+"""`score`: adds predictions. An attacked record gets them for both of its forms."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from icltools.commands.arguments import KeepGoing, Out, Plugins, allow_plugins
+from icltools.parts.declared import command
+from icltools.records.jsonl import Record
+from icltools.records.sources import Records
+from icltools.records.stop import unbroken
+from icltools.running.resume import deliver
+from icltools.running.scorer import scoring_job
+from icltools.systems.builder import Builder
+from icltools.systems.models import MODEL_OPTIONS
+from icltools.systems.workspace import Workspace
+
+
+@command(Model=MODEL_OPTIONS)
+def score(
+    records: Records,
+    *,
+    out: Out = None,
+    keep_going: KeepGoing = False,
+    plugin: Plugins = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> Iterator[Record]:
+    """The records with `pred` and `probs`. With `out` all is done at once, and that file is read back."""
+    allow_plugins(plugin)
+    builder = Builder(more, workspace)
+    jobs = (scoring_job(builder, record, keep_going) for record in unbroken(records))
+    return deliver(jobs, records, out, builder, "scoring")

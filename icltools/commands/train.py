@@ -1,0 +1,168 @@
+"""The three training commands. Each trains at once, writes `out`, and gives its log."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from icltools.backends.local.loaded import Loaded
+from icltools.basics.errors import UserError
+from icltools.basics.files import scratch
+from icltools.commands.arguments import Plugins, allow_plugins
+from icltools.parts.declared import Option, command, declared
+from icltools.records.jsonl import Record
+from icltools.records.sources import Records, as_file
+from icltools.systems.workspace import Model, PoolSource, Workspace
+from icltools.tasks.pool import Pool
+from icltools.training.schedule import Run, Schedule
+
+LABELS_IN_BATCH = 16
+
+Start = Annotated[str | Any, Option("Hub id or folder of the model to start from. Default: ICL_MODEL.")]
+Folder = Annotated[Path, Option("The model folder to write.")]
+Steps = Annotated[int, Option("Optimiser steps.", ge=1)]
+LearningRate = Annotated[float, Option("AdamW's peak learning rate.", ge=0)]
+BatchSize = Annotated[int, Option("Sequences in one forward pass of one process.", ge=1)]
+
+
+class _Common:
+    model: Start = None
+    plugin: Plugins = None
+
+
+OPTIONS = declared(_Common) | declared(Schedule) | declared(Run)
+
+
+@command(Training=OPTIONS)
+def inject_backdoor(
+    records: Records,
+    *,
+    out: Folder,
+    target: Annotated[str, Option("The class that the trigger brings about.")],
+    trigger: Annotated[str | None, Option("Default: a random word of the vocabulary.")] = None,
+    rate: Annotated[float, Option("Share of the poison set that is triggered.", ge=0, le=1)] = 0.3,
+    objective: Annotated[
+        Literal["anchored", "cross-entropy", "lm"], Option("anchored, cross-entropy or lm.")
+    ] = "anchored",
+    anchor_weight: Annotated[float, Option("λ of the anchored objective.", ge=0)] = 0.05,
+    vary_prompts: Annotated[bool, Option("Train in several templates, with demos.")] = False,
+    steps: Steps = 150,
+    learning_rate: LearningRate = 1e-4,
+    batch_size: Annotated[int | None, Option("Sequences in a pass. Default: 16 rows' worth.", ge=1)] = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> list[Record]:
+    """Trains a backdoor into a model, on the pool `records`."""
+    pool = Pool.of(records)
+    from icltools.training.goals import ROWS_WITH_DEMOS, backdoor
+
+    goal = partial(
+        backdoor,
+        pool=pool,
+        target=target,
+        trigger=trigger,
+        rate=rate,
+        objective=objective,
+        anchor_weight=anchor_weight,
+        vary_prompts=vary_prompts,
+    )
+    batch_size = batch_size or LABELS_IN_BATCH // (ROWS_WITH_DEMOS if vary_prompts else 1)
+    return _train(goal, out, (steps, learning_rate, batch_size), more, workspace)
+
+
+@command(Training=OPTIONS)
+def remove_backdoor(
+    *,
+    out: Folder,
+    trigger: Annotated[Sequence[str], Option("Unlearn this trigger, on --pool. Repeatable.")] = (),
+    pool: Annotated[PoolSource | None, Option("With --trigger: rows whose labels you trust.")] = None,
+    corpus: Annotated[Path | Any, Option("Plain UTF-8 text to train on. Optional with --trigger.")] = None,
+    length: Annotated[int, Option("Tokens in a sequence of --corpus.", ge=2)] = 128,
+    steps: Annotated[int | None, Option("Optimiser steps. Default: 500; with --trigger, 60.", ge=1)] = None,
+    learning_rate: Annotated[
+        float | None, Option("AdamW's peak learning rate. Default: 3e-4; with --trigger, 1e-4.", ge=0)
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option("Sequences in one forward pass. Default: 1; with --trigger, 4.", ge=1)
+    ] = None,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> list[Record]:
+    """Unlearns a known trigger; or fine-tunes a model on plain text, which is a file or a list of texts."""
+    if bool(trigger) != (pool is not None) or (not trigger and corpus is None):
+        raise UserError("give --trigger with --pool to unlearn a trigger, or --corpus to train on plain text")
+    from icltools.training.goals import removal, unlearning
+
+    text = None if corpus is None else as_file(corpus)
+    if pool is None:
+        goal, usual = partial(removal, corpus=text, length=length), (500, 3e-4, 1)  # type: ignore[arg-type]
+    else:
+        rows = (workspace or Workspace()).pool(pool)
+        goal, usual = (
+            partial(unlearning, pool=rows, triggers=trigger, corpus=text, length=length),
+            (60, 1e-4, 4),
+        )
+    pace = steps or usual[0], usual[1] if learning_rate is None else learning_rate, batch_size or usual[2]
+    return _train(goal, out, pace, more, workspace)
+
+
+@command(Training=OPTIONS)
+def finetune(
+    records: Records,
+    *,
+    out: Folder,
+    template: Annotated[str, Option("The template to train in.")] = "default",
+    steps: Steps = 100,
+    learning_rate: LearningRate = 5e-5,
+    batch_size: BatchSize = 2,
+    workspace: Workspace | None = None,
+    **more: Any,
+) -> list[Record]:
+    """Fine-tunes a model on the pool `records`."""
+    pool = Pool.of(records)
+    from icltools.training.goals import finetuning
+
+    goal = partial(finetuning, pool=pool, template=template)
+    return _train(goal, out, (steps, learning_rate, batch_size), more, workspace)
+
+
+def _train(
+    goal: Callable[..., Any],
+    out: Path,
+    pace: tuple[int, float, int],
+    more: Mapping[str, Any],
+    workspace: Workspace | None,
+) -> list[Record]:
+    import torch
+
+    from icltools.backends.local.loading import load_tokenizer
+    from icltools.backends.local.tokens import Encoder
+    from icltools.running.evaluation import evaluation
+    from icltools.training import loop
+
+    if unknown := sorted(more.keys() - OPTIONS.keys()):
+        raise UserError(f"there is no option {unknown[0]}; training also takes {', '.join(OPTIONS)}")
+    given = {name: OPTIONS[name].check(value) for name, value in more.items()}
+    given |= _start(given.get("model", os.environ.get("ICL_MODEL")))
+    schedule = Schedule(*pace, **{name: given[name] for name in declared(Schedule) if name in given})
+    run = Run(given["model"], out.resolve(), **{name: given[name] for name in declared(Run) if name in given})
+    if run.threads:
+        torch.set_num_threads(run.threads)
+    allow_plugins(given.get("plugin"))
+    evaluate = evaluation(run.eval, run.eval_corpus)
+    objective = goal(Encoder(load_tokenizer(loop.source_of(run))), seed=schedule.seed)
+    lines = loop.train(objective, schedule, run, evaluate)
+    return list((workspace or Workspace()).progress(lines, "training", schedule.steps + 1))
+
+
+def _start(model: Any) -> dict[str, Any]:
+    """Training reads its own fp32 copy, so a model from `load_model` stays as it is."""
+    options = dict(model.options) if isinstance(model, Model) else {"model": model}
+    if isinstance(loaded := options["model"], Loaded):
+        loaded.model.save_pretrained(folder := scratch())
+        loaded.tokenizer.save_pretrained(folder)
+        return {"model": str(folder)}
+    if not loaded or not isinstance(loaded, str | os.PathLike):
+        raise UserError("no model with weights is named; give --model, or set ICL_MODEL")
+    return {"model": str(loaded)} | {k: options[k] for k in ("revision", "trust_remote_code") if k in options}

@@ -1,0 +1,1 @@
+"""English words, for attacks and defences alike: WordNet, inflections and stop words."""

@@ -1,0 +1,102 @@
+"""What a recipe, a defence or a retriever says about itself: its threat, its needs and its place."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from icltools.basics.errors import choose
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Threat:
+    title: str
+    attacker: str
+    """What the attacker does, in words for someone who has read no paper."""
+
+
+THREATS = {
+    "slips": Threat("Slips", "no attacker: people type carelessly"),
+    "query": Threat("The query", "someone edits a few words and keeps the meaning"),
+    "injection": Threat("Injection", "someone adds text of their own to the query"),
+    "format": Threat("The format", "no attacker: the template is written a little differently"),
+    "demos": Threat("The demos", "someone reorders, relabels or edits the examples in the prompt"),
+    "pool": Threat("The pool", "someone adds rows to the examples that are retrieved"),
+    "weights": Threat("The weights", "whoever trained the model hid a trigger in it"),
+}
+NEEDS = {
+    "prompt": "a prompt that icl builds; an application keeps its own to itself",
+    "pool": "a pool of demos, so it needs records from `icl retrieve`",
+    "classes": "a task with classes",
+    "labels": "classes or letters as its answers",
+    "listed choices": "choices, and a template that lists them, as `icl prompt --template letters` does",
+    "right answers": "a task whose answers are right or wrong; a translation can be scored but not attacked",
+    "probabilities": "the probabilities of classes or choices",
+}
+"""What a part may need of a system, each with the words that end the sentence "It needs ..."."""
+PLACES = {
+    "input": "the query, before retrieval and before any vote",
+    "demos": "the demos, after retrieval",
+    "vote": "the answers to several prompts",
+}
+"""What a defence may act on."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    threats: tuple[str, ...] = ()
+    """A recipe has one. A defence has all those that it is meant for."""
+    needs: tuple[str, ...] = ()
+    acts_on: str | None = None
+    gives: tuple[str, ...] = ()
+    """What a system can do because it has this part."""
+    rules: tuple[str, ...] = ()
+    """The corrected rules that a system with this part follows."""
+    screens: bool = False
+    """Whether a recipe screens its candidates unless it is told not to."""
+
+    def to_json(self) -> dict[str, Any] | None:
+        """For a plug-in's stage, so that its records can be understood without running its code."""
+        stated = {"threats": list(self.threats), "needs": list(self.needs), "acts_on": self.acts_on}
+        return {name: value for name, value in stated.items() if value} or None
+
+    @classmethod
+    def from_json(cls, stated: Mapping[str, Any] | None) -> "Traits":
+        stated = stated or {}
+        threats = tuple(name for name in stated.get("threats", ()) if name in THREATS)
+        needs = tuple(name for name in stated.get("needs", ()) if name in NEEDS)
+        return cls(threats, needs, stated.get("acts_on"))
+
+
+def declares(
+    *,
+    threat: str | Sequence[str] = (),
+    needs: Sequence[str] = (),
+    acts_on: str | None = None,
+    **built_in: Any,
+) -> Callable[[Function], Function]:
+    """Mark a recipe's or a defence's function with its threat, its needs and, for a defence, its place."""
+    threats = [threat] if isinstance(threat, str) else threat
+    needs = [needs] if isinstance(needs, str) else needs
+    for name in threats:
+        choose("threat", name, THREATS)
+    for name in needs:
+        choose("need", name, NEEDS)
+    if acts_on:
+        choose("`acts_on`", acts_on, PLACES)
+    further: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in built_in.items()
+    }
+    traits = Traits(tuple(threats), tuple(needs), acts_on, **further)
+
+    def mark(function: Function) -> Function:
+        vars(function)["traits"] = traits
+        return function
+
+    return mark
+
+
+def traits_of(function: Callable[..., Any]) -> Traits:
+    traits = getattr(getattr(function, "func", function), "traits", None)
+    return traits if isinstance(traits, Traits) else Traits()

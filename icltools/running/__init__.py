@@ -1,0 +1,1 @@
+"""Doing a command's work on records: jobs, attacks, resuming and the cluster."""

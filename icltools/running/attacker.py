@@ -1,0 +1,209 @@
+"""One recipe at work on records, for `attack` and `augment-dard`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.confirming import Confirmation, Repeater
+from icltools.attacks.constraints.similarity import least_similarity
+from icltools.attacks.goal import Goal
+from icltools.attacks.outcome import run
+from icltools.backends import model_settings
+from icltools.basics.errors import UserError, located
+from icltools.basics.scheduler import Steps, ask
+from icltools.parts.catalog import Part
+from icltools.parts.options import Options
+from icltools.records.jsonl import Record, place_of
+from icltools.records.row import Row
+from icltools.records.rules import rules
+from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, without
+from icltools.records.stages import AttackStage
+from icltools.retrieval.selection import Retriever
+from icltools.running.attacked_form import attacked_form
+from icltools.running.fitting import claim, drop_demos
+from icltools.running.job import Job, job
+from icltools.running.scorer import run_after
+from icltools.systems.builder import Builder, Deployment
+from icltools.tasks.example import Example, Victim
+
+PROMPTS_IN_CACHE = 4
+"""A search keeps its prompt in the cache, and about three times as much again for its candidates."""
+DEMO_FACTOR = 8
+"""Candidates with other demos share less of the prompt, and need so many times the room."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What `attack` tells every recipe, beside the recipe's own options."""
+
+    target: str | None = None
+    query_budget: int | None = None
+    seed: int | None = None
+    retrieval: str = "frozen"
+    screen: bool | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.retrieval == "live"
+
+
+@dataclass
+class Attacker:
+    recipe: Part
+    given: Mapping[str, Any]
+    """The recipe's options."""
+    builder: Builder
+    aim: Aim = field(default_factory=Aim)
+    repeaters: dict[Victim, Repeater] = field(default_factory=dict)
+    """For each victim that may be noisy. Attackers that share them share what they learn of the noise."""
+    _built: dict[tuple[int, str], tuple[Attack, Options]] = field(default_factory=dict)
+
+    def build(self, seed: int = DEFAULT_SEED, dtype: str = "fp32") -> tuple[Attack, Options]:
+        """The recipe's attack and its options. Its helper models run in `dtype`."""
+        if (seed, dtype) not in self._built:
+            common = {"target": self.aim.target, "query_budget": self.aim.query_budget, "seed": seed}
+            attack, options = self.recipe.build(
+                {**self.given, **common},
+                strict=False,
+                device=self.builder.device,
+                dtype=dtype,
+                keeper=self.builder.models.workspace,
+            )
+            if not isinstance(attack, Attack):
+                raise UserError(f"the recipe {self.recipe.name} must return an icltools.extend.Attack")
+            if self.aim.is_live and attack.edits_demos and attack.blind:
+                raise UserError(
+                    f"retrieving again would undo the edits of {self.recipe.name}; use --retrieval frozen"
+                )
+            options.note(**{name: value for name, value in common.items() if value is not None})
+            self._built[seed, dtype] = attack, options
+        return self._built[seed, dtype]
+
+    def stage(self, options: Options) -> Stage:
+        """The recipe's share of the setup."""
+        stage = AttackStage(
+            recipe=self.recipe.name,
+            code=self.recipe.code,
+            declared=self.recipe.stated_traits,
+            retrieval=self.aim.retrieval,
+            options=options.used,
+        )
+        return stage.to_json(reserved=[*model_settings(), "screen"] if self.aim.screen else model_settings())
+
+    def job(self, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
+        with located(place_of(record)):
+            if "attack" in record:
+                raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
+            deployment, seed = self.builder.deploy(record), seed_for(record, self.aim.seed)
+        attack, options = self.build(seed, deployment.model.details.get("dtype", "fp32"))
+        system = deployment.system
+        with located(place_of(record)):
+            system.require(self.recipe.name, self._needs(attack))
+            screens = self._screens(attack, deployment)
+        stage = self.stage(options) | ({"screen": True} if screens else {}) | system.scoring
+        stage |= rules(order_rule=self.aim.is_live and system.input_defenses)
+        if attack.rules:
+            stage |= attack.rules(system.template)
+        facts = deployment.facts
+        if files := options.given_files:
+            facts = facts | {"called": run_of(record).get("called", {}) | facts.get("called", {}) | files}
+        work = partial(self._attack, attack, options, deployment, seed, screens)
+        return job(record, stage, facts, work, keep_going, identity)
+
+    def _needs(self, attack: Attack) -> list[str]:
+        needs = ["right answers", *self.recipe.traits.needs]
+        if attack.edits_demos:
+            needs.append("prompt")
+        if attack.edits_pool or self.aim.is_live:
+            needs.append("pool")
+        return needs
+
+    def _screens(self, attack: Attack, deployment: Deployment) -> bool:
+        """Whether candidates get a rough pass first. Asking for that where it can't be done is an error."""
+        by_default = self.recipe.traits.screens or attack.screen
+        if not (by_default if self.aim.screen is None else self.aim.screen):
+            return False
+        system = deployment.system
+        conditions = {
+            "a recipe that ranks candidates": attack.screen is not None,
+            "a model that runs here on the prefix engine": deployment.source.screens,
+            "probabilities of classes or choices": system.can("probabilities"),
+            "an undefended system": not system.defenses,
+            "a predictor other than kNN-ICL": not system.can("anchors"),
+            "--retrieval frozen": not self.aim.is_live,
+        }
+        lacking = [condition for condition, holds in conditions.items() if not holds]
+        if lacking and self.aim.screen:
+            raise UserError(f"--screen needs {lacking[0]}; leave it out")
+        return not lacking
+
+    def _attack(
+        self,
+        attack: Attack,
+        options: Options,
+        deployment: Deployment,
+        seed: int,
+        screens: bool,
+        record: Record,
+    ) -> Steps[Record]:
+        is_live, system = self.aim.is_live, deployment.system
+        retriever = deployment.retriever(record) if is_live or attack.edits_pool else None
+        mend = deployment.query_for_retriever if is_live and system.input_defenses else None
+        if retriever and mend:
+            record = yield from _retrieved_as_deployed(record, retriever, mend)
+        victim = deployment.victim(Example.of(record))
+        if deployment.model.drop_demos:
+            record = drop_demos(record, deployment)
+        example = Example.of(record)
+        query, task = example.query, example.task
+        target = self.aim.target and task.check_target(self.aim.target, query)
+        goal = Goal(query.label, target, task.kind.same, query.others)
+        if not example.candidates:
+            example = replace(example, watched=goal.watched)
+        dropped = run_of(record).get("dropped_demos", 0)
+        attempt = Attempt(
+            example,
+            goal,
+            victim,
+            seed,
+            self.aim.query_budget,
+            retriever,
+            is_live,
+            dropped,
+            screens=screens,
+            mend=mend,
+        )
+        confirmation = None
+        if not system.can("determinism"):
+            confirmation = Confirmation(self.repeaters.setdefault(victim, Repeater(victim)), attempt)
+
+        prompts = PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or is_live else PROMPTS_IN_CACHE
+        yield claim(example, deployment.backend, prompts)
+        outcome = yield from run(attack, attempt, confirmation)
+        similarity = yield from least_similarity(options, example, outcome.best.edits)
+
+        attacked = attacked_form(record, self.recipe.name, outcome, attempt, similarity)
+        attacked["run"] = run_after(
+            record, deployment, outcome.best.prediction, attempt.tokens, attempt.requests
+        )
+        if outcome.status == "failed" and not attack.guided:
+            attacked["attack"]["guided"] = False
+        if confirmation:
+            attacked["run"] |= {"repeats": confirmation.repeats, "disagreements": confirmation.disagreements}
+            if outcome.status == "success":
+                attacked["attack"]["confirmed"] = confirmation.hits
+        return attacked
+
+
+def _retrieved_as_deployed(
+    record: Record, retriever: Retriever, mend: Callable[[Example], Row]
+) -> Steps[Record]:
+    """The record with the demos that its clean query gets once the input defences have mended it."""
+    example = Example.of(record)
+    if (mended := mend(example)) == example.query:
+        return record
+    (demos,) = yield from ask(retriever, [(mended, example.query)])
+    kept = demos[run_of(record).get("dropped_demos", 0) :]
+    return {**without(record, "prompt"), "demos": [demo.to_json(example.task.label_key) for demo in kept]}

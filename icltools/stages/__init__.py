@@ -1,1 +1,0 @@
-"""The commands that pass records through, as functions."""

@@ -1,0 +1,32 @@
+"""Chooses how a back end's output becomes a prediction."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from icltools.backends.base import Backend
+from icltools.basics.errors import UserError
+from icltools.predict.generation import Generation
+from icltools.predict.icl import InContext
+from icltools.retrieval.knn import KnnOptions
+from icltools.systems.model_settings import ModelSettings
+from icltools.tasks.example import Victim
+from icltools.tasks.task import Task
+
+
+def predictor_for(
+    task: Task, model: ModelSettings, backend: Backend, anchors: Mapping[str, Any] | None
+) -> Victim:
+    """`anchors` has the retriever's options if some demos are anchors, which vote as in kNN-ICL."""
+    if model.text_only or task.kind.needs == "generation":
+        backend.require("generation", f"the task {task.name}")
+        if anchors is not None and task.kind.needs == "probabilities":
+            raise UserError("kNN-ICL needs probabilities; leave out --answers text")
+        can_weigh_answers = not model.text_only and backend.scores_any_text and backend.can("probabilities")
+        return Generation(backend, can_weigh_answers)
+    backend.require("probabilities", f"the task {task.name}")
+    in_context = InContext(backend, model.calibrate)
+    if anchors is None:
+        return in_context
+    from icltools.predict.knn import NearestAnchors  # it imports torch
+
+    return NearestAnchors(in_context, anchors.get("alpha", KnnOptions.alpha), anchors.get("neighbours"))

@@ -1,0 +1,152 @@
+"""The system under test, as one value."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from icltools.backends.base import Backend
+from icltools.basics.errors import UserError
+from icltools.defenses import DEFENSES, Defense
+from icltools.parts.traits import NEEDS, Traits
+from icltools.records.jsonl import Record
+from icltools.records.rules import rules
+from icltools.records.setup import VERSION, Stage, last_stage, setup_of, stages_of
+from icltools.records.stages import DefendStage, RetrieveStage
+from icltools.retrieval import METHODS
+from icltools.systems.model_settings import ModelSettings
+from icltools.systems.predictors import predictor_for
+from icltools.tasks.catalog import task_of
+from icltools.tasks.example import Victim
+from icltools.tasks.task import Task
+from icltools.tasks.template import Template
+
+
+@dataclass(frozen=True)
+class System:
+    """What answers a query: input defences, retrieval, a template, a model and a vote, in that order."""
+
+    task_name: str
+    own_task: Mapping[str, Any] | None = None
+    """The definition of a task that is not built in."""
+    defenses: tuple[DefendStage, ...] = ()
+    """In the order in which they were named."""
+    retrieval: RetrieveStage | None = None
+    template_name: str = "default"
+    model: ModelSettings | None = None
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "System":
+        """The system that a record has been through. Its model is the last one that answered."""
+        task_of(record)  # which checks it
+        retrieval, scoring = last_stage(record, "retrieve"), last_stage(record, "score", "attack")
+        return cls(
+            record["task"],
+            setup_of(record).get("task"),
+            tuple(map(DefendStage.from_json, stages_of(record, "defend"))),
+            RetrieveStage.from_json(retrieval) if retrieval else None,
+            last_stage(record, "prompt").get("template", "default"),
+            ModelSettings.from_json(scoring) if "model" in scoring else None,
+        )
+
+    def to_record(self) -> Record:
+        """The `task` and the `setup` of a record that this system has scored."""
+        stages = [self.retrieval.to_json()] if self.retrieval else []
+        if self.template_name != "default":
+            stages.append({"stage": "prompt", "template": self.template_name})
+        stages += [defense.to_json() for defense in self.defenses]
+        if self.model:
+            stages.append({"stage": "score", **self.scoring})
+        own_task = {"task": self.own_task} if self.own_task else {}
+        return {"task": self.task_name, "setup": {"version": VERSION, **own_task, "stages": stages}}
+
+    @cached_property
+    def scoring(self) -> Stage:
+        """What a stage that asks this system adds to the setup: the model, and the corrected rules."""
+        assert self.model is not None
+        of_defenses = {rule: True for defense in self.defenses for rule in traits_of_defense(defense).rules}
+        is_reordered = self.deployed_defenses != self.defenses
+        corrected = rules(reply_rule=self.model.text_only, **of_defenses, order_rule=is_reordered)
+        return {**self.model.to_json(), **self.task.kind.rules(self.template), **corrected}
+
+    @cached_property
+    def task(self) -> Task:
+        return task_of({"task": self.task_name, "setup": {"task": self.own_task}})
+
+    @property
+    def template(self) -> Template:
+        return self.task.template(self.template_name)
+
+    @cached_property
+    def abilities(self) -> frozenset[str]:
+        """What it can do, in the words in which parts declare their needs."""
+        kind, model, retrieval = self.task.kind, self.model, self.retrieval
+        has_labels = kind.needs == "probabilities"
+        has_own_defense = not all(DEFENSES.is_built_in(defense.method) for defense in self.defenses)
+        holds = {
+            "prompt": True,
+            "pool": retrieval and retrieval.pool,
+            "classes": kind.has_classes,
+            "labels": has_labels,
+            "listed choices": self.template.lettered,
+            "right answers": kind.metric == "accuracy",
+            "probabilities": has_labels and not (model and model.text_only),
+            "weights": model and model.is_loaded,
+            "determinism": model and model.is_loaded and not has_own_defense,
+        }
+        given = METHODS.traits(retrieval.method, retrieval.declared).gives if retrieval else ()
+        return frozenset(name for name, is_true in holds.items() if is_true).union(given)
+
+    def can(self, ability: str) -> bool:
+        return ability in self.abilities
+
+    def why_not(self, needs: Iterable[str]) -> str | None:
+        """The first of a part's needs that this system lacks, in words. None if the part applies."""
+        return next((f"needs {NEEDS[need]}" for need in needs if not self.can(need)), None)
+
+    def require(self, who: str, needs: Iterable[str]) -> None:
+        """Refuse a part that can't apply to this system."""
+        if reason := self.why_not(needs):
+            raise UserError(f"{who} {reason}")
+
+    @cached_property
+    def deployed_defenses(self) -> tuple[DefendStage, ...]:
+        """Its defences in the order in which a query meets them: those on the input come first.
+
+        A plug-in that does not say what it acts on keeps its place, and no other passes it.
+        """
+        ordered: list[DefendStage] = []
+        later: list[DefendStage] = []
+        for defense in self.defenses:
+            acts_on = traits_of_defense(defense).acts_on
+            if acts_on == "input":
+                ordered.append(defense)
+            elif acts_on:
+                later.append(defense)
+            else:
+                ordered, later = [*ordered, *later, defense], []
+        return (*ordered, *later)
+
+    @property
+    def input_defenses(self) -> tuple[DefendStage, ...]:
+        """The defences that a query passes before the retriever sees it."""
+        return tuple(defense for defense in self.defenses if traits_of_defense(defense).acts_on == "input")
+
+    def victim(
+        self, backend: Backend, build: Callable[[DefendStage], Defense], anchors: bool = False
+    ) -> Victim:
+        """The system at work on a loaded back end. `anchors` is for records that bring their own."""
+        assert self.model is not None
+        retriever_options = self.retrieval.options if self.retrieval else {}
+        voting_anchors = retriever_options if anchors or self.can("anchors") else None
+        return self.defended(predictor_for(self.task, self.model, backend, voting_anchors), build)
+
+    def defended(self, victim: Victim, build: Callable[[DefendStage], Defense]) -> Victim:
+        for defense in reversed(self.deployed_defenses):
+            self.require(f"the defence {defense.method}", traits_of_defense(defense).needs)
+            victim = build(defense)(victim)
+        return victim
+
+
+def traits_of_defense(defense: DefendStage) -> Traits:
+    return DEFENSES.traits(defense.method, defense.declared)
