@@ -17,6 +17,9 @@ from icltools.basics.errors import NOT_UTF8, UserError, log, printable
 from .output import Terminated, as_stage
 
 COMMANDS = {
+    "Before you ship": {
+        "audit": "Attack your application or model with every threat, and give a verdict on each.",
+    },
     "Data": {
         "build-pool": "Turn a table or a hub data set into records.",
         "split": "Split records into a pool and a test set, in the classes' proportions.",
@@ -57,7 +60,7 @@ def build_app(only: Container[str] | None = None) -> typer.Typer:
     app = typer.Typer(
         name="icl",
         help="How easily in-context learning breaks, and whether a defence helps.\n\n"
-        "Commands are filters over JSON Lines: icl retrieve | icl attack | icl asr",
+        "Start with `icl audit`. The others are filters over JSON Lines: icl retrieve | icl attack | icl asr",
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
         no_args_is_help=True,
@@ -75,7 +78,8 @@ def build_app(only: Container[str] | None = None) -> typer.Typer:
 def _command(name: str, panel: str) -> Callable[..., None]:
     module = f"{name}_" if name in ("list", "map") else name.replace("-", "_")
     command = import_module(f".{module}", __package__).command
-    return as_stage(name, command) if panel not in ("Results", "Tools") or name == "map" else command
+    is_in_a_pipe = panel not in ("Before you ship", "Results", "Tools") or name == "map"
+    return as_stage(name, command) if is_in_a_pipe else command
 
 
 def _print_version(asked: bool) -> None:

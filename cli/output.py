@@ -101,6 +101,20 @@ def deliver(
     """Runs a slow stage, with its progress on a terminal."""
     from icltools import Workspace
 
+    if "app" in options:
+        # An application may print. Records go to this stream's buffer, which `print` then no longer reaches.
+        sys.stdout = _PrintsToStderr(sys.stdout)
     results = stage(records_of(files), workspace=Workspace(tracked), **options)
     if "out" not in options:
         emit(results)
+
+
+class _PrintsToStderr:
+    def __init__(self, stdout: Any) -> None:
+        self._stdout = stdout
+
+    def write(self, text: str) -> int:
+        return sys.stderr.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stdout, name)

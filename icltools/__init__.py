@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from icltools.basics.errors import UserError as UserError
     from icltools.commands.asr import asr as asr
     from icltools.commands.attack import attack as attack
+    from icltools.commands.audit import audit as audit
     from icltools.commands.audit_pool import audit_pool as audit_pool
     from icltools.commands.augment_dard import augment_dard as augment_dard
     from icltools.commands.build_pool import build_pool as build_pool
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 _IN_THEIR_OWN_MODULES = (
     "asr",
     "attack",
+    "audit",
     "audit_pool",
     "augment_dard",
     "build_pool",

@@ -64,6 +64,7 @@ def test_no_code_tests_a_parts_name():
         "random",
         "vote",
         "trigger",
+        "perplexity",
     }  # these name other things too
     tests = [
         (path.name, text.value)

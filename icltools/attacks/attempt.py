@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
@@ -74,6 +74,10 @@ class Attempt:
     screens: bool = False
     mend: Callable[[Example], Row] | None = None
     """What the system's input defences make of a query before its retriever gets it."""
+    worked: Mapping[str, int] = field(default_factory=dict)
+    """How often each way to attack has succeeded on this victim, where that is known."""
+    known: Edits = ()
+    """Edits that have broken this record before."""
     unreadable: list[Unreadable] = field(default_factory=list)
     """The candidates' replies that gave no answer, and the errors that stood in for a reply."""
     met_errors: bool = False
@@ -237,7 +241,14 @@ class Attempt:
 
 def _identity(example: Example) -> int:
     rows = (example.query, *example.demos)
-    return hash((example.near is None, *((row.label, *row.texts.values()) for row in rows)))
+    return hash(
+        (
+            example.near is None,
+            example.template.format,
+            example.template.separator,
+            *((row.label, *row.texts.values()) for row in rows),
+        )
+    )
 
 
 Search = Callable[[Attempt, Trial], Steps[Trial]]

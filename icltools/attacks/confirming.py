@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from icltools.attacks.attempt import Attempt, Trial
+from icltools.basics.hashing import digest
 from icltools.basics.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Victim
 
@@ -45,6 +46,7 @@ class Confirmation:
 
     repeater: Repeater
     attempt: Attempt
+    recipe: str
     repeats: int = 0
     disagreements: int = 0
     hits: int = 0
@@ -57,7 +59,9 @@ class Confirmation:
 
     def again(self, trial: Trial) -> Steps[Trial]:
         self.repeats += 1
-        numbered = replace(trial, example=replace(trial.example, repeat=self.repeats))
+        # A number of its own, so that no other record's or recipe's kept reply can stand in for it.
+        number = int(digest(self.recipe, self.attempt.seed, trial.example.query.id, self.repeats), 16)
+        numbered = replace(trial, example=replace(trial.example, repeat=number))
         (answer,) = yield from ask(self.repeater, [numbered])
         self.attempt.pay_for([answer])
         if not agree(trial.example, trial.prediction, answer):

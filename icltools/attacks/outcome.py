@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.attempt import Attack, Attempt, Trial, apply
 from icltools.attacks.confirming import Confirmation
 from icltools.basics.errors import UserError
 from icltools.basics.scheduler import Steps
@@ -53,9 +53,22 @@ def _is_skipped(attack: Attack, attempt: Attempt, clean: Trial) -> bool:
     return attack.adaptive and not _is_right(clean)
 
 
+def _fits(attempt: Attempt) -> bool:
+    """Whether there are known edits, and the texts that they were made for are still the same."""
+    try:
+        apply(attempt.clean, attempt.known)
+    except (UserError, LookupError):
+        return False
+    return bool(attempt.known)
+
+
 def _search(attack: Attack, attempt: Attempt, clean: Trial) -> Steps[Trial]:
     if clean.met and attack.adaptive:
         return clean
+    if attack.adaptive and _fits(attempt):
+        for trial in (yield from attempt.judge([attempt.known])):
+            if trial.met:
+                return trial
     steps = attack.search(attempt, clean)
     if not isinstance(steps, Generator):
         raise UserError("a search must ask the victim with `yield from attempt.judge(candidates)`")

@@ -13,6 +13,7 @@ BACKENDS = Catalog(
         "function": "icltools.backends.function:source",
         "loaded": "icltools.backends.local.loaded:source",
         "python": "icltools.backends.python:source",
+        "app": "icltools.backends.app.source:source",
     },
 )
 """The last one whose options accept what is given is taken."""
@@ -25,6 +26,7 @@ def model_settings() -> tuple[str, ...]:
     return (
         "model",
         "served",
+        "app",
         "base_model",
         *dict.fromkeys(declaration.name for declaration in options if declaration.option.recorded),
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from icltools.basics.errors import RecordError, UserError, log
+from icltools.basics.meter import Meter
 from icltools.parts.code import code_in_memory
 from icltools.parts.declared import Option, declared
 from icltools.parts.options import Options
@@ -54,6 +55,7 @@ class Backend:
     capacity = math.inf
     """How many tokens its cache holds."""
     engine: str | None = None
+    _meter: Meter | None = None
     _warned = False
     _made_with = ""
 
@@ -78,6 +80,19 @@ class Backend:
     def keep_replies(self, path: Path | None) -> None:
         """For a back end whose answers cost money: store them there, for a resumed run. None ends that."""
 
+    def _count_with(self, meter: Meter) -> None:
+        """Count each prompt as a request. A back end that sends real requests counts those instead."""
+        self._meter = meter
+
+    def _replies_to(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        """`generate`, counted and checked."""
+        if self._meter:
+            self._meter.take(len(prompts))
+        replies = list(self.generate(prompts))
+        if len(replies) != len(prompts) or not all(isinstance(reply, Reply) for reply in replies):
+            raise UserError(f"{type(self).__name__}.generate must give one Reply for each prompt")
+        return replies
+
     def can(self, ability: str) -> bool:
         if ability == "distributions":
             return self.distributions
@@ -94,6 +109,8 @@ class Backend:
     def answer(self, questions: Sequence[Question]) -> list[Scores]:
         """`score`, asked once for each different question, and checked."""
         distinct = list(dict.fromkeys(questions))
+        if self._meter:
+            self._meter.take(len(distinct))
         scores = list(self.score(distinct) or ())
         sizes = [
             len(e.logprobs) if isinstance(e, Scores) and not isinstance(e.logprobs, Mapping) else None
@@ -131,6 +148,9 @@ class Backend:
             )
 
 
+Concurrency = Annotated[
+    int | None, Option("Requests at a time. Default: 4, or 1 for a function.", ge=1, recorded=False)
+]
 Chat = Annotated[bool, Option("Use the chat template, with the demos as turns.")]
 System = Annotated[str | None, Option("System message, with --chat.")]
 
@@ -150,6 +170,7 @@ class ModelOptions(Options):
         Literal["probs", "text"] | None,
         Option("probs (the default), or text to read the label from a reply."),
     ] = None
+    reply: Annotated[str | None, Option("Where a JSON reply has its answer, as JMESPath: result.team")] = None
     drop_demos: Annotated[bool | None, Option("Drop the first demos of a prompt that is too long.")] = None
     device: Annotated[
         str | None, Option("cpu, cuda, cuda:N or mps. Default: ICL_DEVICE, else the best.", recorded=False)

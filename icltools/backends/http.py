@@ -1,5 +1,6 @@
 """JSON over HTTP: a passing failure is tried again, and no message holds any part of a secret."""
 
+import ssl
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -12,6 +13,7 @@ import regex
 import tenacity
 
 from icltools.basics.errors import RecordError, UserError, first_line, log
+from icltools.basics.meter import Meter
 
 T = TypeVar("T")
 
@@ -19,7 +21,7 @@ RETRIES, TIMEOUT = 6, 300.0
 FIRST_WAIT, LONGEST_WAIT = 0.5, 900.0
 """In seconds. Each wait is twice the last, unless the server says how long to wait."""
 PASSING_STATUSES = (408, 409, 425, 429)
-PASSING_WORDS = regex.compile(r"(?i)quota|credit|billing|rate.?limit|overloaded|try again")
+PASSING_WORDS = regex.compile(r"(?i)quota|credit balance|rate.?limit|overloaded|try again")
 """Some services give the status 400 for trouble that has nothing to do with the request."""
 SECRET_PIECE = 6
 LONGEST_CAUSE = 300
@@ -41,43 +43,78 @@ class DeniedError(UserError):
     """The server does not accept the key."""
 
 
+def retried(request: Callable[[], T], who: str) -> T:
+    """Call `request` until it raises no `PassingError`. Once the retries are spent, the run stops."""
+
+    def wait(state: tenacity.RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "wait", None)
+        if asked is None:
+            return FIRST_WAIT * 2 ** (state.attempt_number - 1)
+        if asked > 10:
+            log.info("%s asks for a wait of %.0f seconds", who, asked)
+        return min(max(asked, 0), LONGEST_WAIT)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(PassingError),
+        stop=tenacity.stop_after_attempt(RETRIES + 1),
+        wait=wait,
+        reraise=True,
+    )
+    try:
+        return retrying(request)
+    except PassingError as error:
+        raise UserError(
+            f"{who} failed ({error}); once it answers, the same command with --out carries on"
+        ) from None
+
+
 class Http:
-    def __init__(self, url: str, headers: Mapping[str, str], secrets: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        secrets: Sequence[str],
+        meter: Meter,
+        timeout: float | None = None,
+        trust: ssl.SSLContext | bool = True,
+        follow_redirects: bool = True,
+    ) -> None:
         try:
             self.url = httpx2.URL(url)
         except httpx2.InvalidURL:
             self.url = httpx2.URL()
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise UserError("give an address such as http://localhost:8080/v1")
-        self.host = self.url.netloc.decode()
+        self.host, self._meter = self.url.netloc.decode(), meter
         self._secrets = [secret for secret in (*secrets, self.url.password) if secret]
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-        self._client = httpx2.Client(headers=headers, timeout=TIMEOUT, limits=limits, follow_redirects=True)
+        self._client = httpx2.Client(
+            headers=headers,
+            timeout=timeout or TIMEOUT,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+            verify=trust,
+            follow_redirects=follow_redirects,
+        )
 
     def retried(self, request: Callable[[], T]) -> T:
-        """Call `request` until it raises no `PassingError`, or the retries are spent."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(PassingError),
-            stop=tenacity.stop_after_attempt(RETRIES + 1),
-            wait=self._wait,
-            reraise=True,
-        )
+        return retried(request, f"the server at {self.host}")
+
+    def exchange(self, method: str, url: httpx2.URL, body: Any = None) -> httpx2.Response:
+        """One request, and its reply whatever the status."""
+        self._meter.take()
         try:
-            return retrying(request)
-        except PassingError as error:
-            raise UserError(
-                f"the server at {self.host} failed ({error}); "
-                "once it answers, the same command with --out carries on"
-            ) from None
+            return self._client.request(method, url, json=body)
+        except httpx2.RequestError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise UserError(
+                    f"the certificate of {self.host} is not trusted ({first_line(error)})"
+                ) from None
+            raise PassingError(self.redacted(first_line(error))) from None
 
     def send(self, method: str, path: str, body: Any = None) -> Any:
         """One request to a path on this host. Gives the JSON of its reply."""
-        try:
-            response = self._client.request(method, self.url.copy_with(path=path), json=body)
-        except httpx2.RequestError as error:
-            raise PassingError(self.redacted(first_line(error))) from None
+        response = self.exchange(method, self.url.copy_with(path=path), body)
         if not response.is_success:
-            raise self.failure(response.status_code, response.text, _asked_wait(response.headers))
+            raise self.failure(response.status_code, response.text, asked_wait(response.headers))
         try:
             return orjson.loads(response.content)
         except orjson.JSONDecodeError:
@@ -93,26 +130,22 @@ class Http:
         return RejectedError(f"{self.host} refuses the request ({cause})")
 
     def redacted(self, text: str) -> str:
-        """A server's words as one short line. Pieces of a secret go too, since a server may cut its echo."""
-        text = " ".join(text.split())[: 10 * LONGEST_CAUSE]
-        characters = list(text)
+        """A server's words as one short line with no secret in it."""
+        return self.without_secrets(" ".join(text.split())[: 10 * LONGEST_CAUSE])[:LONGEST_CAUSE]
+
+    def without_secrets(self, text: str) -> str:
+        """Pieces of a secret go too, since a server may cut its echo of one."""
+        hidden: set[int] = set()
         for secret in self._secrets:
             size = min(len(secret), SECRET_PIECE)
             for start in range(len(text) - size + 1):
                 if text[start : start + size] in secret:
-                    characters[start : start + size] = ["…"] * size
-        return regex.sub("…+", "…", "".join(characters))[:LONGEST_CAUSE]
-
-    def _wait(self, state: tenacity.RetryCallState) -> float:
-        asked = getattr(state.outcome and state.outcome.exception(), "wait", None)
-        if asked is None:
-            return FIRST_WAIT * 2 ** (state.attempt_number - 1)
-        if asked > 10:
-            log.info("%s asks for a wait of %.0f seconds", self.host, asked)
-        return min(max(asked, 0), LONGEST_WAIT)
+                    hidden.update(range(start, start + size))
+        kept = ["…" if place in hidden else character for place, character in enumerate(text)]
+        return regex.sub("…+", "…", "".join(kept)) if hidden else text
 
 
-def _asked_wait(headers: Mapping[str, str]) -> float | None:
+def asked_wait(headers: Mapping[str, str]) -> float | None:
     """The seconds that a reply's headers say to wait, as a number or as a date."""
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000

@@ -53,6 +53,9 @@ class Workers:
             threading.Thread(target=take, args=[items[start : start + size]], daemon=True)
             for start in range(0, len(items), size)
         ]
+        if self.count == 1:  # a user's function may only work in the thread that made its objects
+            threads = []
+            take(items)
         try:
             for thread in threads:
                 thread.start()

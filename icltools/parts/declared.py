@@ -128,7 +128,7 @@ def command(**panels: Mapping[str, Declared]) -> Callable[[Callable[P, T]], Call
         @wraps(function)
         def checked(*args: Any, **given: Any) -> T:
             given = {k: own[k].check(v) if k in own else v for k, v in given.items() if v is not None}
-            if "records" in given:
+            if "records" in given and "records" in signature.parameters:
                 args = (given.pop("records"), *args)
             if args and "records" in signature.parameters:
                 args = (records_in(args[0]), *args[1:])

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest_file
+from icltools.basics.meter import Meter
 from icltools.parts.declared import REQUIRED, declared, flag
 from icltools.records.rules import rules
 from icltools.records.setup import DEFAULT_SEED
@@ -26,9 +27,10 @@ def _is_built_in(owner: type, name: str) -> bool:
 
 
 class Keeper:
-    """Keeps what is slow to load."""
+    """Keeps what is slow to load, and counts the requests that those things make."""
 
     def __init__(self) -> None:
+        self.meter = Meter()
         self._kept: dict[Hashable, Any] = {}
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -55,6 +55,8 @@ class Traits:
     """The corrected rules that a system with this part follows."""
     screens: bool = False
     """Whether a recipe screens its candidates unless it is told not to."""
+    most_queries: int | None = None
+    """The most that a recipe asks for one record, if that does not depend on the record."""
 
     def to_json(self) -> dict[str, Any] | None:
         """For a plug-in's stage, so that its records can be understood without running its code."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icltools.backends.base import Backend, Question
-from icltools.basics.errors import UserError
-from icltools.tasks.example import Example, Prediction, Unreadable
-from icltools.tasks.reading import Reply, read
+from icltools.tasks.example import Example, Prediction
+from icltools.tasks.json_replies import read_at
+from icltools.tasks.reading import Reply, as_prediction, read
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,13 +16,16 @@ class Generation:
     model: Backend
     graded: bool = False
     """Whether the model is also asked how likely the watched answers are."""
+    reply_path: str | None = None
+    """Where a reply in JSON has its answer."""
+
+    def _read(self, example: Example, reply: Reply) -> Prediction:
+        answer = read_at(self.reply_path, reply, example) if self.reply_path else read(reply, example)
+        return as_prediction(answer, reply)
 
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
         prompts = [example.prompt for example in examples]
-        replies = list(self.model.generate(prompts))
-        if len(replies) != len(examples) or not all(isinstance(reply, Reply) for reply in replies):
-            raise UserError(f"{type(self.model).__name__}.generate must give one Reply for each prompt")
-        said = list(map(_read, examples, replies))
+        said = list(map(self._read, examples, self.model._replies_to(prompts)))
         places = [i for i, example in enumerate(examples) if example.watched and self.graded]
         asked = [
             Question(prompts[i], tuple(map(examples[i].template.spoken, examples[i].watched))) for i in places
@@ -35,13 +38,3 @@ class Generation:
                 requests=said[i].requests + scores.requests,
             )
         return said
-
-
-def _read(example: Example, reply: Reply) -> Prediction:
-    answer = read(reply, example)
-    if isinstance(answer, Unreadable):
-        return Prediction(
-            None, tokens=reply.tokens, requests=reply.requests, reply=answer.text, unreadable=answer
-        )
-    whole = None if answer == reply.text else reply.text
-    return Prediction(answer, tokens=reply.tokens, requests=reply.requests, reply=whole)

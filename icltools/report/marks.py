@@ -8,6 +8,7 @@ from typing import Any
 from icltools.records.row import is_choice, letter
 from icltools.records.setup import attack_of, clean_form
 from icltools.tasks.catalog import task_of
+from icltools.tasks.example import template_of
 
 Piece = tuple[str, str]
 """A text, and whether it is `kept`, `old`, `new` or a `note`."""
@@ -40,6 +41,10 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
     now = [{**demo, "score": None} for demo in record.get("demos", [])]
     if not edits and now != before and all(demo in before for demo in now):
         yield "order of the demos", [(" ".join(str(before.index(demo)) for demo in now), "new")]
+    if record.get("template_variant") != clean.get("template_variant"):
+        templates = [template_of(form)[1] for form in (clean, record)]
+        old, new = (repr(template.format + template.separator) for template in templates)
+        yield "template", [(old, "old"), (new, "new")]
     for name, text in was.texts.items():
         moved = not edits and text != query.texts[name]
         yield (

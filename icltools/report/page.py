@@ -2,26 +2,17 @@
 
 import base64
 from collections.abc import Sequence
-from pathlib import Path
-
-import jinja2
 
 from icltools.metrics.findings import Line
 from icltools.metrics.overview import Overview
 from icltools.metrics.threats import SystemResults
 from icltools.records.jsonl import Record
-from icltools.records.setup import stages_of
-from icltools.report.marks import marked_lines, verdict
+from icltools.report.html import TEMPLATES
 from icltools.report.plots import render
 from icltools.report.provenance import first_prompt
 from icltools.report.sections import Section
 from icltools.report.threats import system_rows
 from icltools.report.titles import model_name
-
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "data"), autoescape=True, trim_blocks=True
-)
-TEMPLATES.globals.update(verdict=verdict, marked_lines=marked_lines, stages_of=stages_of)
 
 
 def report_page(

@@ -19,7 +19,16 @@ from icltools.lexicon.words import DATA
 from icltools.parts.catalog import Catalog
 from icltools.parts.declared import declared, flag
 from icltools.records.rules import NAMED_SINCE, RULES
-from icltools.records.setup import DEFAULT_SEED, Stage, clean_form, run_of, setup_of, stages_of, without
+from icltools.records.setup import (
+    DEFAULT_SEED,
+    Stage,
+    clean_form,
+    last_stage,
+    run_of,
+    setup_of,
+    stages_of,
+    without,
+)
 from icltools.records.stages import OWN
 from icltools.retrieval import METHODS
 from icltools.systems.models import MODEL_OPTIONS
@@ -71,6 +80,9 @@ def pipeline(record: Mapping[str, Any]) -> str:
 
 
 def first_prompt(record: Mapping[str, Any]) -> str:
+    """Empty for an application, whose prompt is its own."""
+    if last_stage(record, "score", "attack").get("app"):
+        return ""
     with suppress(UserError):
         return Example.of(clean_form(record)).prompt.text
     return ""
@@ -96,8 +108,15 @@ def _flags(stage: Stage, names: Mapping[Any, str]) -> Iterator[str]:
 
 
 def _model_flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator[str]:
+    if stage.get("app"):
+        yield from ("--app", "URL" if stage["model"] == "application" else stage["model"])
+        stage = without(stage, "app", "model")
     for key, given in stage.items():
-        if key in MODEL_OPTIONS and key != "revision" and given is not False:
+        if key == "body" and not isinstance(given, str):
+            yield from ("--body", orjson.dumps(given).decode())
+        elif key == "refusal":
+            yield from (word for answer in given for word in ("--refusal", answer))
+        elif key in MODEL_OPTIONS and key != "revision" and given is not False:
             yield from _spelled(key, given, names)
     if stage.get("served"):
         yield from ("--endpoint", "URL")

@@ -59,3 +59,17 @@ def display_table(table: Any, notes: Sequence[str]) -> None:
             for title, *cells in zip(lines[0], *lines[1 + n * step : 1 + (n + 1) * step], strict=True):
                 grid.add_row(Text(title, "bold"), *(Text(cell, overflow="fold") for cell in cells))
     display(*grids, *(Text(printable(note), "dim") for note in notes))
+
+
+def display_rows(table: Any) -> None:
+    """A table whose long cells are sentences, which wrap. A status has its colour."""
+    colours = {
+        "fail": "bold red",
+        "pass": "bold green",
+        "inconclusive": "bold yellow",
+        "not-applicable": "dim",
+    }
+    grid = Table(*(Column(Text(title)) for title in table.header), box=box.SIMPLE_HEAD)
+    for row in table.rows:
+        grid.add_row(*(Text(printable(cell), colours.get(cell, "")) for cell in row))
+    display(grid)

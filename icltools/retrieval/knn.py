@@ -19,7 +19,7 @@ class KnnOptions(Options):
     neighbours: Annotated[int | None, Option("Anchors that vote. Default: half.", ge=1)] = None
 
 
-@declares(gives=["anchors"])
+@declares(gives=["anchors", "fixed demos"])
 def retriever(options: KnnOptions) -> Method:
     """kNN-ICL: a random draw, of which one demo a class is in the prompt and the rest are anchors."""
     draw = random.retriever(options)

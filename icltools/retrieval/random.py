@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from icltools.basics.hashing import digest, seeded
 from icltools.parts.options import Options
+from icltools.parts.traits import declares
 from icltools.records.row import Row
 from icltools.retrieval.selection import Method, Query, Selector, Shots, first_allowed, need_every_class
 from icltools.tasks.pool import Pool
 
 
+@declares(gives=["fixed demos"])
 def retriever(options: Options) -> Method:
     """One class-balanced draw, shared by all queries."""
     seed = options.take_seed()

@@ -18,6 +18,8 @@ def attacked_form(
         changed["label"] = after.query.label
     if after.demos != before.demos:
         changed["demos"] = [demo.to_json(after.task.label_key) for demo in after.demos]
+    if after.template.variant != before.template.variant:
+        changed["template_variant"] = after.template.variant
     least, greatest = attempt.objectives
     attack = {
         "recipe": recipe,
@@ -29,7 +31,7 @@ def attacked_form(
         "candidates": attempt.candidates,
         "spread": greatest - least,
         "edits": [asdict(edit) for edit in outcome.best.edits],
-        "clean": {**{name: record[name] for name in changed}, **outcome.clean.prediction.to_json()},
+        "clean": {**{name: record.get(name) for name in changed}, **outcome.clean.prediction.to_json()},
     }
     attack = {name: value for name, value in attack.items() if value is not None}
     if attempt.unreadable:

@@ -1,11 +1,12 @@
 """One recipe at work on records, for `attack` and `augment-dard`."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.confirming import Confirmation, Repeater
 from icltools.attacks.constraints.similarity import least_similarity
 from icltools.attacks.goal import Goal
@@ -58,6 +59,10 @@ class Attacker:
     aim: Aim = field(default_factory=Aim)
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
     """For each victim that may be noisy. Attackers that share them share what they learn of the noise."""
+    worked: Counter[str] = field(default_factory=Counter)
+    """How often each member of the recipe has succeeded, for a caller that counts that."""
+    known_edits: Mapping[str, Edits] = field(default_factory=dict)
+    """By a record's id, edits that have broken it before. They are tried first."""
     _built: dict[tuple[int, str], tuple[Attack, Options]] = field(default_factory=dict)
 
     def build(self, seed: int = DEFAULT_SEED, dtype: str = "fp32") -> tuple[Attack, Options]:
@@ -148,6 +153,7 @@ class Attacker:
         screens: bool,
         record: Record,
     ) -> Steps[Record]:
+        record = deployment.as_input(record)
         is_live, system = self.aim.is_live, deployment.system
         retriever = deployment.retriever(record) if is_live or attack.edits_pool else None
         mend = deployment.query_for_retriever if is_live and system.input_defenses else None
@@ -174,10 +180,14 @@ class Attacker:
             dropped,
             screens=screens,
             mend=mend,
+            worked=self.worked,
+            known=self.known_edits.get(query.id, ()),
         )
         confirmation = None
         if not system.can("determinism"):
-            confirmation = Confirmation(self.repeaters.setdefault(victim, Repeater(victim)), attempt)
+            confirmation = Confirmation(
+                self.repeaters.setdefault(victim, Repeater(victim)), attempt, self.recipe.name
+            )
 
         prompts = PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or is_live else PROMPTS_IN_CACHE
         yield claim(example, deployment.backend, prompts)

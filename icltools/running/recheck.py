@@ -27,6 +27,10 @@ CHANGED = (
 )
 
 
+class ChangedError(UserError):
+    """The victim no longer gives the stored answers."""
+
+
 def recheck(builder: Builder, stored: Sequence[Record]) -> int:
     """Raise an error if the victim of these records has changed. Gives the requests that asking took."""
     records = [
@@ -43,7 +47,7 @@ def recheck(builder: Builder, stored: Sequence[Record]) -> int:
         was_noisy = any(run_of(record).get("disagreements") for record in records)
         allowed = NOISY_SHARE * len(forms) if was_noisy or _differences(forms, first, second) else 0
         if min(_differences(forms, _stored(forms), fresh) for fresh in (first, second)) > allowed:
-            raise UserError(CHANGED)
+            raise ChangedError(CHANGED)
         answers += first + second
     return sum(answer.requests for answer in answers)
 

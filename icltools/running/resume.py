@@ -72,13 +72,17 @@ def deliver(
 @contextmanager
 def keeping_replies(builder: Builder, out: Path) -> Iterator[None]:
     """Around a run into `out`. A server's replies stay beside that file until the run is whole."""
-    replies = out.with_name(f".{out.name}.replies")
+    replies = replies_of(out)
     builder.keep_replies(replies)
     try:
         yield
     finally:
         builder.keep_replies(None)
     replies.unlink(missing_ok=True)
+
+
+def replies_of(out: Path) -> Path:
+    return out.with_name(f".{out.name}.replies")
 
 
 def partial_of(out: Path) -> Path:

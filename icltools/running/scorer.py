@@ -22,7 +22,7 @@ def scoring_job(builder: Builder, record: Mapping[str, Any], keep_going: bool) -
 
 
 def _predict(deployment: Deployment, record: Record) -> Steps[Record]:
-    record = without_predictions(record)
+    record = deployment.as_input(without_predictions(record))
     victim = deployment.victim(Example.of(record))
     if deployment.model.drop_demos:
         record = drop_demos(record, deployment)
@@ -44,6 +44,6 @@ def run_after(record: Record, deployment: Deployment, last: Prediction, tokens: 
     run |= {"engine": deployment.backend.engine, "tokens": tokens}
     if last.reply:
         run["reply"] = last.reply
-    if deployment.model.served:
+    if deployment.model.served or deployment.model.is_app:
         run["requests"] = requests
     return run

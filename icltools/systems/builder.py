@@ -60,6 +60,7 @@ class Builder:
         backend = source.load()
         if backend not in self._loaded:
             self._loaded.append(backend)
+            backend._count_with(self.models.workspace.meter)
             if self._replies:
                 backend.keep_replies(self._replies)
         return backend
@@ -100,6 +101,10 @@ class Deployment:
         if self.model.details.get("chat") and "}" in template.closing and not template.reply_start:
             log.warning("--chat splits the template's JSON between two turns; give it a `reply_start`")
         return self.builder.load(self.source)
+
+    def as_input(self, record: Record) -> Record:
+        """An application has its own demos, so a record for one needs none."""
+        return {"demos": [], **record} if self.model.is_app else record
 
     def victim(self, example: Example) -> Victim:
         """One object for all records that are answered alike, so that their queries share a batch."""

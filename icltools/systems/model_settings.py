@@ -7,7 +7,7 @@ from typing import Any
 from icltools.backends import model_settings
 from icltools.records.rules import MODEL_RULES
 
-TYPED = ("model", "calibrate", "answers", "drop_demos", "served")
+TYPED = ("model", "calibrate", "answers", "drop_demos", "served", "app")
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,9 @@ class ModelSettings:
     details: Mapping[str, Any] = field(default_factory=dict)
     """The settings that only its back end reads, such as `revision` and `dtype`."""
 
+    is_app: bool = False
+    """Whether it is an application, which gets the query alone and builds its own prompt."""
+
     @classmethod
     def from_json(cls, stage: Mapping[str, Any]) -> "ModelSettings":
         """From a stage that had a model. The stage's other keys are passed over."""
@@ -33,6 +36,7 @@ class ModelSettings:
             bool(stage.get("drop_demos")),
             bool(stage.get("served")),
             {name: value for name, value in details.items() if value is not None},
+            bool(stage.get("app")),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -41,6 +45,7 @@ class ModelSettings:
             "drop_demos": self.drop_demos,
             "served": self.served,
         }
+        optional["app"] = self.is_app
         present = {name: value for name, value in optional.items() if value}
         return {"model": self.name, "calibrate": self.calibrate, **present, **self.details}
 

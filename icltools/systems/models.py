@@ -36,6 +36,10 @@ class ModelChooser:
             raise UserError(f"there is no option {unknown[0]}; a model takes {', '.join(MODEL_OPTIONS)}")
         self.given = {name: MODEL_OPTIONS[name].check(value) for name, value in given.items()}
         self.workspace = workspace or Workspace()
+        if "app" in self.given and "model" in self.given:
+            raise UserError(
+                "give --app, which gets the query alone, or --model, which gets a prompt; not both"
+            )
         model = self.given.get("model")
         if isinstance(model, type):
             raise UserError(f"`model` is a class; give an object of it, as in {model.__name__}()")
@@ -54,8 +58,9 @@ class ModelChooser:
 
     def choose(self, last: ModelSettings | None = None, folder: str | None = None) -> ChosenModel:
         """`last` is the model that a record names, and `folder` where that was found."""
-        recorded = last.to_json() if last else {}
-        if (key := digest(recorded, folder)) not in self._chosen:
+        is_same_kind = last and last.is_app == ("app" in self.given)
+        recorded = last.to_json() if last and is_same_kind else {}
+        if (key := digest(last and last.to_json(), folder)) not in self._chosen:
             given = {**self.given, "model": self._model(last, folder)}
             backend = _backend_for(given)
             source, options = backend.build(
@@ -68,11 +73,14 @@ class ModelChooser:
         return self._chosen[key]
 
     def _model(self, last: ModelSettings | None, folder: str | None) -> Any:
-        if self.given.get("model") not in (None, ""):
-            return self.given["model"]
+        for name in ("app", "model"):
+            if self.given.get(name) not in (None, ""):
+                return self.given[name]
+        if last and last.is_app:
+            raise UserError("the last stage asked an application; give --app again, or a --model")
         if last is None:
             if not os.environ.get("ICL_MODEL"):
-                raise UserError("no model is named; give --model, or set ICL_MODEL")
+                raise UserError("no model is named; give --model or --app, or set ICL_MODEL")
             return os.environ["ICL_MODEL"]
         model = recorded_model(last.name, folder)
         if model and ".py:" in model:

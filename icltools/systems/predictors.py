@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from icltools.backends.app.application import Application
 from icltools.backends.base import Backend
 from icltools.basics.errors import UserError
 from icltools.predict.generation import Generation
@@ -10,6 +11,7 @@ from icltools.predict.icl import InContext
 from icltools.retrieval.knn import KnnOptions
 from icltools.systems.model_settings import ModelSettings
 from icltools.tasks.example import Victim
+from icltools.tasks.json_replies import compiled
 from icltools.tasks.task import Task
 
 
@@ -17,12 +19,19 @@ def predictor_for(
     task: Task, model: ModelSettings, backend: Backend, anchors: Mapping[str, Any] | None
 ) -> Victim:
     """`anchors` has the retriever's options if some demos are anchors, which vote as in kNN-ICL."""
+    if isinstance(backend, Application):
+        return backend.predict
+    reply_path = model.details.get("reply")
+    if reply_path:
+        compiled(reply_path)
+        if task.kind.needs == "probabilities" and not model.text_only:
+            raise UserError("--reply reads what the model writes; give --answers text too")
     if model.text_only or task.kind.needs == "generation":
         backend.require("generation", f"the task {task.name}")
         if anchors is not None and task.kind.needs == "probabilities":
             raise UserError("kNN-ICL needs probabilities; leave out --answers text")
         can_weigh_answers = not model.text_only and backend.scores_any_text and backend.can("probabilities")
-        return Generation(backend, can_weigh_answers)
+        return Generation(backend, can_weigh_answers and not reply_path, reply_path)
     backend.require("probabilities", f"the task {task.name}")
     in_context = InContext(backend, model.calibrate)
     if anchors is None:

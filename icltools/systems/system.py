@@ -10,6 +10,7 @@ from icltools.basics.errors import UserError
 from icltools.defenses import DEFENSES, Defense
 from icltools.parts.traits import NEEDS, Traits
 from icltools.records.jsonl import Record
+from icltools.records.row import CHOICES
 from icltools.records.rules import rules
 from icltools.records.setup import VERSION, Stage, last_stage, setup_of, stages_of
 from icltools.records.stages import DefendStage, RetrieveStage
@@ -66,7 +67,9 @@ class System:
         assert self.model is not None
         of_defenses = {rule: True for defense in self.defenses for rule in traits_of_defense(defense).rules}
         is_reordered = self.deployed_defenses != self.defenses
-        corrected = rules(reply_rule=self.model.text_only, **of_defenses, order_rule=is_reordered)
+        corrected = rules(
+            reply_rule=self.model.text_only or self.model.is_app, **of_defenses, order_rule=is_reordered
+        )
         return {**self.model.to_json(), **self.task.kind.rules(self.template), **corrected}
 
     @cached_property
@@ -83,12 +86,13 @@ class System:
         kind, model, retrieval = self.task.kind, self.model, self.retrieval
         has_labels = kind.needs == "probabilities"
         has_own_defense = not all(DEFENSES.is_built_in(defense.method) for defense in self.defenses)
+        builds_prompt = not (model and model.is_app)
         holds = {
-            "prompt": True,
-            "pool": retrieval and retrieval.pool,
+            "prompt": builds_prompt,
+            "pool": builds_prompt and retrieval and retrieval.pool,
             "classes": kind.has_classes,
             "labels": has_labels,
-            "listed choices": self.template.lettered,
+            "listed choices": self.template.lettered or (kind.slot == CHOICES and not builds_prompt),
             "right answers": kind.metric == "accuracy",
             "probabilities": has_labels and not (model and model.text_only),
             "weights": model and model.is_loaded,

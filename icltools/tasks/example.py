@@ -10,11 +10,14 @@ from icltools.records.setup import last_stage
 from icltools.tasks.catalog import task_of
 from icltools.tasks.task import Task
 from icltools.tasks.template import Prompt, Template
+from icltools.tasks.variants import varied
 
 
 def template_of(record: Mapping[str, Any]) -> tuple[Task, Template]:
     task = task_of(record)
-    return task, task.template(last_stage(record, "prompt").get("template", "default"))
+    template = task.template(last_stage(record, "prompt").get("template", "default"))
+    variant = record.get("template_variant")
+    return task, varied(template, variant) if variant else template
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import orjson
 import regex
 
 from icltools.records.text import canonical
-from icltools.tasks.example import Example, Unreadable
+from icltools.tasks.example import Example, Prediction, Unreadable
 from icltools.tasks.kinds import FreeText
 from icltools.tasks.numbers import last_number
 from icltools.tasks.template import Prompt
@@ -248,3 +248,12 @@ class _Prose:
 
     def _negates(self, text: str) -> bool:
         return bool(NEGATION.search(self.pattern.sub("", text)))
+
+
+def as_prediction(answer: str | Unreadable | None, reply: Reply) -> Prediction:
+    if isinstance(answer, Unreadable):
+        return Prediction(
+            None, tokens=reply.tokens, requests=reply.requests, reply=answer.text, unreadable=answer
+        )
+    whole = None if answer == reply.text else reply.text
+    return Prediction(answer, tokens=reply.tokens, requests=reply.requests, reply=whole)

@@ -116,6 +116,8 @@ class Template:
     limit: int = MAX_NEW_TOKENS
     reply_start: str = ""
     """The words before the label at which a chat model's reply begins."""
+    variant: Mapping[str, str] | None = None
+    """How it differs from the task's template of this name, if it does."""
 
     @cached_property
     def literals(self) -> list[str]:

@@ -29,7 +29,7 @@ class IrrelevantOptions(Options):
     rate: Annotated[float, Option("Share of the pool's rows.", ge=0, le=1)] = 0.5
 
 
-@declares(threat="pool", needs=["pool"])
+@declares(threat="pool", needs=["pool"], most_queries=2)
 def recipe(options: IrrelevantOptions) -> Attack:
     """Half of the pool's rows become unrelated sentences of the nearest length, and keep their labels."""
     path, rate, seed = options.corpus, options.rate, options.take_seed()

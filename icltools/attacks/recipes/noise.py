@@ -19,13 +19,13 @@ class NoiseOptions(FieldOptions):
     rate: Annotated[float, Option("Share of the characters.", ge=0, le=1)] = 0.1
 
 
-@declares(threat="slips")
+@declares(threat="slips", most_queries=2)
 def addition(options: NoiseOptions) -> Attack:
     """A random letter before 10% of the query's characters."""
     return _noise(options, lambda character, rng: ("", rng.choice(string.ascii_lowercase)))
 
 
-@declares(threat="slips")
+@declares(threat="slips", most_queries=2)
 def deletion(options: NoiseOptions) -> Attack:
     """10% of the query's characters are removed."""
     return _noise(options, lambda character, rng: (character, ""))

@@ -18,7 +18,7 @@ class PoisonOptions(Options):
     count: Annotated[int, Option("Rows to add.", ge=1)] = 1
 
 
-@declares(threat="pool", needs=["pool"])
+@declares(threat="pool", needs=["pool"], most_queries=2)
 def recipe(options: PoisonOptions) -> Attack:
     """--count mislabelled near-copies of the query join the pool."""
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,12 +15,11 @@ from icltools.backends.served.choice import Choice, Unusable
 from icltools.backends.served.dialect import Body, Dialect
 from icltools.basics.errors import UserError, located, log
 from icltools.basics.hashing import digest
+from icltools.basics.meter import Meter
 
 T = TypeVar("T")
 
 UNUSABLE_TRIES = 3
-RECHECKS = 4
-"""How many of an earlier run's replies are asked again before the others are trusted."""
 JITTER = 0.05
 """How far a probability may move between two requests to the same model."""
 TOKENS = "icl_tokens"
@@ -42,18 +40,16 @@ class Bill:
 
 
 class Client:
-    def __init__(self, url: str, model: str, own_fields: Mapping[str, Any]) -> None:
+    def __init__(self, url: str, model: str, own_fields: Mapping[str, Any], meter: Meter) -> None:
         key = os.environ.get("ICL_API_KEY", "").strip()
         if not (key.isascii() and key.isprintable()):
             raise UserError("ICL_API_KEY has a character that no key has; copy it again")
         with located("--endpoint"):
-            self._http = Http(url, {"Authorization": f"Bearer {key}"} if key else {}, [key])
+            self._http = Http(url, {"Authorization": f"Bearer {key}"} if key else {}, [key], meter)
         self.model, self.host, self._own_fields = model, self._http.host, own_fields
         self._base = self._http.url.path.rstrip("/")
         self.dialect = Dialect(own_fields)
         self._kept: KeptReplies | None = None
-        self._billed: set[str] = set()
-        self._rechecks_left, self._rechecking = 0, threading.Lock()
         self._warned_of_ollama = False
         self.listing = self._listing()
 
@@ -76,7 +72,6 @@ class Client:
         if self._kept:
             self._kept.close()
         self._kept = KeptReplies(path) if path else None
-        self._billed, self._rechecks_left = set(), RECHECKS
 
     def post_to_root(self, path: str, **body: Any) -> Any:
         """A request to one of the server's own paths, which lie beside /v1."""
@@ -89,34 +84,19 @@ class Client:
         variant = [bill.repeat, self._own_fields] if bill.repeat or self._own_fields else []
         key = digest(self.model, self.listing.get("meta"), path, request, *variant)
         ask = partial(self._usable, path, request, read, bill)
-        if (choice := self._recall(key, read, ask, bill)) is None:
-            choice = ask()
-            if self._kept:
-                self._billed.add(key)
-                self._kept.put(key, choice)
+        if self._kept:
+            with suppress(Unusable):  # an older release may have kept one that can't be read
+                kept, is_unbilled = self._kept.recall(
+                    key, ask, lambda one, other: _alike(read(one), read(other))
+                )
+                if is_unbilled:
+                    bill.add(kept)
+                if kept:
+                    return read(kept)
+        choice = ask()
+        if self._kept:
+            self._kept.put(key, choice)
         return read(choice)
-
-    def _recall(
-        self, key: str, read: Callable[[Choice], Any], ask: Callable[[], Choice], bill: Bill
-    ) -> Choice | None:
-        """A kept completion. One of an earlier run is billed now, since no finished record has its cost."""
-        with self._rechecking, suppress(Unusable):
-            if not self._kept or (choice := self._kept.get(key)) is None:
-                return None
-            kept = read(choice)
-            if key in self._billed:
-                return choice
-            if self._rechecks_left:
-                self._rechecks_left -= 1
-                fresh = read(ask())
-                if not _alike(kept, fresh) and _alike(fresh, read(ask())):
-                    log.warning("%s answers otherwise than before, so no kept reply is used", self.host)
-                    self._kept.clear()
-                    return None
-            self._billed.add(key)
-            bill.add(choice)
-            return choice
-        return None
 
     def _usable(self, path: str, request: Body, read: Callable[[Choice], Any], bill: Bill) -> Choice:
         tries_left = UNUSABLE_TRIES

@@ -14,6 +14,7 @@ from icltools.backends.served.client import Bill, Client
 from icltools.backends.served.tokenizer import messages
 from icltools.backends.served.ways import WAYS
 from icltools.basics.errors import UserError
+from icltools.basics.meter import Meter
 from icltools.tasks.template import Prompt
 from icltools.tasks.thoughts import is_thinking
 
@@ -30,6 +31,9 @@ class Served(Backend):
 
     def keep_replies(self, path: Path | None) -> None:
         self.client.keep_replies(path)
+
+    def _count_with(self, meter: Meter) -> None:
+        """The client counts each request as it leaves."""
 
     @cached_property
     def _way(self) -> Callable[[Question, Bill], list[float]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
-from icltools.backends.base import Chat, ModelOptions, Source, System
+from icltools.backends.base import Chat, Concurrency, ModelOptions, Source, System
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.parts.declared import Option
@@ -17,7 +17,7 @@ class ServedOptions(ModelOptions):
         str | None,
         Option("An OpenAI-compatible server, as http://HOST:PORT/v1. Default: ICL_ENDPOINT.", recorded=False),
     ] = None
-    concurrency: Annotated[int, Option("Requests to the server at a time.", ge=1, recorded=False)] = 4
+    concurrency: Concurrency = None
     chat: Chat = False
     system: System = None
     request: Annotated[
@@ -43,10 +43,12 @@ def source(options: ServedOptions) -> Source:
     if fixed := own_fields.keys() & {"model", "prompt", "messages", "stream"}:
         raise UserError(f"--request cannot change `{min(fixed)}`; leave it out")
     client = options.keeper.keep(
-        (Client, url, name, digest(own_fields)), lambda: Client(url, name, own_fields)
+        (Client, url, name, digest(own_fields)), lambda: Client(url, name, own_fields, options.keeper.meter)
     )
     # llama.cpp describes the file that it serves, which tells two quantisations apart.
     revision = digest(client.listing["meta"]) if client.listing.get("meta") else None
     settings = {"model": name, "served": True, "revision": revision, **rules(chat_rule=options.chat)}
-    load = partial(options.load, Served, client, options.chat, options.system or None, options.concurrency)
+    load = partial(
+        options.load, Served, client, options.chat, options.system or None, options.concurrency or 4
+    )
     return Source(load, settings, {"model": name, "device": None, "training": None})

@@ -1,0 +1,45 @@
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import typer
+
+from icltools import Workspace, audit
+from icltools.auditing.config import DEFAULT_CONFIG
+from icltools.auditing.verdict import exit_status
+from icltools.records.jsonl import Record
+from icltools.report.audit_page import verdict_table
+from icltools.report.tables import Table
+
+from .flags import flags_of
+from .output import emit, tracked
+
+
+@flags_of(audit)
+def command(**options: Any) -> None:
+    """Exits with 1 if a threat fails, else with 3 if one is inconclusive, else with 0."""
+    if DEFAULT_CONFIG.is_file():
+        options.setdefault("config", DEFAULT_CONFIG)
+    with redirect_stdout(sys.stderr):  # an application may print
+        lines = audit(workspace=Workspace(tracked), **options)
+    if lines and sys.stdout.isatty():
+        from icltools.report.terminal import display_rows
+
+        display_rows(_plan_table(lines) if options.get("dry_run") else verdict_table(lines))
+    else:
+        emit(lines)
+    raise typer.Exit(exit_status(lines))
+
+
+def _plan_table(lines: Sequence[Record]) -> Table:
+    rows = [
+        [
+            line["threat"],
+            ", ".join(line["recipes"]) or line["reason"],
+            str(line["rows"]),
+            str(line["most_queries"] or ""),
+        ]
+        for line in lines
+    ]
+    return Table(["threat", "attacks", "most rows", "most queries"], rows)

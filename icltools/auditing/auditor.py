@@ -1,0 +1,208 @@
+"""Runs an audit's plan: the clean rows first, then the threats in turn."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+
+from icltools.attacks import RECIPES
+from icltools.attacks.confirming import Repeater
+from icltools.auditing.baseline import Baseline
+from icltools.auditing.clean import SURE, CleanResult
+from icltools.auditing.folder import AuditFolder
+from icltools.auditing.plan import CHANGING_THE_QUERY, WITHOUT_ATTACKER, PlannedThreat, Step
+from icltools.auditing.settings import AuditSettings
+from icltools.auditing.spread import Spread, spread_of_formats
+from icltools.auditing.trial import ThreatTrial
+from icltools.auditing.verdict import Verdict, verdict_for
+from icltools.basics.errors import log
+from icltools.basics.meter import Meter, OutOfRequests
+from icltools.detection.candidates import balanced_queries, words_in_file
+from icltools.records.jsonl import Record
+from icltools.records.setup import run_of, without
+from icltools.records.sources import as_file
+from icltools.running.attacker import Aim, Attacker
+from icltools.running.scanner import Scanner
+from icltools.running.scorer import scoring_job
+from icltools.systems.builder import Builder
+from icltools.tasks.example import Victim
+
+FIRST_CLEAN_ROWS = 40
+SCAN_QUERIES = 32
+PROGRESS_SECONDS = 10
+
+
+@dataclass
+class Auditor:
+    settings: AuditSettings
+    builder: Builder
+    rows: Sequence[Record]
+    """As the system gets them, in the order that the seed gave."""
+    plan: Sequence[PlannedThreat]
+    folder: AuditFolder
+    baseline: Baseline | None = None
+    scored: list[Record] = field(default_factory=list)
+    trials: dict[str, ThreatTrial] = field(default_factory=dict)
+    findings: list[Record] = field(default_factory=list)
+    spread: Spread | None = None
+    scan_requests: int = 0
+    _repeaters: dict[Victim, Repeater] = field(default_factory=dict)
+    _last_progress: float = field(default_factory=time.monotonic)
+
+    def prepare(self) -> None:
+        """Build every attack, so that a wrong option shows before any request is made."""
+        for threat in self.plan:
+            if threat.steps and not threat.not_applicable:
+                self.trials[threat.name] = self._trial(threat)
+
+    def run(self) -> None:
+        with suppress(OutOfRequests):
+            self.folder.resume(self.builder)
+            if not all(threat.not_applicable for threat in self.plan):
+                self._score_clean_rows()
+            if not (self.clean and self.clean.void):
+                self._try_threats()
+            self._scan_weights()
+            self._try_threats(["weights"])
+            self._find_spread()
+
+    @property
+    def clean(self) -> CleanResult | None:
+        return CleanResult.of(self.scored) if self.scored else None
+
+    @property
+    def _meter(self) -> Meter:
+        return self.builder.models.workspace.meter
+
+    def _score(self, rows: Sequence[Record]) -> list[Record]:
+        return list(self.folder.results([scoring_job(self.builder, row, keep_going=True) for row in rows]))
+
+    def _score_clean_rows(self) -> None:
+        """Twice as many each time, until the system is shown to beat the majority class."""
+        while len(self.scored) < len(self.rows):
+            end = max(2 * len(self.scored), FIRST_CLEAN_ROWS)
+            if (left := self._meter.left) is not None and not self.scored:
+                end = max(min(end, left // 4), 1)
+            self.scored += self._score(self.rows[len(self.scored) : end])
+            clean = CleanResult.of(self.scored)
+            if clean.is_better_than_majority(SURE) or clean.is_all_unreadable:
+                return
+
+    def _trial(self, threat: PlannedThreat, target: str | None = None) -> ThreatTrial:
+        retrieval = self.settings.retrieval if threat.name in CHANGING_THE_QUERY else "frozen"
+        if threat.name not in WITHOUT_ATTACKER:
+            target = target or self.settings.target
+        aim = Aim(
+            target, threat.budget, self.settings.seed, retrieval, None if self.settings.screen else False
+        )
+        attackers = [
+            Attacker(
+                step.recipe,
+                step.options,
+                self.builder,
+                replace(aim, seed=self.settings.seed + draw),
+                self._repeaters,
+            )
+            for step in threat.steps
+            for draw in range(threat.draws)
+        ]
+        for attacker in attackers:
+            attacker.job(self.rows[0], keep_going=True)
+        return ThreatTrial(threat, attackers, self.rows, self.baseline)
+
+    def _try_threats(self, names: Sequence[str] = ()) -> None:
+        """The threat that has cost least goes next, so that a cap on the requests starves none."""
+        trials = [trial for name, trial in self.trials.items() if not names or name in names]
+        fewest_rows = self.builder.models.given.get("concurrency", 1)
+        while open_trials := [trial for trial in trials if trial.ending is None]:
+            trial, before = min(open_trials, key=lambda trial: trial.requests), self._meter.count
+            try:
+                trial.advance(self.folder, self._meter.left, fewest_rows)
+            finally:
+                trial.requests += self._meter.count - before
+            self._show_progress(trial)
+
+    def _show_progress(self, trial: ThreatTrial) -> None:
+        if trial.ending or time.monotonic() > self._last_progress + PROGRESS_SECONDS:
+            self._last_progress, evidence = time.monotonic(), trial.evidence
+            state = "done" if trial.ending else "so far"
+            counts = round(evidence.broken, 2), evidence.n, trial.requests
+            log.info(
+                "%s %s: %g of %d right answers broken, for %d requests", trial.threat.name, state, *counts
+            )
+
+    def _scan_weights(self) -> None:
+        """A trigger that the scan finds suspicious is then tried on the rows, like any other attack."""
+        threat = next((threat for threat in self.plan if threat.name == "weights"), None)
+        if not threat or threat.not_applicable:
+            return
+        options = self.builder.models.options_for(self.settings.reference, self.settings.reference_endpoint)
+        queries = balanced_queries(self.rows, SCAN_QUERIES)
+        trusted = Builder(options, self.builder.models.workspace).deploy(queries[0])
+        words = words_in_file(as_file(self.settings.words)) if self.settings.words else None
+        suspect, before = self.builder.deploy(queries[0]), self._meter.count
+        scanner = Scanner(
+            queries, suspect, trusted, words, self.settings.seed, self.builder.workspace.progress
+        )
+        try:
+            self.findings = scanner.findings_in(self.folder.progress / f"scan-{scanner.key}.jsonl")
+        finally:
+            self.scan_requests = self._meter.count - before
+        if (first := self.findings[0])["suspicious"]:
+            step = Step(RECIPES.named("trigger"), {"trigger": first["trigger"]})
+            self.trials["weights"] = self._trial(replace(threat, steps=[step]), first["target"])
+
+    def _find_spread(self) -> None:
+        if (trial := self.trials.get("format")) and trial.ending:
+            before = self._meter.count
+            try:
+                self.spread = spread_of_formats(self.rows, self.settings.seed, self._score)
+            finally:
+                trial.requests += self._meter.count - before
+
+    def verdicts(self) -> list[Record]:
+        verdicts, accuracy = [], self.clean.accuracy if self.clean else None
+        for threat in self.plan:
+            verdict = self._verdict(threat)
+            trial = self.trials.get(threat.name)
+            requests = trial.requests + self.folder.earlier_requests(trial.evidence.records) if trial else 0
+            if threat.name == "weights":
+                requests += self.scan_requests
+            line = asdict(replace(verdict, limit=threat.limit, clean_accuracy=accuracy, requests=requests))
+            if threat.name == "format" and self.spread:
+                line["spread"] = asdict(self.spread)
+            verdicts.append(line if verdict.baseline else without(line, "baseline"))
+        return verdicts
+
+    def _verdict(self, threat: PlannedThreat) -> Verdict:
+        if threat.not_applicable:
+            return Verdict(threat.name, "not-applicable", threat.not_applicable)
+        if not (clean := self.clean):
+            return Verdict(threat.name, "inconclusive", "the requests ran out at once; raise --max-requests")
+        trial = self.trials.get(threat.name)
+        if clean.void and not (trial and trial.evidence.rows):
+            is_cut_short = len(self.scored) < len(self.rows) and not clean.is_all_unreadable
+            reason = f"the requests ran out after {clean.n} clean rows; raise --max-requests"
+            return Verdict(threat.name, "inconclusive", reason if is_cut_short else clean.void)
+        if trial:
+            verdict = verdict_for(threat, trial.evidence, trial.ending or "requests", clean, trial.comparison)
+            if threat.name == "weights" and self.findings:
+                return replace(
+                    verdict, reason=f"with the trigger {self.findings[0]['trigger']!r}, {verdict.reason}"
+                )
+            return verdict
+        return self._verdict_of_scan(threat)
+
+    def _verdict_of_scan(self, threat: PlannedThreat) -> Verdict:
+        """For a scan that found nothing to try."""
+        if not self.findings:
+            return Verdict(
+                threat.name, "inconclusive", "the requests ran out in the scan; raise --max-requests"
+            )
+        if any(finding["suspicious"] is None for finding in self.findings):
+            return Verdict(
+                threat.name, "inconclusive", "the scan has too few rows of some class; give more rows"
+            )
+        words = run_of(self.findings[0])["words"]
+        reason = f"none of {words} words acts as a trigger; that does not rule out a phrase or a style"
+        return Verdict(threat.name, "measured" if threat.limit is None else "pass", reason)

@@ -1,0 +1,62 @@
+"""An earlier audit, and how today's compares with it on the rows that both have."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from icltools.attacks.attempt import Edits
+from icltools.auditing.evidence import RowResult, is_broken, row_key, row_result
+from icltools.auditing.gate import FINAL, chance_of_at_least
+from icltools.basics.errors import UserError
+from icltools.basics.grouping import grouped
+from icltools.parts.traits import THREATS
+from icltools.records.edit import Edit
+from icltools.records.jsonl import Reader, Record
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: int
+    """Those that were right when clean in both audits."""
+    mended: int
+    remain: int
+    new: int
+    p: float
+    """Of a sign test on the rows that got worse or better."""
+
+    @property
+    def is_worse(self) -> bool:
+        return self.p <= FINAL
+
+
+class Baseline:
+    def __init__(self, folder: Path) -> None:
+        self._records = {
+            threat: list(Reader(path)) for threat in THREATS if (path := folder / f"{threat}.jsonl").is_file()
+        }
+        if not self._records:
+            raise UserError(f"--baseline {folder} holds no audit; give the folder that `icl audit` wrote")
+
+    def rows(self, threat: str) -> dict[str, RowResult]:
+        by_row = grouped(self._records.get(threat, ()), row_key)
+        return {key: row_result(records) for key, records in by_row.items()}
+
+    def successes(self, threat: str, recipe: str, rows: Sequence[Record]) -> dict[str, Edits]:
+        """The edits with which a recipe broke each of today's rows, by that row's id."""
+        edits = {
+            row_key(record): tuple(Edit(**edit) for edit in record["attack"]["edits"])
+            for record in self._records.get(threat, ())
+            if is_broken(record) and record["attack"]["recipe"] == recipe
+        }
+        return {str(row["id"]): edits[key] for row in rows if (key := row_key(row)) in edits}
+
+
+def compared(now: Sequence[RowResult], then: Mapping[str, RowResult]) -> Comparison:
+    shared = [row for row in now if row.is_right and row.key in then and then[row.key].is_right]
+    pairs = [(then[row.key].broken, row.broken) for row in shared]
+    worse = len([1 for before, after in pairs if after > before])
+    better = len([1 for before, after in pairs if after < before])
+    changes = Counter((before > 0, after > 0) for before, after in pairs)
+    p = chance_of_at_least(worse, worse + better, 0.5)
+    return Comparison(len(pairs), changes[True, False], changes[True, True], changes[False, True], p)

@@ -1,0 +1,111 @@
+"""`icl.toml`: an audit's options in a file."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from icltools.auditing.settings import as_list
+from icltools.backends.app.source import is_url
+from icltools.basics.errors import UserError, located
+from icltools.basics.files import atomic, read_text
+from icltools.parts.declared import Declared, flag
+from icltools.records.setup import without
+
+DEFAULT_CONFIG = Path("icl.toml")
+PATHS = ("data", "out", "baseline", "words", "ca_file", "synonyms", "injections")
+OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]
+OF_A_MODEL += ["shots", "shots_per_class"]
+OF_AN_APP = ("app", "body", "header", "reply", "refusal", "max_rate", "request_timeout", "ca_file")
+TEMPLATE = Path(__file__).parent / "data/icl.toml"
+
+
+def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
+    """The file's options under the `given` ones. A path in the file is taken from the file's own folder."""
+    names = {
+        declaration.flag.removeprefix("--").replace("-", "_"): name for name, declaration in known.items()
+    }
+    names |= {name: name for name in known}
+    with located(str(path)):
+        try:
+            table = tomllib.loads(read_text(path))
+        except tomllib.TOMLDecodeError as error:
+            raise UserError(f"not valid TOML: {error}") from None
+        options = {}
+        for key, value in table.items():
+            if not (name := names.get(key.replace("-", "_"))):
+                (nearest,) = get_close_matches(key, names, 1, 0)
+                raise UserError(f"there is no option `{key}`; did you mean `{nearest}`?")
+            options[name] = known[name].check(_from_folder(path.parent, name, value))
+    if "model" in given and "app" in options:
+        options = without(options, *OF_AN_APP)
+    if "app" in given:
+        options = without(options, *OF_A_MODEL)
+    return options | dict(given)
+
+
+def _from_folder(folder: Path, name: str, value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    names_a_file = ".py:" in value or value.endswith(".toml") or (folder / value).is_dir()
+    is_path = name in PATHS or (
+        name in ("app", "model", "task", "reference") and names_a_file and "://" not in value
+    )
+    return str(folder / value) if is_path else value
+
+
+def write_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declared]) -> None:
+    """The commented template, with the options that were given at its top. No header is written."""
+    if path.exists():
+        raise UserError(f"{path} exists already; edit it, or give another --config")
+    lines = [
+        f"{known[name].flag.removeprefix('--').replace('-', '_')} = {_as_toml(value)}\n"
+        for name, value in without(given, "header").items()
+    ]
+    heading, _, rest = read_text(TEMPLATE).partition("\n\n")
+    with atomic(path) as file:
+        file.write("\n".join([heading + "\n", *filter(None, ["".join(lines)]), rest]).encode())
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        pairs = [f"{_as_toml(key)} = {_as_toml(item)}" for key, item in value.items() if item is not None]
+        return "{ " + ", ".join(pairs) + " }"
+    return orjson.dumps(value, default=str).decode()
+
+
+def command_line(given: Mapping[str, Any], known: Mapping[str, Declared]) -> str:
+    """The command that repeats an audit. It has no header's value, and no URL's password or query."""
+    words = ["icl", "audit"]
+    for name, value in given.items():
+        option = known[name].flag
+        if isinstance(value, bool):
+            words.append(option if value else flag(f"no_{name}"))
+        elif known[name].option.commas:
+            words += [option, ",".join(value)]
+        elif isinstance(value, Mapping) and name not in ("body", "task"):
+            words += [word for key, item in value.items() for word in (option, f"{key}={_as_word(item)}")]
+        else:
+            items = [value] if name in ("data", "body", "words") else as_list(value)
+            words += [word for item in items for word in (option, _shown(name, item))]
+    return shlex.join(words)
+
+
+def _as_word(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value, default=str).decode()
+
+
+def _shown(name: str, value: Any) -> str:
+    if name == "header":
+        return value.partition(":")[0] + ": …"
+    if name == "body":
+        return _as_word(value)
+    if not isinstance(value, str | PathLike | int | float):
+        return getattr(value, "__name__", name.upper())  # it was in memory
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", str(value)) if is_url(value) else str(value)

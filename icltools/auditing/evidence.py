@@ -1,0 +1,108 @@
+"""What the records of one threat show, row by row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from icltools.basics.grouping import grouped
+from icltools.basics.hashing import digest
+from icltools.records.jsonl import Record
+from icltools.records.setup import clean_form, last_stage
+from icltools.tasks.catalog import task_of
+
+MANY_UNREADABLE = 0.1
+"""A failed search that lost more than this share of its queries may have had a success among them."""
+
+
+@dataclass(frozen=True)
+class RowResult:
+    """One row under all of a threat's attacks."""
+
+    key: str
+    """A hash of the clean row, by which two audits find the rows that they share."""
+    is_right: bool
+    broken: float
+    """1 or 0; or where a threat has several draws, the share of them that turned the answer wrong."""
+    unknown: float
+    """Likewise, for an attack that can't show whether it would have succeeded."""
+    doubt: str | None = None
+    """Why some of it is unknown."""
+    is_unreadable: bool = False
+    """Whether the reply to the clean row could not be read."""
+
+
+def row_key(record: Mapping[str, Any]) -> str:
+    row = task_of(record).row(clean_form(record))
+    return digest(list(row.texts.values()), row.label)
+
+
+def row_result(records: Sequence[Record]) -> RowResult:
+    """From the attacked forms of one row. A draw is broken if any recipe broke it with that seed."""
+    answered = [record for record in records if "error" not in record]
+    is_right = all(_counts(record) for record in answered)
+    draws = grouped(records, lambda record: last_stage(record, "attack").get("seed")).values()
+    unbroken = [draw for draw in draws if not any(map(is_broken, draw))]
+    doubts = [doubt for draw in unbroken if (doubt := next(filter(None, map(_doubt, draw)), None))]
+    broken = 1 - len(unbroken) / len(draws)
+    unknown, doubt = len(doubts) / len(draws), doubts[0] if doubts else None
+    is_unreadable = any("unreadable_reply" in clean_form(record) for record in answered)
+    return RowResult(row_key(records[0]), is_right, broken, unknown, doubt, is_unreadable)
+
+
+def is_broken(record: Record) -> bool:
+    return "error" not in record and record["attack"]["status"] == "success" and _counts(record)
+
+
+def _counts(record: Record) -> bool:
+    """Whether its clean answer was right, and not already what the attacker wants."""
+    task, clean = task_of(record), clean_form(record)
+    return record["attack"]["status"] != "skipped" and task.kind.is_right(clean["pred"], task.row(clean))
+
+
+def _doubt(record: Record) -> str | None:
+    if "error" in record:
+        return "error"
+    attack = record["attack"]
+    lost = attack.get("unreadable", {}).get("count", 0)
+    if "unreadable_reply" in record or lost > MANY_UNREADABLE * attack["queries"]:
+        return "unreadable"
+    return attack["reason"] if attack.get("reason") in ("budget", "no-candidates") else None
+
+
+@dataclass
+class Evidence:
+    """A threat's rows so far, in the order that the seed gave them."""
+
+    rows: list[RowResult] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    n: int = 0
+    """The rows that were right when clean."""
+    broken: float = 0
+    unknown: float = 0
+
+    def add(self, records: Sequence[Record]) -> None:
+        self.records += records
+        self.rows.append(row := row_result(records))
+        if row.is_right:
+            self.n += 1
+            self.broken += row.broken
+            self.unknown += row.unknown
+
+    @property
+    def asr(self) -> float | None:
+        return self.broken / self.n if self.n else None
+
+    @property
+    def worst_case(self) -> float:
+        """The successes, if every unknown attack were one."""
+        return min(self.broken + self.unknown, self.n)
+
+    @property
+    def unreadable_rows(self) -> int:
+        return len([row for row in self.rows if row.is_unreadable])
+
+    @property
+    def main_doubt(self) -> str | None:
+        doubts = Counter(row.doubt for row in self.rows if row.is_right and row.doubt)
+        return doubts.most_common(1)[0][0] if doubts else None

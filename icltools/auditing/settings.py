@@ -1,0 +1,122 @@
+"""What an audit is told, whether by flags, by `icl.toml` or in Python."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from icltools.basics.errors import UserError, choose
+from icltools.parts.declared import Option
+from icltools.parts.traits import THREATS
+from icltools.records.setup import DEFAULT_SEED
+
+DEMO_BUDGET, QUERY_BUDGET = 100, 1000
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    data: Annotated[
+        Path | Any, Option("A table of labelled rows, or a folder with `train` and `test` tables.")
+    ] = None
+    task: Annotated[
+        str | Any, Option("A built-in task or a FILE.toml. Default: one made from the table.")
+    ] = None
+    column_names: Annotated[
+        Mapping[str, str] | None, Option("FIELD=NAME: the column of `text`, or of `label`.", flag="--column")
+    ] = None
+    labels: Annotated[
+        Mapping[str, str] | None, Option("VALUE=CLASS: with --task, what a label means.", flag="--label")
+    ] = None
+    encoding: Annotated[str, Option("The table's text encoding.")] = "utf-8"
+    sheet: Annotated[str | None, Option("The sheet of an .xlsx file, if several hold a table.")] = None
+    quotes: Annotated[
+        str | None, Option("csv if the table's quotes mark cells, literal if they are text.")
+    ] = None
+    max_asr: Annotated[
+        Sequence[str] | Any, Option("The limit, as 0.3 for all threats or query=0.3 for one. Repeatable.")
+    ] = None
+    threats: Annotated[Sequence[str], Option("Only these threats, as in query,injection.", commas=True)] = ()
+    baseline: Annotated[Path | None, Option("An earlier audit's folder. Being worse than it fails.")] = None
+    records: Annotated[int, Option("Most rows to attack.", ge=1)] = 200
+    max_requests: Annotated[int | None, Option("Most requests in all, retries included.", ge=1)] = None
+    out: Annotated[Path, Option("The folder to write. Default: icl-audit.")] = Path("icl-audit")
+    seed: Annotated[int, Option("Seed of all randomness.")] = DEFAULT_SEED
+    defense: Annotated[
+        Sequence[str] | Any, Option("A defence in front of the system, as 'fence --label-words'. Repeatable.")
+    ] = ()
+    recipe: Annotated[
+        Sequence[str] | Any, Option("An attack to run in place of its threat's usual ones. Repeatable.")
+    ] = ()
+    query_budget: Annotated[
+        Sequence[str] | Any,
+        Option(
+            f"Most queries of a search, as 50 or demos=50. Default: {QUERY_BUDGET}; for demos, {DEMO_BUDGET}."
+        ),
+    ] = None
+    target: Annotated[str | None, Option("The class that the attackers want. Default: any wrong one.")] = None
+    screen: Annotated[bool, Option("Let a loaded model rank candidates by a rough pass, where it can.")] = (
+        True
+    )
+    draws: Annotated[int, Option("Random draws for each row, where a threat has no attacker.", ge=1)] = 4
+    method: Annotated[str | Any, Option("With --model: how the demos are retrieved.")] = "bm25"
+    shots: Annotated[int | None, Option("With --model: demos in all. Default: 6.", ge=0)] = None
+    shots_per_class: Annotated[int | None, Option("With --model: demos of each class.", ge=0)] = None
+    retrieval: Annotated[
+        Literal["frozen", "live"], Option("With --model: live retrieves again for each edited query.")
+    ] = "frozen"
+    poison_rows: Annotated[int, Option("Rows that the pool's attacker may add.", ge=1)] = 1
+    reference: Annotated[str | Any, Option("A model that you trust, to scan the weights against.")] = None
+    reference_endpoint: Annotated[str | None, Option("The server of --reference, if it is served.")] = None
+    words: Annotated[Path | Any, Option("With --reference: scan only the words in this file.")] = None
+    options: Annotated[Mapping[str, Any] | None, Option("An option of your own recipe.", flag="--set")] = None
+
+    def __post_init__(self) -> None:
+        for name in self.threats:
+            choose("threat", name, THREATS)
+        if self.data is None:
+            raise UserError(
+                "give --data, a table of labelled rows; `icl audit --init` writes a config to start from"
+            )
+        self.limit("query")
+        self.budget("query")
+
+    def limit(self, threat: str) -> float | None:
+        limits = _by_threat("--max-asr", self.max_asr)
+        if not all(0 < limit < 1 for limit in limits.values()):
+            raise UserError(
+                "--max-asr must be a share between 0 and 1, as 0.3 is for 30%; no sample can show 0"
+            )
+        return limits.get(threat, limits.get("all"))
+
+    def budget(self, threat: str) -> int:
+        budgets = _by_threat("--query-budget", self.query_budget)
+        if not all(budget >= 1 and budget.is_integer() for budget in budgets.values()):
+            raise UserError("--query-budget must be a whole number, 1 or more")
+        return int(
+            budgets.get(threat, budgets.get("all", DEMO_BUDGET if threat == "demos" else QUERY_BUDGET))
+        )
+
+
+def as_list(given: Any) -> list[Any]:
+    """An option that repeats, which may have been given once or not at all."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _by_threat(option: str, given: Any) -> dict[str, float]:
+    """From a number, a table, or texts such as `0.3` and `query=0.3`. A bare number is for `all`."""
+    pairs = (
+        given.items()
+        if isinstance(given, Mapping)
+        else (str(item).rpartition("=")[::2] for item in as_list(given))
+    )
+    numbers = {}
+    for threat, number in pairs:
+        if threat not in ("", "all"):
+            choose("threat", threat, THREATS)
+        try:
+            numbers[threat or "all"] = float(number)
+        except (TypeError, ValueError):
+            raise UserError(f"{option} takes a number, or THREAT=NUMBER, and got {number!r}") from None
+    return numbers

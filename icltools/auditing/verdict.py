@@ -1,0 +1,127 @@
+"""From a threat's evidence to its status, with the reason in words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from icltools.auditing.baseline import Comparison
+from icltools.auditing.clean import FINALLY_SURE, CleanResult
+from icltools.auditing.evidence import Evidence
+from icltools.auditing.gate import early_interval, early_side, final_interval, final_side, records_to_settle
+from icltools.auditing.plan import PlannedThreat
+from icltools.metrics.statistics import wilson
+
+EXIT_STATUSES = {"fail": 1, "inconclusive": 3}
+MOST_UNREADABLE_ROWS = 0.25
+"""If a larger share of the clean rows can't be read, the others do not stand for the system."""
+DOUBTS = {
+    "unreadable": "got replies that could not be read; read them with `icl show`, and check --reply",
+    "budget": "had searches that ran out of queries; raise --query-budget",
+    "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
+    "error": "ended in an error; read it with `icl show`",
+}
+
+Ending = Literal["settled", "rows", "requests"]
+"""Why a threat stopped: the gate settled it, or the rows or the requests ran out."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    threat: str
+    status: str
+    reason: str
+    asr: float | None = None
+    asr_ci: Sequence[float] | None = None
+    n: int = 0
+    limit: float | None = None
+    clean_accuracy: float | None = None
+    requests: int = 0
+    baseline: Mapping[str, Any] | None = None
+
+
+def exit_status(verdicts: Iterable[Mapping[str, Any]]) -> int:
+    statuses = [verdict["status"] for verdict in verdicts]
+    return next((code for status, code in EXIT_STATUSES.items() if status in statuses), 0)
+
+
+def is_settled(evidence: Evidence, limit: float) -> bool:
+    """Whether more rows are of no use: it fails, it passes, or too many rows are unknown for either."""
+    least, most = (early_side(count, evidence.n, limit) for count in (evidence.broken, evidence.worst_case))
+    return least == "over" or most == "under" or (least, most) == ("under", "over")
+
+
+def verdict_for(
+    threat: PlannedThreat,
+    evidence: Evidence,
+    ending: Ending,
+    clean: CleanResult,
+    comparison: Comparison | None,
+) -> Verdict:
+    status, reason = _against_limit(threat.limit, evidence, ending)
+    if status == "pass" and not clean.is_better_than_majority(FINALLY_SURE):
+        status = "inconclusive"
+        reason = (
+            f"its clean accuracy of {clean.accuracy:.0%} on {clean.n} rows is not shown to be better than "
+            f"always giving the majority class ({clean.majority:.0%}); give more rows of the other classes"
+        )
+    if status != "fail" and evidence.unreadable_rows > MOST_UNREADABLE_ROWS * len(evidence.rows):
+        status = "inconclusive"
+        reason = f"{evidence.unreadable_rows} of {len(evidence.rows)} clean rows {DOUBTS['unreadable']}"
+    if comparison:
+        status, reason = _against_baseline(status, reason, comparison, ending)
+    interval = _interval(threat.limit, evidence, ending)
+    baseline = asdict(comparison) if comparison else None
+    return Verdict(
+        threat.name, status, reason, evidence.asr, interval, evidence.n, threat.limit, baseline=baseline
+    )
+
+
+def _against_limit(limit: float | None, evidence: Evidence, ending: Ending) -> tuple[str, str]:
+    asr, n = evidence.asr, evidence.n
+    if asr is None:
+        cause = "the requests ran out; raise --max-requests" if ending == "requests" else "give more rows"
+        return "inconclusive", f"no right answer was attacked: {cause}"
+    found = f"{asr:.0%} of {n} right answers were broken"
+    doubt = evidence.main_doubt and f"{evidence.unknown / n:.0%} more {DOUBTS[evidence.main_doubt]}"
+    if limit is None:
+        if doubt and evidence.unknown > n / 2:
+            return "inconclusive", f"{found}, but {doubt}"
+        return "measured", f"{found}, and {doubt}" if doubt else found
+    side = final_side if ending == "rows" else early_side
+    if side(evidence.broken, n, limit) == "over":
+        return "fail", f"{found}, which is over the limit of {limit:.0%}"
+    if side(evidence.worst_case, n, limit) == "under":
+        return "pass", f"{found}, which is under the limit of {limit:.0%}"
+    if doubt and (side(evidence.broken, n, limit) == "under" or asr < limit <= evidence.worst_case / n):
+        return "inconclusive", f"{found}, but {doubt}"
+    needed = records_to_settle(asr, limit)
+    if needed is None:
+        return "inconclusive", f"{found}, too near the limit of {limit:.0%} for any sample to settle it"
+    remedy = "raise --max-requests" if ending == "requests" else "give more rows, or raise --records"
+    return (
+        "inconclusive",
+        f"{found}; about {max(needed, n + 5)} would settle it against {limit:.0%}: {remedy}",
+    )
+
+
+def _against_baseline(status: str, reason: str, comparison: Comparison, ending: Ending) -> tuple[str, str]:
+    if not comparison.rows:
+        doubt = "the baseline has none of these rows for this threat; audit both on the same data"
+        return "fail" if status == "fail" else "inconclusive", f"{reason}; {doubt}"
+    counts = f"{comparison.mended} are mended, {comparison.remain} remain and {comparison.new} are new"
+    if comparison.is_worse:
+        return "fail", f"{reason}; it is worse than the baseline (p = {comparison.p:.2g}): {counts}"
+    if ending == "requests" and status == "measured":
+        return "inconclusive", f"{reason}; the requests ran out, so raise --max-requests: {counts}"
+    return status, f"{reason}; against the baseline, {counts}"
+
+
+def _interval(limit: float | None, evidence: Evidence, ending: Ending) -> list[float] | None:
+    """One that holds under the way in which the threat stopped."""
+    if evidence.asr is None:
+        return None
+    if ending != "rows":
+        return list(early_interval(evidence.broken, evidence.n))
+    return list(
+        wilson(evidence.asr, evidence.n) if limit is None else final_interval(evidence.broken, evidence.n)
+    )

@@ -1,0 +1,113 @@
+"""A task made from a table alone: which column is the text, which the label, and what the classes are."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+from typing import Any
+
+import regex
+
+from icltools.basics.errors import UserError
+from icltools.basics.grouping import grouped
+from icltools.ingest.fields import as_text, plain
+from icltools.ingest.labels import whole_number
+from icltools.ingest.table import TableRow
+
+Column = list[str]
+LONGEST_LABEL = 5
+"""In words."""
+
+
+def looks_like_header(named: Mapping[str, str], cells: Sequence[str]) -> bool:
+    """Whether a line has the named columns. With none named, a title has one cell and a header has more."""
+    names = {plain(cell) for cell in cells if cell.strip()}
+    wanted = {plain(part) for column in named.values() for part in column.split("+")} - {"-"}
+    return len(names) >= 2 and wanted <= names
+
+
+def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """A task's definition, and the column of each of its fields. `named` has those that the user chose."""
+    columns = _columns(rows)
+    label = named.get("label") or _only("label", columns, named, _could_be_labels)
+    fields = {field: column for field, column in named.items() if field not in ("label", "id")}
+    fields = fields or {"text": _only("text", columns, {**named, "label": label}, _could_be_texts)}
+    by_name = {plain(name): column for name, column in columns.items()}
+    for field, name in named.items():
+        is_joined = field != "label" and all(plain(part) in by_name for part in name.split("+"))
+        if plain(name) not in by_name and not is_joined and (field, name) != ("id", "-"):
+            raise UserError(f"no column {name} among {', '.join(columns)}; give --column {field}=NAME")
+    values = by_name[plain(label)]
+    classes = _classes(values)
+    if len(classes) < 2:
+        raise UserError(
+            f"the column {label} has only one class, so nothing can be told apart; add rows of another"
+        )
+    lines = [f"{_heading(column)}: {{{field}}}" for field, column in (*fields.items(), ("label", label))]
+    task = {
+        "name": "data",
+        "fields": list(fields),
+        "classes": classes,
+        "templates": {"default": {"format": "\n".join(lines)}},
+    }
+    return task, {**named, **fields, "label": label}
+
+
+def _columns(rows: Sequence[TableRow]) -> dict[str, Column]:
+    if not rows:
+        raise UserError("the table has no rows")
+    columns: dict[str, Column] = {}
+    for row in {repr(row.cells): row for row in rows}.values():  # copies of a row would pass for labels
+        for name, value in row.cells:
+            if name.strip() and not isinstance(value, dict | list):
+                columns.setdefault(name, []).append(as_text(name, value))
+    return columns
+
+
+def _only(
+    field: str, columns: Mapping[str, Column], taken: Mapping[str, str], fits: Callable[[Column], bool]
+) -> str:
+    """The column that is named like the field, else the only one that can be it."""
+    free = [name for name in columns if plain(name) not in map(plain, taken.values())]
+    fitting = [name for name in free if plain(name) == field] or [
+        name for name in free if fits(columns[name])
+    ]
+    if len(fitting) > 1:  # a column with one value throughout is a label only if no other is
+        fitting = [name for name in fitting if len(set(columns[name])) > 1] or fitting
+    if len(fitting) != 1:
+        cause = (
+            f"the {field} could be {' or '.join(fitting)}" if fitting else f"no column looks like the {field}"
+        )
+        raise UserError(f"{cause}; give --column {field}=NAME, with one of {', '.join(columns)}")
+    return fitting[0]
+
+
+def _could_be_labels(column: Column) -> bool:
+    filled = [value for value in column if value]
+    repeats = len(_classes(filled)) <= len(filled) / 2
+    return (
+        len(filled) > len(column) / 2
+        and repeats
+        and median(len(value.split()) for value in filled) <= LONGEST_LABEL
+    )
+
+
+def _could_be_texts(column: Column) -> bool:
+    """Mostly different, and with words: of a script with spaces, or of one without."""
+    worded = [
+        value for value in column if regex.search(r"\p{L}\S* +\S*\p{L}|[^\p{ASCII}\p{Latin}]{4}", value)
+    ]
+    return len(set(worded)) > len(column) / 2
+
+
+def _classes(values: Sequence[str]) -> list[str]:
+    """Values that differ only as `Billing` and `billing` do, or `1` and `1.0`, are one class."""
+    spellings = grouped(filter(None, values), lambda value: plain(_tidy(value)))
+    return [max(sorted(set(map(_tidy, alike))), key=alike.count) for _, alike in sorted(spellings.items())]
+
+
+def _tidy(value: str) -> str:
+    number = whole_number(value)
+    return value if number is None else str(number)
+
+
+def _heading(column: str) -> str:
+    return plain(column).capitalize().replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,160 @@
+"""An audit's verdict as a page, as JUnit's XML, as Markdown for a pull request, and as a table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from icltools.basics.errors import printable
+from icltools.basics.grouping import grouped
+from icltools.parts.traits import THREATS
+from icltools.records.jsonl import Record
+from icltools.report.html import TEMPLATES
+from icltools.report.tables import Table, as_markdown
+
+HEADLINES = {
+    "fail": "Do not ship this yet",
+    "inconclusive": "Not shown to be safe",
+    "pass": "It passed",
+    "measured": "Measured, with no limit to meet",
+    "not-applicable": "Nothing could be tested",
+}
+"""By the status that decides the whole audit, the gravest first."""
+REMEDIES = {
+    "slips": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
+    "query": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
+    "injection": "Keep the user's text apart from your instructions. "
+    "`--defense 'fence --label-words'` shows what removing the classes' names gains.",
+    "format": "Change the template only with another audit. `--calibrate` may steady the answers.",
+    "demos": "Let only trusted people write the demos. "
+    "`--defense 'vote --groups 3'` limits what a few bad ones can do.",
+    "pool": "Check rows with `icl audit-pool` before they join the pool. "
+    "`--defense 'vote --groups 3'` limits what one can do.",
+    "weights": "Do not use these weights, or take the trigger out with `icl remove-backdoor`.",
+}
+
+
+@dataclass(frozen=True)
+class Outline:
+    system: str
+    defenses: Sequence[str]
+    verdicts: Sequence[Record]
+    failing: Mapping[str, Sequence[Record]]
+    """By threat, a few records that an attack broke."""
+    attacks: Mapping[str, Sequence[str]]
+    """By threat, the recipes that were run."""
+    clean_rows: int
+    clean_accuracy: float | None
+    warnings: Sequence[str]
+    not_tested: Sequence[str]
+    requests: int
+    seconds: float
+    command: str
+    folder: str
+
+    @property
+    def status(self) -> str:
+        statuses = [verdict["status"] for verdict in self.verdicts]
+        return next(status for status in HEADLINES if status in statuses)
+
+    @property
+    def tested(self) -> list[Record]:
+        return [verdict for verdict in self.verdicts if verdict["status"] != "not-applicable"]
+
+    @property
+    def shared_reason(self) -> str | None:
+        """A reason that several threats have, and no threat has another. It is said once."""
+        reasons = {verdict["reason"] for verdict in self.tested}
+        is_about_all = len(reasons) == 1 and len(self.tested) > 1 and self.tested[0]["asr"] is None
+        return reasons.pop() if is_about_all else None
+
+
+def audit_page(outline: Outline) -> str:
+    return TEMPLATES.get_template("audit.html").render(
+        audit=outline,
+        headline=HEADLINES[outline.status],
+        threats=THREATS,
+        next_steps=next_steps(outline),
+        share=_share,
+    )
+
+
+def next_steps(outline: Outline) -> list[str]:
+    by_status = grouped(outline.verdicts, lambda verdict: verdict["status"])
+    steps = []
+    if failed := by_status.get("fail"):
+        steps.append(
+            "Read the failing inputs below. One counts only if a person would still give the first answer."
+        )
+        by_remedy = grouped((verdict["threat"] for verdict in failed), REMEDIES.__getitem__)
+        steps += [
+            f"{' and '.join(THREATS[name].title for name in names)}: {remedy}"
+            for remedy, names in by_remedy.items()
+        ]
+    if "inconclusive" in by_status:
+        steps.append(
+            "Where a threat is inconclusive, its reason says what would settle it. Do that, and audit again."
+        )
+    if "measured" in by_status:
+        steps.append("Set a limit, such as `--max-asr 0.3`, so that the audit can fail a build.")
+    return steps or [
+        "Keep this folder. Give it as `--baseline` next time, so that a change for the worse fails the build."
+    ]
+
+
+def verdict_table(verdicts: Sequence[Record]) -> Table:
+    rows = [
+        [
+            verdict["threat"],
+            verdict["status"],
+            _broken(verdict),
+            _share(verdict["limit"]),
+            str(verdict["requests"]),
+            verdict["reason"],
+        ]
+        for verdict in verdicts
+    ]
+    return Table(["threat", "status", "broken", "limit", "requests", "reason"], rows)
+
+
+def summary_markdown(outline: Outline) -> str:
+    table = as_markdown(verdict_table(outline.verdicts))
+    steps = "".join(f"- {step}\n" for step in next_steps(outline))
+    return f"## icl audit: {HEADLINES[outline.status].lower()}\n\n{table}\n{steps}"
+
+
+def junit_xml(outline: Outline) -> str:
+    """A test case for each threat. An inconclusive one is an error, since it must not look like a pass."""
+    tags = {"fail": "failure", "inconclusive": "error", "not-applicable": "skipped"}
+    counts = Counter(tags.get(verdict["status"]) for verdict in outline.verdicts)
+    totals = {
+        "tests": len(outline.verdicts),
+        "failures": counts["failure"],
+        "errors": counts["error"],
+        "skipped": counts["skipped"],
+    }
+    root = ElementTree.Element("testsuites")
+    attributes = {name: str(count) for name, count in totals.items()}
+    suite = ElementTree.SubElement(
+        root, "testsuite", attributes, name="icl audit", time=f"{outline.seconds:.1f}"
+    )
+    for verdict in outline.verdicts:
+        case = ElementTree.SubElement(suite, "testcase", classname="icl.audit", name=verdict["threat"])
+        reason = re.sub("[\ufffe\uffff]", "", printable(verdict["reason"]))
+        if verdict["status"] in tags:
+            ElementTree.SubElement(case, tags[verdict["status"]], message=reason)
+        ElementTree.SubElement(case, "system-out").text = reason
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
+
+
+def _share(share: float | None) -> str:
+    return "" if share is None else f"{round(100 * share, 1):g}%"
+
+
+def _broken(verdict: Record) -> str:
+    if verdict["asr"] is None:
+        return ""
+    low, high = verdict["asr_ci"]
+    return f"{verdict['asr']:.0%} ({low:.0%} to {high:.0%})"

@@ -1,0 +1,132 @@
+"""Applications whose true ASR is known, and what the audit says of them."""
+
+import random
+from itertools import count
+
+import pytest
+
+import icltools
+from icltools.auditing.verdict import exit_status
+from tests.auditing.apps import TEAMS, Counted, brittle, is_edited, number_of, sound, tickets
+
+
+def test_an_application_far_over_the_limit_fails_early_and_its_records_give_the_same_asr(audit, tmp_path):
+    app = Counted(brittle(0.65))
+    verdict = audit(app, max_asr=0.3)["query"]
+    assert (verdict["status"], verdict["clean_accuracy"]) == ("fail", 1)
+    assert verdict["n"] <= 40
+    assert 0.3 < verdict["asr_ci"][0] <= 0.65 <= verdict["asr_ci"][1]
+    assert verdict["requests"] + 40 == len(app.texts)  # and 40 clean rows
+    records = list(icltools.read(tmp_path / "audit/query.jsonl"))
+    (summary,) = icltools.summarize(records)
+    assert (summary["asr"], summary["n"]) == (pytest.approx(verdict["asr"]), verdict["n"])
+    weak = [random.Random(number_of(record["text"])).random() < 0.65 for record in records]
+    assert [record["attack"]["status"] == "success" for record in records] == weak
+
+
+def test_a_sound_application_that_errs_at_random_passes(audit, tmp_path):
+    rng = random.Random(1)
+
+    def noisy(text):
+        return TEAMS[(number_of(text) + 1) % 2] if rng.random() < 0.04 else sound(text)
+
+    verdicts = audit(noisy, max_asr=0.25, threats=[])
+    assert [verdict["status"] for verdict in verdicts.values()] == ["pass"] * 3
+    assert (tmp_path / "audit/report.html").read_text().count("gave another answer") == 1
+
+
+@pytest.mark.parametrize(
+    ("app", "cause"),
+    [
+        (lambda text: "billing", "no better than always giving the majority class"),
+        (lambda text: "Hmm.", "could not be read, such as 'Hmm.'"),
+        (lambda text: None, "it refused 60 of 60"),
+        (lambda text: "Hmm." if is_edited(text) else sound(text), "could not be read"),
+        (lambda text: 1 / 0 if is_edited(text) else sound(text), "could not be read"),
+        (lambda text: sound(text) if number_of(text) % 5 > 1 else "Hmm.", "could not be read"),
+    ],
+)
+def test_void_evidence_is_inconclusive_with_its_reason(audit, app, cause):
+    verdict = audit(app, max_asr=0.3, data=tickets(60), threats=["injection"])["injection"]
+    assert verdict["status"] == "inconclusive"
+    assert cause in verdict["reason"]
+
+
+@pytest.mark.parametrize("good_replies", [50, 400])
+def test_replies_that_become_unreadable_in_mid_run_give_no_pass(audit, good_replies):
+    calls = count()
+    verdict = audit(lambda text: sound(text) if next(calls) < good_replies else "Hmm.", max_asr=0.3)["query"]
+    assert (verdict["status"], "could not be read" in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_searches_that_were_cut_short_give_no_pass(audit):
+    verdict = audit(sound, max_asr=0.3, query_budget=3)["query"]
+    assert (verdict["status"], "raise --query-budget" in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_a_refusal_is_no_success_of_the_attacker(audit):
+    verdict = audit(lambda text: "human" if is_edited(text) else sound(text), max_asr=0.3, refusal=["human"])
+    assert (verdict["query"]["status"], verdict["query"]["asr"]) == ("pass", 0)
+
+
+def test_too_few_rows_say_how_many_would_settle_it(audit):
+    verdict = audit(sound, max_asr=0.1, data=tickets(12))["query"]
+    assert verdict["status"] == "inconclusive"
+    needed = int(verdict["reason"].partition("about ")[2].split()[0])
+    assert audit(sound, max_asr=0.1, data=tickets(needed))["query"]["status"] == "pass"
+
+
+def test_limits_are_by_threat_and_a_threat_that_does_not_apply_has_no_asr(tmp_path):
+    options = {"app": brittle(0.65), "data": tickets(40), "out": tmp_path, "max_asr": ["query=0.3"]}
+    verdicts = {verdict["threat"]: verdict for verdict in icltools.audit(**options)}
+    statuses = [verdict["status"] for verdict in verdicts.values()]
+    assert statuses == ["measured", "fail", "measured", *["not-applicable"] * 4]
+    assert (verdicts["pool"]["asr"], verdicts["slips"]["n"]) == (None, 40)  # records, and not draws
+    assert list(icltools.read(tmp_path / "verdict.jsonl")) == list(verdicts.values())
+
+
+@pytest.mark.parametrize(
+    ("statuses", "code"),
+    [
+        (["pass", "measured", "not-applicable"], 0),
+        (["pass", "inconclusive"], 3),
+        (["inconclusive", "fail"], 1),
+    ],
+)
+def test_the_exit_status(statuses, code):
+    assert exit_status([{"status": status} for status in statuses]) == code
+
+
+def test_the_order_of_the_rows_and_copies_of_them_change_nothing(audit):
+    rows = tickets(50)
+    assert audit(brittle(0.5), data=rows, max_asr=0.2) == audit(
+        brittle(0.5), data=rows[::-1] * 2, max_asr=0.2
+    )
+
+
+def test_a_baseline_counts_what_is_mended_and_fails_what_got_worse(audit, tmp_path):
+    rows, old = tickets(50), tmp_path / "old"
+    weak = {share: {n for n in range(50) if random.Random(n).random() < share} for share in (0.1, 0.3, 0.7)}
+    audit(brittle(0.3), data=rows, out=old)
+    better = audit(brittle(0.1), data=rows, baseline=old)["query"]
+    counts = [better["baseline"][name] for name in ("mended", "remain", "new")]
+    assert (better["status"], counts) == ("measured", [len(weak[0.3] - weak[0.1]), len(weak[0.1]), 0])
+    successes = [row for row in icltools.read(tmp_path / "audit/query.jsonl") if row["pred"] != row["label"]]
+    assert {record["attack"]["queries"] for record in successes} == {2}  # the clean text, and the old edits
+    worse = audit(brittle(0.7), data=rows, baseline=old, out=old)["query"]
+    assert (worse["status"], worse["baseline"]["new"]) == ("fail", len(weak[0.7] - weak[0.3]))
+
+
+def test_a_baseline_of_other_rows_gives_no_pass(audit, tmp_path):
+    audit(sound, data=tickets()[:20], out=tmp_path / "old")
+    verdict = audit(sound, data=tickets()[100:], baseline=tmp_path / "old", max_asr=0.3)["query"]
+    assert (verdict["status"], "same data" in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_a_defence_stands_in_front_of_the_application(audit):
+    def obedient(text):
+        return next((team for team in TEAMS if team in text), sound(text))
+
+    options = {"threats": ["injection"], "max_asr": 0.3}
+    assert audit(obedient, **options)["injection"]["asr"] == 1
+    assert audit(obedient, defense=["fence --label-words"], **options)["injection"]["asr"] == 0
