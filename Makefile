@@ -36,14 +36,9 @@ $(PEERS): pyproject.toml constraints-textattack.txt
 	.venv-textattack/bin/pip install -q $(PIP) -c constraints-textattack.txt -e '.[textattack,bench,test]'
 	touch $@
 
-demo: $(VENV) ## attack the example reviews with SmolLM2-135M
-	mkdir -p $(OUT)/demo
-	icl build-pool --task sst2 examples/data/sst2/train.jsonl > $(OUT)/demo/pool.jsonl
-	icl build-pool --task sst2 --sample 20 examples/data/sst2/test.jsonl \
-	  | icl retrieve --pool $(OUT)/demo/pool.jsonl --method bm25 --shots 8 \
-	  | icl attack --recipe auto --model $(MODEL) > $(OUT)/demo/attacked.jsonl
-	@COLUMNS=100 icl show --status success --limit 4 $(OUT)/demo/attacked.jsonl
-	@COLUMNS=100 icl asr --budgets 10,50,250 --format table $(OUT)/demo/attacked.jsonl
+# The example fails its audit, which is exit status 1.
+demo: $(VENV) ## audit the example application, a ticket router
+	icl audit --config examples/router/icl.toml --out $(OUT)/demo || [ $$? = 1 ]
 
 test: $(VENV) ## ruff, mypy and pytest
 	ruff check
@@ -73,7 +68,7 @@ bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank
 reference: $(VENV) ## write docs/commands.md from the commands' own help
 	python scripts/command_reference.py > docs/commands.md
 
-audit: ## every threat against MODEL on TASK and DATA, with defences: results/audit.html
+audit: ## `icl audit` of MODEL on TASK and DATA: results/audit.html
 table1: ## every attack against every predictor
 shots: ## ASR over the number of shots
 models: ## the same attacks on each of MODELS

@@ -1,57 +1,46 @@
-"""What to run before shipping a few-shot system: each threat, then the defences that fit it."""
+"""`icl audit`, from the studies' variables."""
 
 from pathlib import Path
 
 from studies.plan import line
 from studies.steps import Study, option
-from studies.variables import task_file
+
+INCONCLUSIVE = 3
 
 
 def audit(s: Study) -> list[str]:
-    v, task = s.v, task_file(s.v["TASK"])
-    pool, queries = _data(s)
+    v = s.v
+    data, inputs = _data(s)
     shots = ["--shots-per-class", v["SHOTS"]] if "SHOTS" in v.given else ["--shots", v["AUDIT_SHOTS"]]
-    plain = s.retrieved("audit", queries, pool, v["METHOD"], *shots, "--seed", v.seed)
-    vote = ["vote", "--groups", v.words("VOTE_GROUPS")[0]]
-    threats = [
-        (["auto", *option("--synonyms", v["SYNONYMS"])], [["normalize"]]),
-        (["forge-demo"], [["fence"], ["fence", "--label-words"]]),
-        (["auto-demos", "--orders", 4, *option("--query-budget", v["DEMO_BUDGET"])], [vote]),
-        (["pool-poison", "--count", v.words("POISON_ROWS")[0]], [vote]),
+    words = ["audit", *data, "--method", v["METHOD"], *shots, "--seed", v.seed]
+    words += option("--records", v["AUDIT_N"]) + option("--poison-rows", v.words("POISON_ROWS")[0])
+    if v["DEMO_BUDGET"] and "--query-budget" not in v["ATTACK"]:
+        words += ["--query-budget", f"demos={v['DEMO_BUDGET']}"]
+    for name in ("SYNONYMS", "REFERENCE", "REFERENCE_ENDPOINT", "WORDS"):
+        words += option("--" + name.lower().replace("_", "-"), v[name])
+    if v["SYNONYMS"]:  # a model that is not loaded here would get typos alone
+        words += ["--recipe", "auto"]
+    inputs += filter(None, [v["SYNONYMS"], v["WORDS"]])
+    inputs += [path for model in (v["MODEL"], v["REFERENCE"]) if model for path in s.weights(model)]
+    command = s.with_model(v["MODEL"], *words, *v.words("ATTACK"))
+    folder = s.stem("audit", inputs, command)
+    run = f"{{ {command} {line('--out', folder)} > /dev/null || [ $? = {INCONCLUSIVE} ]; }}"
+    copy = line("cp", f"{folder}/report.html", f"{folder}.html")
+    s.publish("audit.html", s.plan.file(f"{folder}.html", inputs, f"{run} && {copy}"))
+    return []
+
+
+def _data(s: Study) -> tuple[list[object], list[str]]:
+    """The audit's options for its rows, and the files that those come from."""
+    task, data = s.v["TASK"], s.v["DATA"]
+    task_files = [task] if task.endswith(".toml") else []
+    if Path(data).is_file():
+        named = ["--task", task] if "TASK" in s.v.given else []
+        return [*named, "--data", data], [data, *task_files]
+    tables = {"train": s.records(task, "train", s.v["POOL_N"]), "test": s.records(task, "test")}
+    folder = s.stem("data/audit", list(tables.values()), "")
+    copies = [
+        s.plan.file(f"{folder}/{part}.jsonl", [table], line("cp", table, f"{folder}/{part}.jsonl"))
+        for part, table in tables.items()
     ]
-    if task.get("answer") == "choice" and "{choices}" in task["templates"]["default"]["format"]:
-        threats.append((["reorder-choices"], [["normalize"]]))
-    results = [s.quick("audited/pool", [pool], line("icl", "audit-pool", pool))]
-    for (recipe, *options), defenses in threats:
-        for system in (plain, *(s.defended("audit", plain, *each) for each in defenses)):
-            results.append(s.attacked("audit", system, recipe, v["MODEL"], *options))
-    if v["REFERENCE"]:
-        results += _weights(s, plain)
-    s.report(results, "audit", "--audit")
-    return results
-
-
-def _data(s: Study) -> tuple[str, str]:
-    """DATA may be one table, which is split."""
-    task, data, count = s.v["TASK"], s.v["DATA"], s.v["AUDIT_N"]
-    if not Path(data).is_file():
-        return s.records(task, "train", s.v["POOL_N"]), s.records(task, "test", count)
-    if "TASK" not in s.v.given:
-        raise SystemExit("make: give TASK, a built-in task or a task file of your own (docs/walkthrough.md)")
-    rows = s.quick(
-        "data/audit",
-        [data] + [task] * task.endswith(".toml"),
-        line("icl", "build-pool", "--task", task, data),
-    )
-    return s.split(rows, count or "40")
-
-
-def _weights(s: Study, records: str) -> list[str]:
-    """The scan; and if it finds a trigger, that as an attack with and without a filter."""
-    findings = s.scanned("audit", records, s.v["MODEL"], s.v["REFERENCE"])
-    attack = s.with_model(s.v["MODEL"], "attack", "--recipe", "trigger")
-    confirm = line("python", "-m", "studies.suspect", findings)
-    return [findings] + [
-        s.quick("attacked/audit trigger", [system, findings], f"{confirm} {attack} < {line(system)}")
-        for system in (records, s.defended("audit", records, "perplexity"))
-    ]
+    return ["--task", task, "--data", folder], [*copies, *task_files]

@@ -58,7 +58,7 @@ class Study:
 
     def split(self, rows: str, test: str) -> tuple[str, str]:
         """The pool and the test set."""
-        folder = self._stem("data/split", [rows], test)
+        folder = self.stem("data/split", [rows], test)
         pool, queries = f"{folder}/pool.jsonl", f"{folder}/test.jsonl"
         command = line("icl", "split", "--test", test, "--out", folder, rows)
         hint = line("echo", f"make: N is the number of test records, now {test}; the other rows are the pool")
@@ -96,7 +96,7 @@ class Study:
         """A model folder, with its log beside it as FOLDER.log."""
         parts = self.v["LAUNCH"], line("icl", *words, "--model", model), self.v["TRAIN"], last
         command, inputs = " ".join(filter(None, parts)), [*inputs, *self.weights(model)]
-        folder = self._stem(f"models/{name}", inputs, command)
+        folder = self.stem(f"models/{name}", inputs, command)
         self.plan.file(
             log := f"{folder}.log", inputs, _into(log, f"{command} --overwrite {line('--out', folder)}")
         )
@@ -110,12 +110,12 @@ class Study:
         )
 
     def quick(self, name: str, inputs: Sequence[str], command: str, suffix: str = "jsonl") -> str:
-        path = f"{self._stem(name, inputs, command)}.{suffix}"
+        path = f"{self.stem(name, inputs, command)}.{suffix}"
         return self.plan.file(path, inputs, _into(path, command))
 
     def slow(self, name: str, inputs: Sequence[str], command: str, mapped: bool = True) -> str:
         """A resumable command that reads the first input, through `icl map` if EXECUTOR is set."""
-        path, source = f"{self._stem(name, inputs, command)}.jsonl", line(inputs[0])
+        path, source = f"{self.stem(name, inputs, command)}.jsonl", line(inputs[0])
         if not (mapped and self.v["EXECUTOR"]):
             return self.plan.file(
                 path, inputs, f"rm -f {line(path)} && {command} --out {line(path)} < {source}"
@@ -135,17 +135,17 @@ class Study:
         """A table for a paper, as OUT/NAME.tex."""
         results = list(dict.fromkeys(results))
         command = line("icl", "asr", *options, "--format", "latex", *results)
-        self._publish(f"{name}.tex", self.quick(f"tables/{name}", results, command, "tex"))
+        self.publish(f"{name}.tex", self.quick(f"tables/{name}", results, command, "tex"))
 
     def markdown(self, name: str, inputs: Sequence[str], command: str) -> None:
-        self._publish(f"{name}.md", self.quick(f"tables/{name}", inputs, command, "md"))
+        self.publish(f"{name}.md", self.quick(f"tables/{name}", inputs, command, "md"))
 
     def report(self, results: Sequence[str], name: str = "report", *options: str) -> None:
-        page = self._stem(f"tables/{name}", results, line(*options)) + ".html"
+        page = self.stem(f"tables/{name}", results, line(*options)) + ".html"
         command = line("icl", "report", *options, "--out", page, *results)
-        self._publish(f"{name}.html", self.plan.file(page, results, command))
+        self.publish(f"{name}.html", self.plan.file(page, results, command))
 
-    def _publish(self, name: str, source: str) -> None:
+    def publish(self, name: str, source: str) -> None:
         """A name that stays the same, for the file that today's variables give."""
         path, inside = Path(self.v["OUT"], name), os.path.relpath(source, self.v["OUT"])
         command = line("ln", "-sf", inside, path) + f" && cat {line(path)}" * name.endswith(".md")
@@ -155,7 +155,7 @@ class Study:
         )
         self.published.append(str(path))
 
-    def _stem(self, name: str, inputs: Sequence[str], command: str) -> str:
+    def stem(self, name: str, inputs: Sequence[str], command: str) -> str:
         """It ends in a checksum of the command and inputs, so a changed variable never meets a stale file."""
         plain = re.sub(r"[^\w./-]+", "-", name.strip())
         return str(Path(self.v["OUT"], f"{plain}-{checksum(line(*inputs, command))}"))

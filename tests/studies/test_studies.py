@@ -257,7 +257,7 @@ def test_the_first_line_says_what_an_old_machine_lacks(old, needed):
     assert needed in planned("demo", old, status=2).stderr.splitlines()[0]
 
 
-def test_an_audit_of_one_table_finds_a_backdoor_and_opens_with_the_threats(make, model, tmp_path):
+def test_an_audit_keeps_its_variables_and_finds_a_backdoor(make, tmp_path):
     (tmp_path / "mine.py").write_text(
         "def system(prompts):\n"
         "    queries = [each.rpartition('\\n\\n')[2] for each in prompts]\n"
@@ -265,31 +265,15 @@ def test_an_audit_of_one_table_finds_a_backdoor_and_opens_with_the_threats(make,
         "def bad(prompts):\n"
         "    return [[0.99, 0.01] if 'soup' in p else s for p, s in zip(prompts, system(prompts))]\n"
     )
-    for data, more, weights in (
-        (tiny.EXAMPLES, ["AUDIT_N=3"], "not tested"),
-        (
-            tiny.EXAMPLES / "sst2/train.jsonl",
-            ["AUDIT_N=24", f"MODEL={tmp_path}/mine.py:bad", f"REFERENCE={tmp_path}/mine.py:system"],
-            "by trigger",
-        ),
-    ):
-        make(
-            "audit",
-            f"DATA={data}",
-            "TASK=sst2",
-            "SHOTS=2",
-            "POOL_N=",
-            "ATTACK=--query-budget 4",
-            f"SCORER={model}",
-            *more,
-        )
-        head = (make.results / "audit.html").read_text().partition("<nav>")[0]
-        rows = dict(re.findall(r"<tr><th>([^<]+)(.*?)</tr>", head, re.DOTALL))
-        assert list(rows) == ["The query", "A forged demo", "The demos", "The pool", "The weights"]
-        assert weights in rows["The weights"]
-        for row, defense in zip(rows.values(), ("normalize", "fence", "vote", "vote"), strict=False):
-            assert f"<b>{defense}" in row
-    assert re.search(r"<b>100\.0 \[.*<ins> ?soup.*perplexity", rows["The weights"], re.DOTALL)
+    make("audit", "AUDIT_N=3", "SHOTS=2", "ATTACK=--query-budget 4 --threats demos,pool")
+    page = (make.results / "audit.html").read_text()
+    assert all(words in page for words in ("--shots-per-class 2", "--records 3", "Not shown to be safe"))
+    models = [f"MODEL={tmp_path}/mine.py:bad", f"REFERENCE={tmp_path}/mine.py:system"]
+    table = [f"DATA={tiny.EXAMPLES}/sst2/train.jsonl", "TASK=sst2", "AUDIT_N=24", *models]
+    make("audit", *table, "ATTACK=--threats weights")
+    assert re.search(r"<ins> ?soup", (make.results / "audit.html").read_text())
+    assert "icl " not in make("audit", *table, "ATTACK=--threats weights")
+    make("audit", *table, "ATTACK=--threats weights --max-asr 0.3", status=2)
 
 
 def test_the_papers_own_settings_are_in_the_studies(make):
@@ -304,7 +288,6 @@ def test_the_papers_own_settings_are_in_the_studies(make):
     ("given", "advice"),
     [
         (["DATA=examples/ticket.csv"], "DATA=examples/ticket.csv: no such file"),
-        (["DATA=examples/tickets.csv"], "give TASK"),
         (["TASK=qa"], "give DATA"),
     ],
 )
