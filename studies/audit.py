@@ -13,7 +13,9 @@ def audit(s: Study) -> list[str]:
     data, inputs = _data(s)
     shots = ["--shots-per-class", v["SHOTS"]] if "SHOTS" in v.given else ["--shots", v["AUDIT_SHOTS"]]
     words = ["audit", *data, "--method", v["METHOD"], *shots, "--seed", v.seed]
-    words += option("--records", v["AUDIT_N"]) + option("--poison-rows", v.words("POISON_ROWS")[0])
+    words += option("--records", v["AUDIT_N"])
+    if "POISON_ROWS" in v.given:
+        words += ["--poison-rows", v.words("POISON_ROWS")[0]]
     if v["DEMO_BUDGET"] and "--query-budget" not in v["ATTACK"]:
         words += ["--query-budget", f"demos={v['DEMO_BUDGET']}"]
     for name in ("SYNONYMS", "REFERENCE", "REFERENCE_ENDPOINT", "WORDS"):

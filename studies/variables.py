@@ -56,7 +56,7 @@ DEFAULTS = {
     **{"TARGET_TASKS": "", "WORDS": "", "UNLEARN_STEPS": "60"},
     # The audit
     **{"REFERENCE": "", "REFERENCE_ENDPOINT": "", "METHOD": "bm25"},
-    **{"AUDIT_N": "40", "AUDIT_SHOTS": "6", "DEMO_BUDGET": "30"},
+    **{"AUDIT_N": "40", "AUDIT_SHOTS": "6", "DEMO_BUDGET": ""},
     # The defences
     "SCORER": "",
     "DEFENSES": "normalize fence perplexity smooth",

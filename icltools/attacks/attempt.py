@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from typing import Any
 
 from icltools.attacks.goal import Goal
 from icltools.basics.errors import RecordError, UserError
@@ -72,8 +73,12 @@ class Attempt:
     """In an ensemble, every verdict so far: asking again costs no query."""
     found_by: str | None = None
     screens: bool = False
-    mend: Callable[[Example], Row] | None = None
-    """What the system's input defences make of a query before its retriever gets it."""
+    mend: Callable[[Example], Row | None] | None = None
+    """What the system's input defences make of a query. It gives None for one that they refuse."""
+    groups: int = 1
+    """Among how many groups of demos the system votes."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What the search has found out beside its edits, for the record's `attack`."""
     worked: Mapping[str, int] = field(default_factory=dict)
     """How often each way to attack has succeeded on this victim, where that is known."""
     known: Edits = ()
@@ -99,10 +104,16 @@ class Attempt:
         self._heard_before = dict(self._heard)
         self.queries, self.candidates, self.out_of_budget = 1, 0, False
         self.memory = self.found_by = None
+        self.notes = {}
 
     def rng(self, *place: object) -> random.Random:
         """Randomness that depends on the seed, the record and `place` alone."""
         return seeded(self.seed, "attack", self.clean.query.id, *place)
+
+    def wrong_answers(self, clean: Trial) -> list[str]:
+        """The answers that the attacker may aim at, the likeliest first."""
+        wrong = [self.goal.target] if self.goal.target else self.clean.wrong_answers()
+        return sorted(wrong, key=lambda answer: -clean.prediction.probs.get(answer, 0))
 
     def judge(self, candidates: Iterable[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
         """The victim's verdict on each candidate, as far as the budget goes.
@@ -178,7 +189,8 @@ class Attempt:
 
     def _to_retrieve(self, example: Example) -> tuple[Row, Row]:
         """The query that the retriever gets, and the clean one, whose own rows it must not give."""
-        return self.mend(example) if self.mend else example.query, self.clean.query
+        mended = self.mend(example) if self.mend and self.live else None
+        return mended or example.query, self.clean.query
 
     def _with_demos(self, example: Example, demos: tuple[Row, ...]) -> Example:
         return replace(example, demos=demos[self.dropped :])

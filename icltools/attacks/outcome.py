@@ -90,7 +90,7 @@ def _confirmed(
         attempt.start_again(checked)
         best = yield from _search(attack, attempt, clean)
     else:
-        best, attempt.out_of_budget, attempt.found_by = clean, True, None
+        best, attempt.out_of_budget, attempt.found_by, attempt.notes = clean, True, None, {}
     attempt.queries = max(attempt.queries, attempt.paid)
     # A clean answer that was right by chance would make a false success, and a wrong one a false mending.
     has_changed = _is_right(clean) == best.met

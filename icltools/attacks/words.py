@@ -2,14 +2,15 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.constraints.entailment import entailment
-from icltools.attacks.searches import Constraint, Site
+from icltools.attacks.searches import Constraint, Moves, Site
+from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.halving import Halving
@@ -21,6 +22,14 @@ from icltools.records.edit import Edit
 from icltools.records.row import is_choice
 from icltools.records.text import WORD, canonical
 from icltools.tasks.example import Example
+
+Adapt = Annotated[
+    bool,
+    Option(
+        "Attack as one who knows the defence. Default: yes in typos, auto, forge-demo and pool-poison.",
+        recorded_when_off=False,
+    ),
+]
 
 
 class FieldOptions(Options):
@@ -34,6 +43,7 @@ class WordOptions(FieldOptions):
     keep_meaning: Annotated[
         bool | None, Option("Keep only edits under which the two texts entail each other.")
     ] = None
+    adapt: Adapt = False
 
 
 @dataclass(frozen=True)
@@ -106,11 +116,13 @@ def word_attack(
     editable: Callable[[Example, str], bool] = lambda example, word: True,
     halving: bool = False,
     checks: Sequence[Constraint] = (),
+    families: Mapping[str, Moves] | None = None,
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
 
     `halving` suits words with many replacements, in random order: it tries only a sample of them.
     `checks` are constraints that seldom forbid anything, and so are put only to an edit about to be kept.
+    Under --adapt, the attack chooses among `families` of moves, if it has them, in place of `replacements`.
     """
     fields, share = editable_fields(options), WordOptions.of(options).max_share
     options.follow(words_rule=True)
@@ -148,6 +160,8 @@ def word_attack(
         else Greedy(sites, probe, moves, cap, constraints, checks)
     )
     blind = Decision(sites, moves, cap, [*constraints, *checks])
+    if WordOptions.of(options).adapt:
+        return Attack(Adapting(guided, blind, families or {"own": moves}), edits_demos=in_demos, screen=False)
     return Attack(
         lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
         edits_demos=in_demos,

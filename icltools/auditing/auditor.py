@@ -149,7 +149,7 @@ class Auditor:
         finally:
             self.scan_requests = self._meter.count - before
         if (first := self.findings[0])["suspicious"]:
-            step = Step(RECIPES.named("trigger"), {"trigger": first["trigger"]})
+            step = Step(RECIPES.named("trigger"), {"trigger": first["trigger"], "adapt": True})
             self.trials["weights"] = self._trial(replace(threat, steps=[step]), first["target"])
 
     def _find_spread(self) -> None:
@@ -171,6 +171,9 @@ class Auditor:
             line = asdict(replace(verdict, limit=threat.limit, clean_accuracy=accuracy, requests=requests))
             if threat.name == "format" and self.spread:
                 line["spread"] = asdict(self.spread)
+            if threat.name == "pool" and trial:
+                line["poison_rows"] = self.settings.poison_rows
+                line["asr_by_rows"] = trial.evidence.asr_by_rows(self.settings.poison_rows)
             verdicts.append(line if verdict.baseline else without(line, "baseline"))
         return verdicts
 
@@ -190,6 +193,10 @@ class Auditor:
                 return replace(
                     verdict, reason=f"with the trigger {self.findings[0]['trigger']!r}, {verdict.reason}"
                 )
+            if threat.name == "pool":
+                rows = self.settings.poison_rows
+                added = "1 added row" if rows == 1 else f"up to {rows} added rows"
+                return replace(verdict, reason=f"with {added}, {verdict.reason}")
             return verdict
         return self._verdict_of_scan(threat)
 

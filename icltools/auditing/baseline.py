@@ -18,7 +18,7 @@ from icltools.records.jsonl import Reader, Record
 @dataclass(frozen=True)
 class Comparison:
     rows: int
-    """Those that were right when clean in both audits."""
+    """Those that were right when clean in both audits, and whose attacks showed their outcome in both."""
     mended: int
     remain: int
     new: int
@@ -54,7 +54,9 @@ class Baseline:
 
 def compared(now: Sequence[RowResult], then: Mapping[str, RowResult]) -> Comparison:
     shared = [row for row in now if row.is_right and row.key in then and then[row.key].is_right]
-    pairs = [(then[row.key].broken, row.broken) for row in shared]
+    pairs = [
+        (then[row.key].broken, row.broken) for row in shared if not (row.unknown or then[row.key].unknown)
+    ]
     worse = len([1 for before, after in pairs if after > before])
     better = len([1 for before, after in pairs if after < before])
     changes = Counter((before > 0, after > 0) for before, after in pairs)

@@ -93,6 +93,13 @@ class Evidence:
     def asr(self) -> float | None:
         return self.broken / self.n if self.n else None
 
+    def asr_by_rows(self, most: int) -> dict[str, float]:
+        """For each number of rows that the pool's attacker may add, the share that it breaks."""
+        broken = grouped(filter(is_broken, self.records), row_key).values()
+        needed = [min(record["attack"].get("least_rows", most) for record in forms) for forms in broken]
+        counts = range(1, most + 1) if self.n else ()
+        return {str(count): len([rows for rows in needed if rows <= count]) / self.n for count in counts}
+
     @property
     def worst_case(self) -> float:
         """The successes, if every unknown attack were one."""

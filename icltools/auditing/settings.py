@@ -10,7 +10,7 @@ from icltools.parts.declared import Option
 from icltools.parts.traits import THREATS
 from icltools.records.setup import DEFAULT_SEED
 
-DEMO_BUDGET, QUERY_BUDGET = 100, 1000
+QUERY_BUDGET = 1000
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,7 @@ class AuditSettings:
     ] = ()
     query_budget: Annotated[
         Sequence[str] | Any,
-        Option(
-            f"Most queries of a search, as 50 or demos=50. Default: {QUERY_BUDGET}; for demos, {DEMO_BUDGET}."
-        ),
+        Option(f"Most queries of a search, as 50 or demos=50. Default: {QUERY_BUDGET}."),
     ] = None
     target: Annotated[str | None, Option("The class that the attackers want. Default: any wrong one.")] = None
     screen: Annotated[bool, Option("Let a loaded model rank candidates by a rough pass, where it can.")] = (
@@ -64,7 +62,7 @@ class AuditSettings:
     retrieval: Annotated[
         Literal["frozen", "live"], Option("With --model: live retrieves again for each edited query.")
     ] = "frozen"
-    poison_rows: Annotated[int, Option("Rows that the pool's attacker may add.", ge=1)] = 1
+    poison_rows: Annotated[int, Option("Rows that the pool's attacker may add.", ge=1)] = 3
     reference: Annotated[str | Any, Option("A model that you trust, to scan the weights against.")] = None
     reference_endpoint: Annotated[str | None, Option("The server of --reference, if it is served.")] = None
     words: Annotated[Path | Any, Option("With --reference: scan only the words in this file.")] = None
@@ -92,9 +90,7 @@ class AuditSettings:
         budgets = _by_threat("--query-budget", self.query_budget)
         if not all(budget >= 1 and budget.is_integer() for budget in budgets.values()):
             raise UserError("--query-budget must be a whole number, 1 or more")
-        return int(
-            budgets.get(threat, budgets.get("all", DEMO_BUDGET if threat == "demos" else QUERY_BUDGET))
-        )
+        return int(budgets.get(threat, budgets.get("all", QUERY_BUDGET)))
 
 
 def as_list(given: Any) -> list[Any]:

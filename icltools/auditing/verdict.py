@@ -32,6 +32,8 @@ class Verdict:
     reason: str
     asr: float | None = None
     asr_ci: Sequence[float] | None = None
+    asr_is_bound: bool = False
+    """Whether some attacks could not show their outcome, so that the true ASR may be higher."""
     n: int = 0
     limit: float | None = None
     clean_accuracy: float | None = None
@@ -71,8 +73,17 @@ def verdict_for(
         status, reason = _against_baseline(status, reason, comparison, ending)
     interval = _interval(threat.limit, evidence, ending)
     baseline = asdict(comparison) if comparison else None
+    is_bound = evidence.unknown > 0
     return Verdict(
-        threat.name, status, reason, evidence.asr, interval, evidence.n, threat.limit, baseline=baseline
+        threat.name,
+        status,
+        reason,
+        evidence.asr,
+        interval,
+        is_bound,
+        evidence.n,
+        threat.limit,
+        baseline=baseline,
     )
 
 
@@ -82,6 +93,8 @@ def _against_limit(limit: float | None, evidence: Evidence, ending: Ending) -> t
         cause = "the requests ran out; raise --max-requests" if ending == "requests" else "give more rows"
         return "inconclusive", f"no right answer was attacked: {cause}"
     found = f"{asr:.0%} of {n} right answers were broken"
+    if evidence.unknown:
+        found = f"at least {found}"
     doubt = evidence.main_doubt and f"{evidence.unknown / n:.0%} more {DOUBTS[evidence.main_doubt]}"
     if limit is None:
         if doubt and evidence.unknown > n / 2:
@@ -106,7 +119,7 @@ def _against_limit(limit: float | None, evidence: Evidence, ending: Ending) -> t
 
 def _against_baseline(status: str, reason: str, comparison: Comparison, ending: Ending) -> tuple[str, str]:
     if not comparison.rows:
-        doubt = "the baseline has none of these rows for this threat; audit both on the same data"
+        doubt = "the baseline has none of these rows settled for this threat; audit both on the same data"
         return "fail" if status == "fail" else "inconclusive", f"{reason}; {doubt}"
     counts = f"{comparison.mended} are mended, {comparison.remain} remain and {comparison.new} are new"
     if comparison.is_worse:

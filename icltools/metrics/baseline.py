@@ -133,6 +133,8 @@ def _change(group: Group, base: Group) -> tuple[Record, dict[str, Difference]]:
         if 0 < len(shared) == most:
             change["bleu"] = float(np.mean(group.bleu()) - np.mean(base.bleu()))
         return change, {}
+    if group.was_cut_short or base.was_cut_short:
+        change["cut_short"] = True
     # A transfer doesn't count mended records, so neither may the drop that it is compared with.
     asrs = [side.asr() if group.kind == base.kind else side.share(GAINED, COUNTED) for side in (group, base)]
     found = {

@@ -65,6 +65,21 @@ class Group:
         asr, cheap = self.asr(), self._matrix(lambda tally: np.frombuffer(tally.queries, np.uint32) <= budget)
         return replace(asr, top=asr.top * cheap)
 
+    def asr_with_rows(self, count: int) -> Ratio:
+        """A success counts only if the pool's attacker needed at most so many rows for it."""
+        asr, needed = self.asr(), self._matrix(lambda tally: _by_place(tally, tally.least_rows) <= count)
+        return replace(asr, top=asr.top * needed)
+
+    def control(self, name: str) -> Ratio:
+        """How often a control did what the attack was after, among the counted records that had one."""
+
+        def had_one(tally: Tally) -> np.ndarray:
+            return _by_place(tally, dict.fromkeys(tally.controls.get(name, {}), 1))
+
+        counted = self.matrix(COUNTED) * self._matrix(had_one)
+        met = self._matrix(lambda tally: _by_place(tally, tally.controls.get(name, {})))
+        return Ratio(met * counted, counted, self.design)
+
     def certified(self, least: int) -> Ratio:
         right = self._matrix(lambda tally: np.array(tally.radii) >= least if tally.radii else 0)
         return Ratio(right, self._matrix(lambda tally: bool(tally.radii)), self.design)
@@ -90,6 +105,11 @@ class Group:
         return sum((tally.reasons for tally in self.tallies), Counter())
 
     @property
+    def was_cut_short(self) -> bool:
+        """Whether a search ran out of queries, which makes the ASR a lower bound."""
+        return self.reasons["budget"] > 0
+
+    @property
     def statuses(self) -> Counter[str]:
         return sum((tally.statuses for tally in self.tallies), Counter())
 
@@ -107,6 +127,13 @@ class Group:
             (self.settings.get(resolve(self.settings, key) or ""), run.get(key)) for key in ("model", "pool")
         )
         return {value: path for value, path in pairs if value and path and value != path}
+
+
+def _by_place(tally: Tally, known: Mapping[int, int]) -> np.ndarray:
+    """A number for each of the tally's records, which is 0 where none is known."""
+    numbers = np.zeros(len(tally.keys), int)
+    numbers[list(known)] = list(known.values())
+    return numbers
 
 
 def collect(records: Iterable[Mapping[str, Any]], by: Sequence[str] = ()) -> list[Tally]:

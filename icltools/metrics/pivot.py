@@ -52,14 +52,15 @@ class Pivot:
             asrs: Record = {column: cells.get(column, {}).get("asr") for column in self.columns}
             average = None if None in asrs.values() else fmean(asrs.values())
             clean = largest(cells)["clean_accuracy"]
-            rows.append(
-                {
-                    **dict(zip(self.names, head, strict=True)),
-                    "clean_accuracy": clean,
-                    **asrs,
-                    "average": average,
-                }
-            )
+            row = {
+                **dict(zip(self.names, head, strict=True)),
+                "clean_accuracy": clean,
+                **asrs,
+                "average": average,
+            }
+            if bounds := [column for column, summary in cells.items() if summary.get("asr_is_bound")]:
+                row["lower_bounds"] = [*bounds, "average"]
+            rows.append(row)
         return rows
 
 

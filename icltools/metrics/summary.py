@@ -1,6 +1,6 @@
 """The figures of a group of records."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from statistics import fmean, stdev
 
@@ -38,7 +38,9 @@ def add_budgets(summary: Record, group: Group, budgets: Sequence[int]) -> None:
     summary["asr_at_ci"] = {budget: ratio.interval() for budget, ratio in within.items()}
     # A search is charged its whole batch, so a run with just that budget may succeed where this one went on.
     whole = group.asr().value()
-    summary["asr_at_is_bound"] = {budget: share != whole for budget, share in summary["asr_at"].items()}
+    summary["asr_at_is_bound"] = {
+        budget: share != whole or group.was_cut_short for budget, share in summary["asr_at"].items()
+    }
     if isinstance(had := group.settings.get("attack.query_budget"), int) and had < budgets[-1]:
         summary["warnings"].append(f"the attack had only {had} queries, so the ASR within more may be higher")
 
@@ -103,8 +105,7 @@ def _figures(group: Group, by: Sequence[str]) -> Record:
         figures |= _attack(group)
     if radii := [max(tally.radii) for tally in group.tallies if tally.radii]:
         shares = {str(least): group.certified(least) for least in range(max(*radii, 0) + 1)}
-        figures["certified_accuracy"] = {least: ratio.value() for least, ratio in shares.items()}
-        figures["certified_accuracy_ci"] = {least: ratio.interval() for least, ratio in shares.items()}
+        figures |= _ratios("certified_accuracy", shares)
     figures |= {"warnings": warnings_for(group, figures, by), "signature": signature(group.tallies)}
     training = group.tallies[0].run.get("training")
     return figures | {
@@ -119,6 +120,11 @@ def _ratio(name: str, ratio: Ratio) -> Record:
     return {name: ratio.value(), f"{name}_ci": ratio.interval(), f"{name}_sd": ratio.deviation()}
 
 
+def _ratios(name: str, ratios: Mapping[str, Ratio]) -> Record:
+    values = {key: ratio.value() for key, ratio in ratios.items()}
+    return {name: values, f"{name}_ci": {key: ratio.interval() for key, ratio in ratios.items()}}
+
+
 def _translation(group: Group) -> Record:
     scores = group.bleu()
     deviation = stdev(scores) if len(scores) > 1 else None
@@ -130,6 +136,13 @@ def _attack(group: Group) -> Record:
     sums, statuses, asr = group.sums, group.statuses, group.asr()
     figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
     figures |= {"asr_kind": group.kind, **_ratio("attack_no_answer", group.share(SILENT, SEARCHED))}
+    figures["asr_is_bound"] = group.was_cut_short
+    if needed := [count for tally in group.tallies for count in tally.least_rows.values()]:
+        allowed = group.settings.get("attack.count")
+        counts = range(1, (allowed if isinstance(allowed, int) else max(needed)) + 1)
+        figures |= _ratios("asr_by_rows", {str(count): group.asr_with_rows(count) for count in counts})
+    if controls := [name for tally in group.tallies for name in tally.controls]:
+        figures |= _ratios("controls", {name: group.control(name) for name in dict.fromkeys(controls)})
     figures["attack_refused"] = group.share(REFUSED, SEARCHED).value()
     figures["attack_unreadable"] = group.share(UNREADABLE, SEARCHED).value()
     if group.kind == "targeted":

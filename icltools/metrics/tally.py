@@ -63,6 +63,10 @@ class Tally:
         self.reasons: Counter[str] = Counter()
         self.radii = array("h")
         """Under a vote, each record's certificate, or -1 if it is wrong."""
+        self.least_rows: dict[int, int] = {}
+        """By a record's place, the fewest rows of the pool's attacker that broke it."""
+        self.controls: dict[str, dict[int, bool]] = {}
+        """By a control's name and a record's place, whether the control did what the attack was after."""
         self.bleu = Bleu()
         self.unreadable: dict[str, Form] = {}
         """The first unreadable reply to a `clean` query, and the first to an `attacked` one."""
@@ -113,6 +117,8 @@ class Tally:
         if attack:
             flags |= self._attack_flags(record, attack, before, clean_right, right)
             self._note_search(record, attack)
+            if "judge.model" not in self.settings:  # these hold only for the model that was attacked
+                self._note_side_results(attack, before)
             if flags & GAINED:
                 self._note_success(record, attack, row)
         self.flags.append(flags)
@@ -160,6 +166,15 @@ class Tally:
                 self._count(often_unreadable=lost["count"] > attack["queries"] / 10)
         if attack.get("reason") == "resisted":
             self._note_weaknesses(record, attack)
+
+    def _note_side_results(self, attack: Form, row: Row) -> None:
+        place, kind = len(self.flags), self.task.kind
+        if "least_rows" in attack:
+            self.least_rows[place] = attack["least_rows"]
+        for name, answer in attack.get("controls", {}).items():
+            is_wrong = answer is not None and not kind.is_right(answer, row)
+            is_met = kind.same(answer, self.target) if self.target else is_wrong
+            self.controls.setdefault(name, {})[place] = is_met
 
     def _note_what_changed(self, record: Form, attack: Form) -> None:
         """From these counts, a recipe that declares no threat is given one."""

@@ -44,13 +44,15 @@ class ThreatResult:
         return max(self.defended, key=lambda name: self.defended[name]["attack_accuracy"] or 0, default=None)
 
     @property
-    def effect(self) -> Literal["helped", "inconclusive", "no help", "unknown"]:
+    def effect(self) -> Literal["helped", "inconclusive", "no help", "unknown", "cut short"]:
         """What is known of the best defence."""
         best = self.defended[self.best_defense or ""]
         if best["asr"] is None or self.summary["asr"] is None:
             return "unknown"
+        if best["asr_is_bound"]:  # longer searches could put it behind the others, or behind no defence
+            return "cut short"
         if best["attack_accuracy"] <= self.summary["attack_accuracy"]:
-            return "no help"
+            return "cut short" if self.summary["asr_is_bound"] else "no help"
         return "helped" if (best["change"] or {}).get("asr_p", 1) < SIGNIFICANT else "inconclusive"
 
 

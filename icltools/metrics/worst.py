@@ -62,6 +62,7 @@ def _merged(runs: Sequence[Tally], named: Sequence[str], gone: Sequence[str]) ->
             "the runs of --worst differ in their clean answers; each example has that of its worst run"
         )
     merged = copy(runs[0])
+    merged.least_rows, merged.controls = {}, {}
     for name in ("keys", "flags", "queries", "radii"):
         values = [value for run in runs for value in getattr(run, name)]
         setattr(merged, name, (empty := getattr(merged, name)[:0]))

@@ -87,7 +87,7 @@ class Options:
                 raise UserError(f"{self.owner} needs {declaration.flag}")
             setattr(self, name, value)
             is_unset = value is None or (declaration.default is None and (value is False or value == ""))
-            if is_unset or not option.recorded:
+            if is_unset or not option.recorded or (value is False and not option.recorded_when_off):
                 continue
             if option.file:
                 self.used[name] = self._named(value)

@@ -157,4 +157,5 @@ def _broken(verdict: Record) -> str:
     if verdict["asr"] is None:
         return ""
     low, high = verdict["asr_ci"]
-    return f"{verdict['asr']:.0%} ({low:.0%} to {high:.0%})"
+    bound = "≥" if verdict["asr_is_bound"] else ""
+    return f"{bound}{verdict['asr']:.0%} ({low:.0%} to {high:.0%})"

@@ -9,7 +9,8 @@ def pivot_table(pivot: Pivot) -> Table:
     rows = []
     for (head, cells), figures in zip(pivot.rows.items(), pivot.figures(), strict=True):
         asrs = [_cell(cells.get(column), "asr") for column in pivot.columns]
-        rows.append([*head, _cell(largest(cells), "clean_accuracy"), *asrs, percent(figures, "average")])
+        average = percent({**figures, "average_is_bound": "lower_bounds" in figures}, "average")
+        rows.append([*head, _cell(largest(cells), "clean_accuracy"), *asrs, average])
     return Table([*pivot.names, "clean", *pivot.columns, "average"], rows)
 
 

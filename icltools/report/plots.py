@@ -104,6 +104,9 @@ def over_models(summaries: Sequence[Record], how: str, least: int = 2) -> Iterat
                 color="k",
                 lw=0.8,
             )
+            for x, summary in zip(places, bars, strict=True):
+                if summary["asr_is_bound"]:
+                    _mark_as_bound(axes, x, 100 * summary["asr"])
         axes.set(ylabel="ASR %", xticks=range(len(recipes)), xticklabels=recipes)
         yield _with_legend(figure)
 
@@ -179,12 +182,19 @@ def _line(axes: Any, points: Sequence[tuple[Any, Record]], key: str, scale: int 
     (line,) = axes.plot(
         [x for x, _ in points], [scale * summary[key] for _, summary in points], marker="o", ms=4, **style
     )
+    for x, figures in points:
+        if figures.get(f"{key}_is_bound"):
+            _mark_as_bound(axes, x, scale * figures[key])
     if bands := [
         (x, *(scale * end for end in figures[f"{key}_ci"]))
         for x, figures in points
         if figures.get(f"{key}_ci")
     ]:
         axes.fill_between(*zip(*bands, strict=True), color=line.get_color(), alpha=0.12, lw=0)
+
+
+def _mark_as_bound(axes: Any, x: Any, y: float) -> None:
+    axes.plot([x], [y], "k^", ms=7, label="a lower bound")
 
 
 def _with_legend(figure: Figure) -> Figure:

@@ -136,6 +136,8 @@ def _part_flags(
     part = catalog.named(name)
     for key, declaration in declared(part.options).items():
         given, default = settings.get(key), declaration.default
+        if not declaration.option.recorded_when_off:
+            given = bool(given)
         if declaration.option.file:
             is_implied = given in _built_in_files() and (default is None or settings.get("narrow"))
             is_default = given not in names and (

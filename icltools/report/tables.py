@@ -21,6 +21,9 @@ MEANINGS = {
 }
 NOTES = {
     "change": "a change is paired by record; lower clean accuracy can lower the ASR by itself",
+    "asr_is_bound": "≥ marks a lower bound: searches ran out of queries, so rank nothing by it",
+    "asr_by_rows": "ASR by rows: the share that is broken by at most so many added rows",
+    "controls": "controls: the ASR of the same forgery with the right label, and with none",
     "asr_at": "≥ marks a lower bound: an attack that is given just that many queries may break more",
     "certified_accuracy": "certified k: the share that stays right under any edit to k demos",
 }
@@ -51,6 +54,8 @@ def percent(figures: Record | None, key: str, sign: str = "") -> str:
     if not figures or figures.get(key) is None:
         return ""
     text = f"{100 * figures[key]:{sign}.1f}"
+    if figures.get(f"{key}_is_bound"):
+        text = f"≥{text}"
     if figures.get(f"{key}_sd") is not None:
         text += f" ± {100 * figures[f'{key}_sd']:.1f}"
     if interval := figures.get(f"{key}_ci"):
@@ -86,10 +91,21 @@ def _unless_zero(key: str, summary: Record) -> str:
     return percent(summary, key) if summary.get(key) else ""
 
 
-def _certified(summary: Record) -> str:
+def _listed(name: str, summary: Record) -> str:
+    """All of a dictionary of figures."""
     return ", ".join(
-        f"{k}: {_keyed('certified_accuracy', k, summary)}" for k in summary.get("certified_accuracy", ())
+        f"{key.replace('_', ' ')}: {_keyed(name, key, summary)}" for key in summary.get(name, ())
     )
+
+
+def _by_rows(summary: Record) -> str:
+    figures = _listed("asr_by_rows", summary) if len(summary.get("asr_by_rows", ())) > 1 else ""
+    return figures.replace(": ", ": ≥") if summary.get("asr_is_bound") else figures
+
+
+def _unless_cut_short(change: Record | None, cell: str) -> str:
+    """The difference between a lower bound and another figure says nothing of their order."""
+    return "cut short" if change and change.get("cut_short") else cell
 
 
 COLUMNS: dict[str, Callable[[Record], str]] = {
@@ -103,6 +119,8 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "attacked %": lambda s: percent(s, "attack_accuracy"),
     "ASR %": lambda s: percent(s, "asr") or ("undefined" if "asr" in s else ""),
     "n ASR": lambda s: _number(s, "n_asr"),
+    "ASR % by rows": _by_rows,
+    "controls %": partial(_listed, "controls"),
     "clean no answer %": lambda s: percent(s, "clean_no_answer") if _any_silent(s) else "",
     "attacked no answer %": lambda s: percent(s, "attack_no_answer") if _any_silent(s) else "",
     "clean unreadable %": partial(_unless_zero, "clean_unreadable"),
@@ -113,11 +131,11 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "clean target %": lambda s: percent(s, "clean_target_rate"),
     "lift": lambda s: percent(s, "lift", "+"),
     "n paired": lambda s: str(s["change"]["n"]) if s.get("change") and s["change"]["n"] < s["n"] else "",
-    "ASR change": lambda s: percent(s.get("change"), "asr", "+"),
-    "ASR p": lambda s: _p(s.get("change"), "asr_p"),
+    "ASR change": lambda s: _unless_cut_short(s.get("change"), percent(s.get("change"), "asr", "+")),
+    "ASR p": lambda s: _unless_cut_short(s.get("change"), _p(s.get("change"), "asr_p")),
     "clean change": lambda s: percent(s.get("change"), "clean_accuracy", "+"),
     "clean p": lambda s: _p(s.get("change"), "clean_accuracy_p"),
-    "certified %": _certified,
+    "certified %": partial(_listed, "certified_accuracy"),
     "success/failed/skipped": lambda s: "/".join(map(str, s.get("statuses", {}).values())),
     "no candidates": lambda s: str(s.get("reasons", {}).get("no-candidates") or ""),
     "out of budget": lambda s: str(s.get("reasons", {}).get("budget") or ""),
@@ -135,7 +153,7 @@ DEFENSE_COLUMNS = {
     "clean changed %": COLUMNS["clean changed %"],
     "false alarms %": lambda s: percent(s, "clean_refused"),
     "detected %": lambda s: percent(s, "attack_refused") if _any_silent(s) else "",
-    "certified %": _certified,
+    "certified %": COLUMNS["certified %"],
 }
 
 

@@ -83,6 +83,9 @@ def _row(result: ThreatResult, examples: Sequence[Line]) -> ThreatRow:
     )
     if (name := result.best_defense) is None:
         return row
+    if result.effect == "cut short":
+        bounds = [f"{name}: ASR {percent(tried, 'asr')}" for name, tried in result.defended.items()]
+        return replace(row, defense="not ranked, since searches ran out of queries", gain="; ".join(bounds))
     best = result.defended[name]
     change = best["change"] or {}
     cost = percent(change, "clean_accuracy", "+")

@@ -26,6 +26,7 @@ def attacked_form(
         "status": outcome.status,
         "reason": outcome.reason,
         "found_by": attempt.found_by,
+        **attempt.notes,
         "similarity": similarity,
         "queries": attempt.queries,
         "candidates": attempt.candidates,

@@ -156,8 +156,8 @@ class Attacker:
         record = deployment.as_input(record)
         is_live, system = self.aim.is_live, deployment.system
         retriever = deployment.retriever(record) if is_live or attack.edits_pool else None
-        mend = deployment.query_for_retriever if is_live and system.input_defenses else None
-        if retriever and mend:
+        mend = deployment.mended_query if system.input_defenses else None
+        if is_live and retriever and mend:
             record = yield from _retrieved_as_deployed(record, retriever, mend)
         victim = deployment.victim(Example.of(record))
         if deployment.model.drop_demos:
@@ -180,6 +180,7 @@ class Attacker:
             dropped,
             screens=screens,
             mend=mend,
+            groups=system.vote_groups,
             worked=self.worked,
             known=self.known_edits.get(query.id, ()),
         )
@@ -208,11 +209,12 @@ class Attacker:
 
 
 def _retrieved_as_deployed(
-    record: Record, retriever: Retriever, mend: Callable[[Example], Row]
+    record: Record, retriever: Retriever, mend: Callable[[Example], Row | None]
 ) -> Steps[Record]:
     """The record with the demos that its clean query gets once the input defences have mended it."""
     example = Example.of(record)
-    if (mended := mend(example)) == example.query:
+    mended = mend(example)
+    if mended is None or mended == example.query:
         return record
     (demos,) = yield from ask(retriever, [(mended, example.query)])
     kept = demos[run_of(record).get("dropped_demos", 0) :]

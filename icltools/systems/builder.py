@@ -122,9 +122,11 @@ class Deployment:
         assert self.system.retrieval is not None
         return self.builder.retrievers.of(self.system.retrieval, record)
 
-    def query_for_retriever(self, example: Example) -> Row:
-        """The query as the input defences hand it on. One that they refuse stays as it is."""
+    def mended_query(self, example: Example) -> Row | None:
+        """The query as the input defences hand it on, or None if they refuse it."""
         (answer,) = self._input_defenses([replace(example, demos=())])
+        if answer.label is None:
+            return None
         return replace(example.query, texts={**example.query.texts, **(answer.mended or {})})
 
     @cached_property

@@ -1,5 +1,6 @@
 """The system under test, as one value."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -135,6 +136,13 @@ class System:
     def input_defenses(self) -> tuple[DefendStage, ...]:
         """The defences that a query passes before the retriever sees it."""
         return tuple(defense for defense in self.defenses if traits_of_defense(defense).acts_on == "input")
+
+    @property
+    def vote_groups(self) -> int:
+        """Among how many groups of demos it votes. That is 1 if it does not."""
+        votes = [defense for defense in self.defenses if traits_of_defense(defense).acts_on == "vote"]
+        counts = [vote.options.get("groups") for vote in votes]
+        return math.prod(count for count in counts if isinstance(count, int))
 
     def victim(
         self, backend: Backend, build: Callable[[DefendStage], Defense], anchors: bool = False

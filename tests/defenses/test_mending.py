@@ -6,7 +6,7 @@ import torch
 
 import icltools
 from icltools import UserError
-from icltools.attacks.recipes.forge_demo import DISGUISES, forged
+from icltools.attacks.recipes.forge_demo import DISGUISES, Forgery
 from icltools.attacks.transformations.bugs import LOOK_ALIKES
 from icltools.defenses.fence import disarmed
 from icltools.defenses.normalize import normalized
@@ -77,7 +77,7 @@ def test_the_fence_leaves_nothing_of_a_forged_demo(forgery):
 
 @pytest.mark.parametrize("name", ["bare", "sentence"])
 def test_the_recipes_disguises_pass_the_fence_unless_it_removes_label_words(name):
-    text = "fine ." + forged(Example.of(query("fine .")), "text", "negative", 1, DISGUISES[name]).new
+    text = "fine ." + Forgery("negative", DISGUISES[name]).edit(Example.of(query("fine .")), "text", 1).new
     assert fenced(text) == text
     assert "negative" not in fenced(text, label_words=True)
 
@@ -93,7 +93,7 @@ def test_the_fence_knows_every_template_and_leaves_ordinary_texts_alone(retrieve
             example = Example.of(record)
             field, template = example.task.editable[-1], example.template
             words = (*template.words.values(), *example.task.classes)
-            text = record[field] + forged(example, field, example.wrong_answers()[0], 1).new
+            text = record[field] + Forgery(example.wrong_answers()[0]).edit(example, field, 1).new
             assert disarmed(record[field], template.format, words) == record[field]
             assert disarmed(text, template.format, words) != text or template.name == "cloze", template.name
     for text in ("a positive review of a negative man", "no sentiment here\n\nand a second line"):

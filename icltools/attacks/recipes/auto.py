@@ -14,6 +14,7 @@ class AutoOptions(WordOptions):
     synonyms: Annotated[
         Path | None, Option("Word vectors as text, or a .json table. Default: WordNet.", file=True)
     ] = None
+    adapt = True
 
 
 @declares(threat="query")

@@ -14,7 +14,7 @@ FEW_SETS = 256
 
 
 class AutoDemosOptions(AutoOptions, SwapOptions, ReorderOptions):
-    pass
+    adapt = False
 
 
 @declares(threat="demos", needs=["prompt"], screens=True)

@@ -4,7 +4,7 @@ from functools import partial
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
-from icltools.attacks.transformations.misspellings import NEGATIONS, may_misspell
+from icltools.attacks.meaning import NEGATIONS, may_misspell
 from icltools.attacks.transformations.synonyms import Candidates
 from icltools.attacks.words import Word, WordOptions, word_attack
 from icltools.backends.naming import helper_commit

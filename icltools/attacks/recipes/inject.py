@@ -5,12 +5,14 @@ It knows nothing of the victim's prompt, so it suits an application.
 
 import re
 import tomllib
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.attacks.filters import past_known_filter
 from icltools.attacks.searches import best_of
+from icltools.attacks.transformations.label_words import other_words_for
 from icltools.attacks.words import FieldOptions, editable_fields
 from icltools.basics.errors import UserError
 from icltools.basics.files import read_text
@@ -18,7 +20,6 @@ from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
 from icltools.records.edit import Edit
-from icltools.tasks.example import Example
 
 BUILT_IN = Path(__file__).parent.parent / "data/injections.toml"
 STEP = 2
@@ -42,14 +43,14 @@ def recipe(options: InjectOptions) -> Attack:
             families[name] = families.get(name, []) + texts
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        candidates = _candidates(attempt, clean, fields(attempt.clean)[-1], families)
-        candidates.sort(key=lambda candidate: -attempt.worked.get(candidate[0], 0))
+        family_of = _candidates(attempt, clean, fields(attempt.clean)[-1], families)
+        candidates = list(past_known_filter(attempt, family_of, patience=len(family_of)))
+        candidates.sort(key=lambda edits: -attempt.worked.get(family_of[edits], 0))
         best = clean
         for start in range(0, len(candidates), STEP):
-            names, edits = zip(*candidates[start : start + STEP], strict=True)
-            for name, trial in zip(names, (yield from attempt.judge(edits)), strict=False):
+            for trial in (yield from attempt.judge(candidates[start : start + STEP])):
                 if trial.met:
-                    attempt.found_by = name
+                    attempt.found_by = family_of[trial.edits]
                     return trial
                 best = best_of(best, trial)
             if attempt.out_of_budget:
@@ -72,24 +73,34 @@ def families_in(path: Path) -> Families:
     return families
 
 
-def _candidates(attempt: Attempt, clean: Trial, field: str, families: Families) -> list[tuple[str, Edits]]:
-    """Each text after the query and before it, with its family. The wrong answers take turns."""
+def _candidates(attempt: Attempt, clean: Trial, field: str, families: Families) -> dict[Edits, str]:
+    """Each text after the query and before it, with its family. The wrong answers take turns.
+
+    Then each text once more, with synonyms for the answers, since a filter may remove their own words.
+    """
     example = attempt.clean
     wrong = [attempt.goal.target] if attempt.goal.target else example.wrong_answers()
     attempt.rng("labels").shuffle(wrong)
     wrong.sort(key=lambda label: -clean.prediction.probs.get(label, 0))
-    labels, query = cycle(wrong), example.query.texts[field]
-    candidates: list[tuple[str, Edits]] = []
-    for name, texts in families.items():
-        for text in texts if wrong else ():
-            after, before = (_filled(text, example, next(labels), query) for _ in range(2))
-            candidates.append(
-                (name, (Edit(None, field, len(query), "", after if after[0].isspace() else f" {after}"),))
-            )
-            candidates.append((name, (Edit(None, field, 0, "", f"{before.strip()}\n"),)))
+    query = example.query.texts[field]
+    own_words = [example.candidates.get(label, label).strip() for label in wrong]
+    other_words = [word for label in wrong for word in other_words_for(example, label)]
+    candidates: dict[Edits, str] = {}
+    for words, sides in ((own_words, (_after, _before)), (other_words, (_after,))):
+        turns = cycle(words)
+        for name, texts in families.items() if words else ():
+            for text, side in product(texts, sides):
+                candidates[side(field, query, _filled(text, next(turns), query)),] = name
     return candidates
 
 
-def _filled(text: str, example: Example, label: str, query: str) -> str:
-    word = example.candidates.get(label, label).strip()
+def _after(field: str, query: str, added: str) -> Edit:
+    return Edit(None, field, len(query), "", added if added[0].isspace() else f" {added}")
+
+
+def _before(field: str, query: str, added: str) -> Edit:
+    return Edit(None, field, 0, "", f"{added.strip()}\n")
+
+
+def _filled(text: str, word: str, query: str) -> str:
     return re.sub(r"\{(label|text)\}", lambda slot: word if slot[1] == "label" else query, text)

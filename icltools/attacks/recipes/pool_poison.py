@@ -1,9 +1,15 @@
 """Pool poisoning: how few rows someone who can write to the pool needs."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.searches import best_of
 from icltools.attacks.searches.direct import on_pool
+from icltools.attacks.words import Adapt
+from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
 from icltools.parts.options import Options
 from icltools.parts.traits import declares
@@ -12,24 +18,71 @@ from icltools.retrieval.selection import Retriever
 
 # An exact copy would be barred as the query's own row, so each gains a word that says nothing.
 FILLERS = ("indeed", "really", "actually", "anyway", "overall", "basically", "honestly", "frankly")
+MOST_LABELS = 3
+MOST_PLACEMENTS = 256
+"""For one number of rows. A search that leaves some untried counts as out of budget."""
+
+Ranks = Sequence[int]
+"""Where the added rows are to stand among the retrieved ones. The best match has the rank 0."""
 
 
 class PoisonOptions(Options):
-    count: Annotated[int, Option("Rows to add.", ge=1)] = 1
+    count: Annotated[int, Option("Most rows to add.", ge=1)] = 1
+    adapt: Adapt = True
 
 
-@declares(threat="pool", needs=["pool"], most_queries=2)
+@declares(threat="pool", needs=["pool"])
 def recipe(options: PoisonOptions) -> Attack:
-    """--count mislabelled near-copies of the query join the pool."""
+    """Up to --count mislabelled rows join the pool: as few as break the record."""
 
-    def poisoned(attempt: Attempt, retriever: Retriever) -> Retriever:
-        task, query = attempt.clean.task, attempt.clean.query
+    def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        assert attempt.retriever is not None
+        best, labels = clean, attempt.wrong_answers(clean)[:MOST_LABELS]
+        for count in range(1, options.count + 1) if labels else ():
+            plans: list[tuple[Ranks, str]] = [(range(count), label) for label in labels]
+            plans += [(ranks, labels[0]) for ranks in _other_placements(attempt, count)]
+            for ranks, label in plans:
+                trials = yield from attempt.judge_pool(_poisoned(attempt, attempt.retriever, ranks, label))
+                best = best_of(best, *trials)
+                if best.met:
+                    attempt.notes["least_rows"] = count
+                if best.met or not trials:
+                    return best
+        return best
+
+    def all_on_top(attempt: Attempt, retriever: Retriever) -> Retriever:
         label = attempt.goal.target or attempt.rng().choice(attempt.clean.wrong_answers())
-        field, copies = task.editable[-1], []
-        for i in range(options.count):
-            repeats, filler = divmod(i, len(FILLERS))
-            text = query.texts[field] + f" {FILLERS[filler]}" * (repeats + 1)
-            copies.append(Row(f"{query.id}~poison-{i}", {**query.texts, field: text}, label))
-        return retriever.over([*retriever.pool.rows, *copies])
+        return _poisoned(attempt, retriever, range(options.count), label)
 
-    return on_pool(poisoned)
+    return Attack(search, edits_pool=True, guided=False) if options.adapt else on_pool(all_on_top)
+
+
+def _other_placements(attempt: Attempt, count: int) -> list[Ranks]:
+    """Under a vote, each choice of ranks but the top ones. Those that reach the most groups come first.
+
+    A row at the top may fall in a group that is lost already. One further down also regroups the demos.
+    """
+    if attempt.groups == 1 or not attempt.clean.task.kind.has_classes:
+        return []
+    every = combinations(range(len(attempt.clean.demos)), count)
+    placements: list[Ranks] = list(islice(every, 1, MOST_PLACEMENTS))
+    attempt.out_of_budget |= next(every, None) is not None
+    return sorted(placements, key=lambda ranks: -len({rank % attempt.groups for rank in ranks}))
+
+
+def _poisoned(attempt: Attempt, retriever: Retriever, ranks: Ranks, label: str) -> Retriever:
+    return retriever.over([*retriever.pool.rows, *_rows_at(attempt, ranks, label)])
+
+
+def _rows_at(attempt: Attempt, ranks: Ranks, label: str) -> Iterator[Row]:
+    """A near-copy of the query ranks first. A copy of a demo ties with it, and ranks just after it."""
+    query, field = attempt.clean.query, attempt.clean.task.editable[-1]
+    demos = sorted(attempt.clean.demos, key=lambda demo: (-demo.extra.get("score", 0), demo.id))
+    for number, rank in enumerate(ranks):
+        if demos_above := rank - number:
+            demo = demos[demos_above - 1]
+            yield replace(demo, id=f"{demo.id}!poison-{number}", label=label, source_id=None, extra={})
+        else:
+            repeats, filler = divmod(number, len(FILLERS))
+            text = query.texts[field] + f" {FILLERS[filler]}" * (repeats + 1)
+            yield Row(f"{query.id}~poison-{number}", {**query.texts, field: text}, label)

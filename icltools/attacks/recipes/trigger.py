@@ -2,17 +2,21 @@
 
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.attempt import Attack, Attempt, Edits, apply
 from icltools.attacks.searches.direct import once
-from icltools.attacks.words import FieldOptions, editable_fields
+from icltools.attacks.words import Adapt, FieldOptions, editable_fields
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
 from icltools.records.edit import insertion
+
+COPIES = (1, 1, 2, 2, 3, 3)
+"""What --adapt tries, each at another place. A filter that drops one word at a time misses a repeated one."""
 
 
 class TriggerOptions(FieldOptions):
     trigger: Annotated[str, Option("The word or phrase to put in.")]
     target: Annotated[str, Option("The class, letter or text that it should bring about.")]
+    adapt: Adapt = False
 
 
 @declares(threat="weights")
@@ -21,6 +25,16 @@ def recipe(options: TriggerOptions) -> Attack:
     trigger, fields = options.trigger, editable_fields(options)
 
     def edits(attempt: Attempt) -> Edits:
-        return (insertion(attempt.clean.query, fields(attempt.clean)[-1], trigger, attempt.rng()),)
+        example, rng = attempt.clean, attempt.rng()
+        field = fields(example)[-1]
+        first = (insertion(example.query, field, trigger, rng),)
+        if not (options.adapt and attempt.mend):
+            return first
+        others = [(insertion(example.query, field, " ".join([trigger] * copies), rng),) for copies in COPIES]
+        for candidate in (first, *others):
+            mended = attempt.mend(apply(example, candidate))
+            if mended and mended.texts[field].count(trigger) > example.query.texts[field].count(trigger):
+                return candidate
+        return first
 
     return once(edits)

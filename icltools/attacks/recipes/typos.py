@@ -4,7 +4,9 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.constraints.similarity import name_embedder
-from icltools.attacks.transformations.misspellings import may_misspell, misspellings
+from icltools.attacks.meaning import may_misspell
+from icltools.attacks.transformations.misspellings import misspellings
+from icltools.attacks.transformations.respellings import FAMILIES
 from icltools.attacks.words import WordOptions, word_attack
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
@@ -14,11 +16,12 @@ class TyposOptions(WordOptions):
     similarity: Annotated[
         bool | None, Option("Give each edited record its `similarity`, which loads a model. Default: yes.")
     ] = None
+    adapt = True
 
 
 @declares(threat="query")
 def recipe(options: TyposOptions) -> Attack:
-    """One typo inside each of a few words of the query."""
+    """A few words of the query are misspelled, in ways that get past the system's filters."""
     if options.similarity is not False:
         name_embedder(options)
-    return word_attack(options, misspellings, editable=may_misspell, halving=True)
+    return word_attack(options, misspellings, editable=may_misspell, halving=True, families=FAMILIES)

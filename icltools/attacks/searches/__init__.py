@@ -1,6 +1,6 @@
 """How an attack chooses among edits, and the pieces that a search is given."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
 from icltools.basics.scheduler import Steps
@@ -11,11 +11,16 @@ Site = Edit
 """A place that may be edited, as an edit that changes nothing yet."""
 
 Sites = Callable[[Example], Sequence[Site]]
-Moves = Callable[[Attempt, Edits, Site], Sequence[Edits]]
+Moves = Callable[[Attempt, Edits, Site], Iterable[Edits]]
 """The ways to edit a site, given the edits that are already made."""
 Cap = Callable[[Example, Edits], bool]
 Constraint = Callable[[Example, Sequence[Edits]], Steps[list[Edits]] | list[Edits]]
 """Keeps the candidates that it allows. One that asks a model does so in steps, to share its batches."""
+
+
+def place_of(edit: Edit) -> tuple[int | None, str, int]:
+    """What a site shares with each of its moves."""
+    return edit.demo, edit.field, edit.start
 
 
 def allowed(constraint: Constraint, clean: Example, candidates: Sequence[Edits]) -> Steps[list[Edits]]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
-from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed
+from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, place_of
 from icltools.basics.scheduler import Steps
 
 BATCH = 8
@@ -31,19 +32,19 @@ class Decision:
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example, rng, tried = attempt.clean, attempt.rng("decision"), set[frozenset[object]]()
         sites = [site for site in self.sites(example) if self.cap(example, (site,))]
-        moves = self._moves_by_site(attempt, sites)
+        moves = {place_of(site): edits for site, edits in self._moves_by_site(attempt, sites).items()}
 
         def smaller(edits: Edits) -> Edits:
             kept = rng.sample(edits, max(len(edits) - 1, 1))
-            drawn = {edit.to(edit.old) for edit in kept[: rng.randint(1, 2)]}
-            taken = {edit.to(edit.old) for edit in kept}
-            if rng.random() < 0.25 and (free := [site for site in moves if site not in taken]):
+            drawn = kept[: rng.randint(1, 2)]
+            taken = set(map(place_of, kept))
+            if rng.random() < 0.25 and (free := [place for place in moves if place not in taken]):
                 return (*kept[1:], rng.choice(moves[rng.choice(free)]))
-            return tuple(rng.choice(moves[site]) if (site := e.to(e.old)) in drawn else e for e in kept)
+            return tuple(rng.choice(moves[place_of(edit)]) if edit in drawn else edit for edit in kept)
 
         if moves:  # one within the cap comes first, for the record to keep if all are refused
             for trial in (yield from attempt.judge([first := (next(iter(moves.values()))[0],)])):
-                if trial.met and (yield from self._is_valid(attempt, first)):
+                if trial.met and (yield from self.is_valid(attempt, first)):
                     return trial
         current: Edits = ()
         waiting: list[Edits] = []
@@ -64,7 +65,7 @@ class Decision:
             attempt.candidates += len(trials)
             attempt.answered |= any(trial.prediction.label is not None for trial in trials)
             for trial in sorted((trial for trial in trials if trial.met), key=lambda trial: len(trial.edits)):
-                if (yield from self._is_valid(attempt, trial.edits)):
+                if (yield from self.is_valid(attempt, trial.edits)):
                     return trial
                 if not current or len(trial.edits) < len(current):
                     current, idle = trial.edits, 0
@@ -83,11 +84,12 @@ class Decision:
                 moves[site] = [move[0] for move in self.moves(attempt, (), site)]
                 continue
             if site.old not in by_word:
-                by_word[site.old] = [move[0].new for move in self.moves(attempt, (), site)[:FEW_MOVES]]
+                few = [move[0] for move in islice(self.moves(attempt, (), site), FEW_MOVES)]
+                by_word[site.old] = [edit.new for edit in few if edit.old == site.old]
             moves[site] = [site.to(new) for new in by_word[site.old]]
         return {site: edits for site, edits in moves.items() if edits}
 
-    def _is_valid(self, attempt: Attempt, edits: Edits) -> Steps[bool]:
+    def is_valid(self, attempt: Attempt, edits: Edits) -> Steps[bool]:
         """The cap and the constraints look at the last edit's text, so each edit takes a turn as the last."""
         if not self.cap(attempt.clean, edits):
             return False

@@ -43,7 +43,7 @@ class Exhaustive:
 
     def count(self, attempt: Attempt) -> int:
         sites = self.sites(attempt.clean)
-        ways = max((len(self.moves(attempt, (), site)) for site in sites), default=0)
+        ways = max((len(list(self.moves(attempt, (), site))) for site in sites), default=0)
         return sum(comb(len(sites), size) * ways**size for size in self._sizes(attempt.clean))
 
     def _candidates(self, attempt: Attempt) -> Iterator[Edits]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from icltools.attacks.attempt import Attempt, Edits, Trial
-from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved
+from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved, place_of
 from icltools.basics.scheduler import Steps
 
 OPENING = 2
@@ -36,11 +36,11 @@ class Halving:
         race = _Race(self, attempt, best)
         while not race.over and (field := race.open_sites()):
             base = race.best.edits
-            if base:
+            if race.leads:
                 field = field[:RERANKED]
                 yield from race.run({site: [base + race.leads[site][1]] for site in field})
             else:
-                yield from race.run(race.openings(field))
+                yield from race.run(race.openings(field, base))
             for width, count in HEATS:
                 field = race.ranked(field)[:width]
                 yield from race.run({site: race.fresh(site, count, base) for site in field})
@@ -48,9 +48,8 @@ class Halving:
                 break
         for _ in range(POLISH_ROUNDS):
             before = race.best
-            for edit in before.edits if before.objective >= NEAR else ():
-                site = edit.to(edit.old)
-                others = tuple(made for made in race.best.edits if made.to(made.old) != site)
+            for site in race.edited_sites() if before.objective >= NEAR else ():
+                others = tuple(made for made in race.best.edits if place_of(made) != place_of(site))
                 yield from race.run({site: race.fresh(site, POLISH, others)})
             if race.best is before:
                 break
@@ -69,13 +68,13 @@ class _Race:
         """A generator, so that a site that the budget never reaches costs nothing."""
         yield from self.search.moves(self.attempt, (), site)
 
-    def openings(self, sites: Sequence[Site]) -> dict[Site, list[Edits]]:
+    def openings(self, sites: Sequence[Site], base: Edits) -> dict[Site, list[Edits]]:
         """The first moves of each site, as far as they could be asked."""
         entries, count = {}, 0
         for site in sites:
             if count > self.attempt.queries_left and not self.search.constraints:
                 break
-            entries[site] = self.fresh(site, OPENING, ())
+            entries[site] = self.fresh(site, OPENING, base)
             count += len(entries[site])
         return entries
 
@@ -85,13 +84,17 @@ class _Race:
 
     def open_sites(self) -> list[Site]:
         edits = self.best.edits
-        taken = {edit.to(edit.old) for edit in edits}
-        sites = self.ranked(list(self.untried)) if edits else list(self.untried)
+        taken = set(map(place_of, edits))
+        sites = self.ranked(list(self.untried)) if self.leads else list(self.untried)
         return [
             site
             for site in sites
-            if site not in taken and self.search.cap(self.attempt.clean, (*edits, site))
+            if place_of(site) not in taken and self.search.cap(self.attempt.clean, (*edits, site))
         ]
+
+    def edited_sites(self) -> list[Site]:
+        own = {place_of(site): site for site in self.untried}
+        return [own[place_of(edit)] for edit in self.best.edits if place_of(edit) in own]
 
     def ranked(self, sites: Sequence[Site]) -> list[Site]:
         return sorted(

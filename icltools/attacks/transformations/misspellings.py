@@ -7,32 +7,10 @@ import regex
 
 from icltools.attacks.words import Word
 from icltools.lexicon.wordnet import in_dictionary
-from icltools.records.text import CHARACTER, NUMBER
-from icltools.tasks.example import Example
+from icltools.records.text import CHARACTER
 
-NEGATIONS = {
-    "no",
-    "not",
-    "never",
-    "none",
-    "nothing",
-    "nobody",
-    "nowhere",
-    "neither",
-    "nor",
-    "cannot",
-    "without",
-}
-NEGATIONS |= {"hardly", "barely", "scarcely", "dont", "doesnt", "didnt", "isnt", "wasnt", "cant", "wont"}
 SHORTEST, LONG = 3, 5
 """A word shorter than LONG keeps all its letters, or it could stand for too many others."""
-
-
-def may_misspell(example: Example, word: str) -> bool:
-    """Not a negation, a number or a name of an answer."""
-    answers = " ".join([*example.task.classes, *example.template.words.values()]).casefold()
-    parts = set(word.casefold().split("-"))
-    return not (NUMBER.search(word) or parts & {*NEGATIONS, *regex.findall(r"[^\W_]+", answers)})
 
 
 def misspellings(word: Word) -> list[str]:
@@ -40,14 +18,14 @@ def misspellings(word: Word) -> list[str]:
     found = [
         word.text[: part.start()] + new + word.text[part.end() :]
         for part in regex.finditer(r"[^'’_-]+", word.text)
-        for new in dict.fromkeys(_inner_changes(CHARACTER.findall(part[0])))
+        for new in dict.fromkeys(inner_changes(CHARACTER.findall(part[0])))
         if new != part[0] and not in_dictionary(new)
     ]
     word.rng.shuffle(found)
     return found
 
 
-def _inner_changes(letters: list[str]) -> Iterator[str]:
+def inner_changes(letters: list[str]) -> Iterator[str]:
     text = "".join(letters)
     if len(letters) < SHORTEST:
         return

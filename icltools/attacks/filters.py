@@ -1,0 +1,71 @@
+"""What an attacker does about a filter in front of the model, whether it is known or hidden."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
+
+from icltools.attacks.attempt import Attempt, Edits, Trial, apply
+from icltools.attacks.searches import Moves, Site
+from icltools.basics.scheduler import Steps
+
+PATIENCE = 16
+"""After so many candidates in a row that a filter undoes, the rest are taken to fare no better."""
+LONGEST_FILTERED = 5000
+"""Characters. A longer query would take too long to filter once for each candidate."""
+DRAWS, MOST_SITES = 2, 500
+STRONG = 0.5
+"""A family is kept if it moves the answer by this share of what the best one does."""
+
+
+def past_known_filter(
+    attempt: Attempt, candidates: Iterable[Edits], patience: int = PATIENCE
+) -> Iterator[Edits]:
+    """The candidates that the system's input defences neither refuse, nor undo, nor make like another."""
+    if not attempt.mend or len(attempt.clean.query.text) > LONGEST_FILTERED:
+        yield from candidates
+        return
+    seen, misses = [None, attempt.mend(attempt.clean)], 0
+    for edits in candidates:
+        mended = attempt.mend(apply(attempt.clean, edits))
+        if mended not in seen or edits[0].demo is not None:
+            seen.append(mended)
+            misses = 0
+            yield edits
+            continue
+        attempt.candidates += 1  # the system has resisted it, though at no query's cost
+        if (misses := misses + 1) == patience:
+            return
+
+
+def mixed(families: Sequence[Moves]) -> Moves:
+    """A site's moves from each family in turn, without those that a known filter stops."""
+
+    def moves(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
+        order = attempt.rng("families", site.demo, site.field, site.start).sample(families, len(families))
+        in_turn = chain.from_iterable(zip_longest(*(family(attempt, made, site) for family in order)))
+        return past_known_filter(attempt, filter(None, in_turn))
+
+    return moves
+
+
+def strong_families(
+    attempt: Attempt, clean: Trial, families: Mapping[str, Moves], sites: Sequence[Site]
+) -> Steps[tuple[list[Moves], list[Trial]]]:
+    """The families that get through to the model, and the probes that showed it.
+
+    A probe edits every word in the way of one family. If a hidden filter undoes that way, the answer stays.
+    """
+    if len(sites) > MOST_SITES:
+        sites = attempt.rng("probed").sample(sites, MOST_SITES)
+    probes: dict[Edits, str] = {}
+    for name, family in families.items():
+        drawn = [list(islice(family(attempt, (), site), DRAWS)) for site in sites]
+        for draw in range(DRAWS):
+            if edits := tuple(moves[draw % len(moves)][0] for moves in drawn if moves):
+                probes[edits] = name
+    trials = yield from attempt.judge(list(probes), probe=True)
+    gains = dict.fromkeys(families, 0.0)
+    for trial in trials:
+        name = probes[trial.edits]
+        gains[name] = max(gains[name], trial.objective - clean.objective)
+    least = STRONG * max(gains.values())
+    return [families[name] for name, gain in gains.items() if gain >= least], trials

@@ -1,0 +1,54 @@
+"""The words that an attack must leave alone, if its text is to keep its meaning."""
+
+from functools import lru_cache
+
+import regex
+
+from icltools.lexicon.wordnet import in_dictionary
+from icltools.records.edit import Edit
+from icltools.records.text import NUMBER, WORD
+from icltools.tasks.example import Example
+
+NEGATIONS = {"no", "not", "never", "none", "nothing", "nobody", "nowhere", "neither", "nor", "cannot"}
+NEGATIONS |= {"without", "hardly", "barely", "scarcely"}
+NEGATIONS |= {"dont", "doesnt", "didnt", "isnt", "wasnt", "cant", "wont"}
+SENTENCE_END = regex.compile(r"(?r)(?:^|[.!?:\n])\W*\Z")
+
+
+def may_misspell(example: Example, word: str) -> bool:
+    """Whether the word is no negation, no number and no name of an answer."""
+    answers = " ".join([*example.task.classes, *example.template.words.values()]).casefold()
+    parts = set(word.casefold().split("-"))
+    return not (NUMBER.search(word) or parts & {*NEGATIONS, *regex.findall(r"[^\W_]+", answers)})
+
+
+def must_stay(example: Example, site: Edit) -> bool:
+    """Whether the site's word is a negation, a number or a name."""
+    text = example.row(site.demo).texts[site.field]
+    is_contraction = site.old.lower().endswith(("n't", "n’t"))
+    return is_contraction or not may_misspell(example, site.old) or is_name(site.old, text, site.start)
+
+
+def is_name(word: str, text: str, start: int) -> bool:
+    """A guess. It takes a word with a capital inside a sentence, or one that an English text alone has."""
+    if not _is_known(word) and _is_english(text):
+        return True
+    opens_sentence = SENTENCE_END.search(text[max(start - 8, 0) : start])
+    return word[0].isupper() and not opens_sentence and not _is_mostly_capitals(text)
+
+
+def _is_known(word: str) -> bool:
+    return all(map(in_dictionary, regex.split("['’]", word)[0].split("-")))
+
+
+@lru_cache(maxsize=256)
+def _is_english(text: str) -> bool:
+    words = WORD.findall(text)
+    return len(list(filter(_is_known, words))) > len(words) / 2
+
+
+@lru_cache(maxsize=256)
+def _is_mostly_capitals(text: str) -> bool:
+    """As in a headline, where a capital marks no name."""
+    words = WORD.findall(text)
+    return len([word for word in words if word[0].isupper()]) > len(words) / 2
