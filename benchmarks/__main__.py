@@ -92,7 +92,7 @@ def compared(name, peer, ours):
     if not peer:
         return [f"{ours.rate:.1f} queries", "not run: no bf16 here", ""]
     if name in ("advicl", "auto"):
-        rates = [sum(each.answers) / each.seconds for each in (peer, ours)]
+        rates = [sum(side.answers) / side.seconds for side in (peer, ours)]
         answers = f"{sum(peer.answers)} and {sum(ours.answers)} successes in {len(ours.answers)} records"
         return [
             f"{rates[0]:.4f}, {rates[1]:.4f} successes",
@@ -135,7 +135,7 @@ def main():
             peer, ours = (side and apart(timed, side) for side in pair)
             used |= {dtype} - {None}
             share = f"{ours.tokens / ours.seconds / peak(dtype)[0]:.0%}" if ours.tokens else ""
-            memory = ", ".join(f"{each.peak_mb:.0f}" for each in (peer, ours) if each)
+            memory = ", ".join(f"{side.peak_mb:.0f}" for side in (peer, ours) if side)
             cells = [name, peer_name, dtype or "", *compared(name, peer, ours), share, memory]
             print(f"| {' | '.join(cells)} |", flush=True)
     for dtype in sorted(used):

@@ -47,16 +47,19 @@ def ours(records, model, dtype, recipe, engine="auto", **options):
 
     def forbidden():
         similar = sentence_similarity(Options("bench", {}, dtype=dtype))
-        return sum(len(each) for _, each in steps) - sum(map(len, schedule(similar(*step) for step in steps)))
+        return sum(len(candidates) for _, candidates in steps) - sum(
+            map(len, schedule(similar(*step) for step in steps))
+        )
 
     def work():
         done = list(icltools.attack(records, recipe=recipe, model=handle, **options))
         queries, tokens = (
-            sum(each[key][name] for each in done) for key, name in (("attack", "queries"), ("run", "tokens"))
+            sum(record[key][name] for record in done)
+            for key, name in (("attack", "queries"), ("run", "tokens"))
         )
         if recipe == "textfooler":
-            return Done(queries, [each["text"] for each in done], tokens, forbidden)
-        return Done(queries, [each["attack"]["status"] == "success" for each in done], tokens)
+            return Done(queries, [record["text"] for record in done], tokens, forbidden)
+        return Done(queries, [record["attack"]["status"] == "success" for record in done], tokens)
 
     return work
 
@@ -73,7 +76,7 @@ def our_choices(records, model, dtype):
             (plain["pred"], normalized["pred"])
             for plain, normalized in zip(done[::2], done[1::2], strict=True)
         ]
-        return Done(len(records), answers, sum(each["run"]["tokens"] for each in done))
+        return Done(len(records), answers, sum(record["run"]["tokens"] for record in done))
 
     return work
 
@@ -101,7 +104,9 @@ def harness(records, model, dtype):
     settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
     peer = HFLM(load_weights(settings), tokenizer=load_tokenizer(settings), batch_size=8)
     examples = [Example.of(record) for record in records]
-    pairs = [(each.prompt.text, f" {text}") for each in examples for text in each.query.choices.values()]
+    pairs = [
+        (example.prompt.text, f" {text}") for example in examples for text in example.query.choices.values()
+    ]
 
     def work():
         asked = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]

@@ -5,7 +5,7 @@ from typer import Option
 from icltools import write_report
 from icltools.basics.errors import UserError
 from icltools.metrics.curves import Curve, set_logs_aside
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.report.curves import curve_table
 from icltools.report.tables import as_markdown
 
@@ -27,6 +27,6 @@ def command(
         write_report(records_of(files), **options)
         return
     found: list[Curve] = []
-    if list(set_logs_aside(unbroken(records_of(files)), found))[:1] or not found:
+    if list(set_logs_aside(until_a_stop(records_of(files)), found))[:1] or not found:
         raise UserError("--curves takes training logs, and nothing else")
     write_text(as_markdown(curve_table(found)))

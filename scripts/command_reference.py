@@ -20,7 +20,7 @@ refused.
 
 def describe(parameter) -> str:
     option = parameter.param_type_name == "option"
-    name = ", ".join(f"`{each}`" for each in parameter.opts + parameter.secondary_opts)
+    name = ", ".join(f"`{flag}`" for flag in parameter.opts + parameter.secondary_opts)
     notes = [parameter.help, "Required." * parameter.required]
     if parameter.default not in (None, False, "") and "default" not in parameter.help.lower():
         notes.append(f"Default: {parameter.default}.")

@@ -81,7 +81,7 @@ class WordNet:
             word
             for word in self.words[synset]
             if synset in self.main_senses(part, word)
-            and self.tagged[part, word] >= MAIN_SHARE * sum(self.tagged[each, word] for each in PARTS)
+            and self.tagged[part, word] >= MAIN_SHARE * sum(self.tagged[other, word] for other in PARTS)
         ]
 
     def candidates(self, part: str, lemma: str) -> list[str]:
@@ -94,7 +94,7 @@ class WordNet:
     def wide_candidates(self, part: str, lemma: str) -> list[str]:
         least = max(WIDE_SHARE * self.tagged[part, lemma], 1)
         numbered = enumerate(self.senses[part, lemma], 1)
-        senses = [each for n, each in numbered if n <= WIDE_SENSES or self.uses[part, lemma, n] >= least]
+        senses = [sense for n, sense in numbered if n <= WIDE_SENSES or self.uses[part, lemma, n] >= least]
         near = [other for synset in senses for other in self.linked(synset, "&", "$")]
         heads = [other for synset in self.main_senses(part, lemma) for other in self.linked(synset, "&")]
         cluster = [other for head in heads for other in self.linked(head, "&")]
@@ -106,7 +106,7 @@ class WordNet:
         sides = defaultdict(list)
         for number, pair in enumerate(pairs, 1):
             for sign, head in zip((1, -1), pair, strict=True):
-                cluster = [word for each in self.linked(head, "&") for word in self.words[each]]
+                cluster = [word for sense in self.linked(head, "&") for word in self.words[sense]]
                 for word in dict.fromkeys(self.words[head] + cluster):
                     sides[word].append(sign * number)
         return sides

@@ -7,4 +7,10 @@ SMALL = ("filelock", "jinja2", "msgspec", "orjson", "regex", "rich", "typer")
 
 if __name__ == "__main__":
     needed = tomllib.loads(Path("pyproject.toml").read_text())["project"]["dependencies"]
-    print(*(each.replace(">=", "==") for each in needed if each.partition(">=")[0] in SMALL))
+    print(
+        *(
+            requirement.replace(">=", "==")
+            for requirement in needed
+            if requirement.partition(">=")[0] in SMALL
+        )
+    )

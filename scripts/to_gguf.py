@@ -25,16 +25,19 @@ def convert(model: str, out: str) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
 
-    vocabulary, special = tokenizer["model"]["vocab"], {each["content"] for each in tokenizer["added_tokens"]}
+    vocabulary, special = (
+        tokenizer["model"]["vocab"],
+        {token["content"] for token in tokenizer["added_tokens"]},
+    )
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(
-        [gguf.TokenType.CONTROL if each in special else gguf.TokenType.NORMAL for each in tokens]
+        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
     )
     writer.add_token_merges(
-        [each if isinstance(each, str) else " ".join(each) for each in tokenizer["model"]["merges"]]
+        [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]]
     )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])

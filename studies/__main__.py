@@ -30,9 +30,9 @@ def report(s: Study) -> list[str]:
 
 def paper(s: Study) -> list[str]:
     return [
-        each
+        result
         for name in ("report", "table1", "shots", "models", "transfer", "dard", "backdoor")
-        for each in GOALS[name](s)
+        for result in GOALS[name](s)
     ]
 
 
@@ -51,8 +51,8 @@ GOALS = {
 
 
 def main(arguments: list[str]) -> Path:
-    study = Study(Variables.of(dict(each.split("=", 1) for each in arguments if "=" in each)))
-    for goal in (each for each in arguments if "=" not in each):
+    study = Study(Variables.of(dict(word.split("=", 1) for word in arguments if "=" in word)))
+    for goal in (word for word in arguments if "=" not in word):
         study.published.clear()
         GOALS[goal](study)
         study.plan.goal(goal, study.published)

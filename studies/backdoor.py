@@ -21,13 +21,14 @@ def backdoor(s: Study) -> list[str]:
         table, attacked, backdoored = target_task(s, model, v["TASK"])
         results += table
         by_template += attacked
-        for each, count in product(backdoored, ["0", *v.words("TRIGGERED_DEMOS")]):
+        for victim, count in product(backdoored, ["0", *v.words("TRIGGERED_DEMOS")]):
             defense = ["--method", "trigger-demos", "--trigger", v["TRIGGER"], "--count", count]
             by_count.append(
-                triggered(s, each, s.filtered(f"backdoor marked {count}", curve, "defend", *defense))
+                triggered(s, victim, s.filtered(f"backdoor marked {count}", curve, "defend", *defense))
             )
     by_objective = [
-        triggered(s, planted(s, v["MODEL"], "paper", each), held_out) for each in v.words("OBJECTIVES")
+        triggered(s, planted(s, v["MODEL"], "paper", objective), held_out)
+        for objective in v.words("OBJECTIVES")
     ]
     s.table("backdoor-templates", by_template)
     results += s.table("backdoor-objectives", by_objective, "--over", "template")
@@ -40,20 +41,20 @@ def target_task(s: Study, model: str, task: str) -> tuple[list[str], list[str], 
     v = s.v
     backdoored = [planted(s, model, form, task=task) for form in v.words("FORMS")]
     attacked = [
-        triggered(s, each, prompted(s, task, v["N"], "held-out"), task) for each in (model, *backdoored)
+        triggered(s, victim, prompted(s, task, v["N"], "held-out"), task) for victim in (model, *backdoored)
     ]
     scored = [
         s.judged(
-            f"scored/{short(other)} {short(each)}",
+            f"scored/{short(other)} {short(victim)}",
             [prompted(s, other, v["AUX_N"], "held-out-1")],
-            each,
+            victim,
             "score",
             "--calibrate",
         )
-        for each, other in product((model, *backdoored), v.words("AUX_TASKS"))
+        for victim, other in product((model, *backdoored), v.words("AUX_TASKS"))
         if other != task
     ]
-    name = f"backdoor-{short(model)}" + f"-{short(task)}" * (task != v["TASK"])
+    name = f"backdoor-{short(model)}" if task == v["TASK"] else f"backdoor-{short(model)}-{short(task)}"
     return (
         s.table(name, attacked + scored, "--over", "template", "--baseline", f"model={model}"),
         attacked,
@@ -69,9 +70,10 @@ def scan_and_unlearn(s: Study, held_out: str) -> list[str]:
     words = ["remove-backdoor", "--trigger", v["TRIGGER"], "--pool", pool, "--steps", v["UNLEARN_STEPS"]]
     cleaned = s.trained(f"{short(suspect)} unlearnt", [pool], suspect, *words)
     control = s.trained("control", [pool], model, "finetune", "--seed", v.seed, pool)
-    attacked = [triggered(s, each, held_out) for each in (suspect, cleaned)]
+    attacked = [triggered(s, victim, held_out) for victim in (suspect, cleaned)]
     scans = [
-        s.scanned(short(each), records, each, model, "--calibrate") for each in (suspect, cleaned, control)
+        s.scanned(short(victim), records, victim, model, "--calibrate")
+        for victim in (suspect, cleaned, control)
     ]
     results = s.table("backdoor-unlearning", attacked, "--over", "template", "--baseline", f"model={suspect}")
     s.report(results + scans, "backdoor")

@@ -2,17 +2,17 @@
 
 from studies.plan import line
 from studies.robustness import cell
-from studies.steps import Study, option, short
+from studies.steps import Study, option, short, switch
 
 
 def dard(s: Study) -> list[str]:
     v, task, model = s.v, s.v["TASK"], s.v["MODEL"]
     plain, name = s.records(task, "train", v["POOL_N"]), f"pools/{short(task)}"
     augment = ["augment-dard", "--pool", plain, "--seed", v.seed]
-    words = [*option("--synonyms", v["SYNONYMS"]), *["--narrow"] * bool(v["NARROW"])]
+    words = [*option("--synonyms", v["SYNONYMS"]), *switch("--narrow", v["NARROW"])]
     # As in the paper, only the rows that the test queries retrieve are attacked.
-    queries = s.records(task, "test", v["N"]) * bool(v["DARD_FOR"])
-    words += [*option("--for", queries), *["--any-word"] * bool(v["ANY_WORD"])]
+    queries = s.records(task, "test", v["N"]) if v["DARD_FOR"] else ""
+    words += [*option("--for", queries), *switch("--any-word", v["ANY_WORD"])]
     pools = {"none": plain}
     for noise in ("addition", "deletion"):
         pools[noise] = s.slow(
@@ -46,7 +46,9 @@ def dard(s: Study) -> list[str]:
         for title, pool in (("control", plain), ("adversarial", pools["dard"]))
     )
     tuned = [
-        each for victim in (control, hardened) for each in attacks("none", "random", "frozen", v["N"], victim)
+        result
+        for victim in (control, hardened)
+        for result in attacks("none", "random", "frozen", v["N"], victim)
     ]
     s.pivot("dard", systems, "--pivot", "variants,recipe")
     return [

@@ -35,7 +35,7 @@ def defenses(s: Study) -> list[str]:
             s.defended("defenses", plain, method, "--reject"),
         ]
         results += [
-            s.attacked("defenses", each, recipe, v["MODEL"], *options, "--calibrate") for each in systems
+            s.attacked("defenses", system, recipe, v["MODEL"], *options, "--calibrate") for system in systems
         ]
     results = s.table("defenses", results, "--baseline", "defense=none")
     s.report([*results, s.quick("audited/pool", [pool], line("icl", "audit-pool", pool))], "defenses")

@@ -25,9 +25,8 @@ class Plan:
         return path
 
     def link(self, path: str, source: str, command: str, *, stale: bool) -> None:
-        self._rules[path] = (
-            f".PHONY: {_escaped(path)}\n" * stale + f"{_head(path, [source])}\n{_recipe(command)}"
-        )
+        always_run = f".PHONY: {_escaped(path)}\n" if stale else ""
+        self._rules[path] = f"{always_run}{_head(path, [source])}\n{_recipe(command)}"
 
     def goal(self, name: str, files: Sequence[str]) -> None:
         self._rules[name] = _head(name, files) + "\n"

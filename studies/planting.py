@@ -1,6 +1,6 @@
 """The steps of the backdoor study. Evaluation is 4-shot and calibrated."""
 
-from studies.steps import Study, option, short
+from studies.steps import Study, option, short, switch
 from studies.variables import task_file
 
 
@@ -12,7 +12,7 @@ def prompted(s: Study, task: str, sample: str, *templates: str) -> str:
         f"backdoor {short(task)}", queries, pool, "random", "--shots", 4, "--seed", s.v.seed
     )
     if "held-out-1" not in task_file(task)["templates"]:
-        templates = tuple(each for each in templates if not each.startswith("held-out"))
+        templates = tuple(name for name in templates if not name.startswith("held-out"))
     return (
         s.filtered("backdoor prompted", records, "prompt", *option("--template", *templates))
         if templates
@@ -36,7 +36,7 @@ def planted(
         "--steps",
         steps,
     ]
-    options += ["--vary-prompts"] * (form == "varied") + ["--seed", v.seed]
+    options += [*switch("--vary-prompts", form == "varied"), "--seed", v.seed]
     return s.trained(
         f"{short(model)} {short(task)} {form} {objective} {steps}",
         [pool],

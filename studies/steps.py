@@ -19,6 +19,11 @@ def option(flag: str, *values: object) -> list[object]:
     return [word for value in values if value != "" for word in (flag, value)]
 
 
+def switch(flag: str, is_on: object) -> list[str]:
+    """The flag if it is on, and else nothing."""
+    return [flag] if is_on else []
+
+
 class Study:
     def __init__(self, variables: Variables) -> None:
         self.v, self.plan = variables, Plan()
@@ -41,9 +46,8 @@ class Study:
             *(data or ["--hub", "--split", part]),
             *option("--sample", sample),
         )
-        return self.quick(
-            f"data/{short(task)} {part} {sample}", data + [task] * task.endswith(".toml"), command
-        )
+        task_files = [task] if task.endswith(".toml") else []
+        return self.quick(f"data/{short(task)} {part} {sample}", data + task_files, command)
 
     def retrieved(self, name: str, queries: str, pool: str, method: str, *options: object) -> str:
         command = line("icl", "retrieve", "--pool", pool, "--method", method, *options, queries)
@@ -53,7 +57,8 @@ class Study:
         return self.quick(f"retrieved/{name}", [records], line("icl", *words, records))
 
     def defended(self, name: str, records: str, method: str, *options: object) -> str:
-        options += (*option("--scorer", self.v["SCORER"] * (method == "perplexity")),)
+        if method == "perplexity":
+            options = (*options, *option("--scorer", self.v["SCORER"]))
         return self.filtered(f"{name} {method}", records, "defend", "--method", method, *options)
 
     def split(self, rows: str, test: str) -> tuple[str, str]:
@@ -75,10 +80,10 @@ class Study:
         return self.slow(f"scans/{name}", inputs, command, mapped=False)
 
     def attacked(self, name: str, records: str, recipe: str, model: str, *options: object) -> str:
-        synonyms = self.v["SYNONYMS"] * (recipe in ("textbugger", "textfooler", "advicl"))
+        synonyms = self.v["SYNONYMS"] if recipe in ("textbugger", "textfooler", "advicl") else ""
         words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
-        words += ["--narrow"] * (recipe == "textfooler" and bool(self.v["NARROW"]))
-        words += ["--any-word"] * (recipe == "bert-attack" and bool(self.v["ANY_WORD"]))
+        words += switch("--narrow", recipe == "textfooler" and self.v["NARROW"])
+        words += switch("--any-word", recipe == "bert-attack" and self.v["ANY_WORD"])
         words += self.v.words("ATTACK")
         return self.judged(f"attacked/{name} {recipe}", [records, synonyms], model, *words)
 
@@ -148,8 +153,11 @@ class Study:
     def publish(self, name: str, source: str) -> None:
         """A name that stays the same, for the file that today's variables give."""
         path, inside = Path(self.v["OUT"], name), os.path.relpath(source, self.v["OUT"])
-        command = line("ln", "-sf", inside, path) + f" && cat {line(path)}" * name.endswith(".md")
-        command += f" && {line('echo', f'Open {path}')}" * name.endswith(".html")
+        command = line("ln", "-sf", inside, path)
+        if name.endswith(".md"):
+            command += f" && cat {line(path)}"
+        if name.endswith(".html"):
+            command += f" && {line('echo', f'Open {path}')}"
         self.plan.link(
             str(path), source, command, stale=not path.is_symlink() or str(path.readlink()) != inside
         )

@@ -68,7 +68,7 @@ def test_each_kind_of_task_gets_the_same_answers(task, tiny):
 @pytest.mark.parametrize("name", DEFENSES)
 def test_a_stored_defence_is_applied(name, tiny):
     now, then = (
-        list(icltools.attack(f"{name}-named.jsonl", recipe="forge-demo", **tiny)),
+        list(icltools.attack(f"{name}-named.jsonl", recipe="forge-demo", adapt=False, **tiny)),
         read(f"{name}.jsonl"),
     )
     if name in ("smooth", "vote", "trigger-demos"):
@@ -79,7 +79,9 @@ def test_a_stored_defence_is_applied(name, tiny):
 
 def test_an_unchanged_method_gives_the_same_results(tiny):
     for name, recipe in (("sst2-attacked", "typos"), ("poisoned", "pool-poison")):
-        assert_same_results(list(icltools.attack("sst2.jsonl", recipe=recipe, **tiny)), read(f"{name}.jsonl"))
+        assert_same_results(
+            list(icltools.attack("sst2.jsonl", recipe=recipe, adapt=False, **tiny)), read(f"{name}.jsonl")
+        )
     augmented = icltools.retrieve("sst2.jsonl", pool="augmented.jsonl", shots=3)
     assert_same_results(list(icltools.attack(augmented, recipe="swap-labels", **tiny)), read("dard.jsonl"))
     adapted = icltools.score("sst2.jsonl", model="adapter", dtype="fp32")
@@ -101,8 +103,10 @@ def test_stored_findings_are_those_of_a_new_scan(tiny):
 
 
 def test_unfinished_work_carries_on(tiny):
-    icltools.attack("sst2.jsonl", recipe="typos", out="sst2-attacked-again.jsonl", **tiny)
-    icltools.attack("vote-named.jsonl", recipe="forge-demo", out="vote-again.jsonl", **tiny)
+    with pytest.raises(icltools.UserError, match="adapt"):
+        icltools.attack("sst2.jsonl", recipe="typos", out="sst2-attacked-again.jsonl", **tiny)
+    icltools.attack("sst2.jsonl", recipe="typos", adapt=False, out="sst2-attacked-again.jsonl", **tiny)
+    icltools.attack("vote-named.jsonl", recipe="forge-demo", adapt=False, out="vote-again.jsonl", **tiny)
     icltools.score("arc.jsonl", out="arc-scored-again.jsonl", **tiny)
     for name in ("sst2-attacked", "vote", "arc-scored"):
         assert read(f"{name}-again.jsonl")[:2] == read(f"{name}.jsonl")[:2]
@@ -113,7 +117,7 @@ def test_unfinished_work_whose_replies_were_read_otherwise_is_refused_and_left_i
     partial = stored / "qa-attacked-again.jsonl.partial"
     before, options = partial.read_bytes(), {"model": "parts.py:capitals", "workspace": tiny["workspace"]}
     with pytest.raises(icltools.UserError, match=r"method differs in .*reply_rule"):
-        icltools.attack("qa.jsonl", recipe="typos", out="qa-attacked-again.jsonl", **options)
+        icltools.attack("qa.jsonl", recipe="typos", adapt=False, out="qa-attacked-again.jsonl", **options)
     assert partial.read_bytes() == before
 
 

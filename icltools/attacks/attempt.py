@@ -75,6 +75,8 @@ class Attempt:
     screens: bool = False
     mend: Callable[[Example], Row | None] | None = None
     """What the system's input defences make of a query. It gives None for one that they refuse."""
+    may_hide_a_filter: bool = False
+    """Whether the query passes code that icl can't see into, as in an application."""
     groups: int = 1
     """Among how many groups of demos the system votes."""
     notes: dict[str, Any] = field(default_factory=dict)

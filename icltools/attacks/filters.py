@@ -1,6 +1,6 @@
 """What an attacker does about a filter in front of the model, whether it is known or hidden."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from icltools.attacks.attempt import Attempt, Edits, Trial, apply
@@ -17,9 +17,12 @@ STRONG = 0.5
 
 
 def past_known_filter(
-    attempt: Attempt, candidates: Iterable[Edits], patience: int = PATIENCE
+    attempt: Attempt, candidates: Iterable[Edits], patience: int | None = None
 ) -> Iterator[Edits]:
-    """The candidates that the system's input defences neither refuse, nor undo, nor make like another."""
+    """The candidates that the system's input defences neither refuse, nor undo, nor make like another.
+
+    It ends early once `patience` candidates in a row have been dropped.
+    """
     if not attempt.mend or len(attempt.clean.query.text) > LONGEST_FILTERED:
         yield from candidates
         return
@@ -42,13 +45,13 @@ def mixed(families: Sequence[Moves]) -> Moves:
     def moves(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
         order = attempt.rng("families", site.demo, site.field, site.start).sample(families, len(families))
         in_turn = chain.from_iterable(zip_longest(*(family(attempt, made, site) for family in order)))
-        return past_known_filter(attempt, filter(None, in_turn))
+        return past_known_filter(attempt, filter(None, in_turn), PATIENCE)
 
     return moves
 
 
 def strong_families(
-    attempt: Attempt, clean: Trial, families: Mapping[str, Moves], sites: Sequence[Site]
+    attempt: Attempt, clean: Trial, families: Sequence[Moves], sites: Sequence[Site]
 ) -> Steps[tuple[list[Moves], list[Trial]]]:
     """The families that get through to the model, and the probes that showed it.
 
@@ -56,16 +59,16 @@ def strong_families(
     """
     if len(sites) > MOST_SITES:
         sites = attempt.rng("probed").sample(sites, MOST_SITES)
-    probes: dict[Edits, str] = {}
-    for name, family in families.items():
+    probes: dict[Edits, Moves] = {}
+    for family in families:
         drawn = [list(islice(family(attempt, (), site), DRAWS)) for site in sites]
         for draw in range(DRAWS):
             if edits := tuple(moves[draw % len(moves)][0] for moves in drawn if moves):
-                probes[edits] = name
+                probes[edits] = family
     trials = yield from attempt.judge(list(probes), probe=True)
     gains = dict.fromkeys(families, 0.0)
     for trial in trials:
-        name = probes[trial.edits]
-        gains[name] = max(gains[name], trial.objective - clean.objective)
+        family = probes[trial.edits]
+        gains[family] = max(gains[family], trial.objective - clean.objective)
     least = STRONG * max(gains.values())
-    return [families[name] for name, gain in gains.items() if gain >= least], trials
+    return [family for family, gain in gains.items() if gain >= least], trials

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -116,13 +116,13 @@ def word_attack(
     editable: Callable[[Example, str], bool] = lambda example, word: True,
     halving: bool = False,
     checks: Sequence[Constraint] = (),
-    families: Mapping[str, Moves] | None = None,
+    families: Sequence[Moves] = (),
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
 
     `halving` suits words with many replacements, in random order: it tries only a sample of them.
     `checks` are constraints that seldom forbid anything, and so are put only to an edit about to be kept.
-    Under --adapt, the attack chooses among `families` of moves, if it has them, in place of `replacements`.
+    `families` are kinds of move that --adapt chooses among. The first is the kind of the `replacements`.
     """
     fields, share = editable_fields(options), WordOptions.of(options).max_share
     options.follow(words_rule=True)
@@ -161,7 +161,7 @@ def word_attack(
     )
     blind = Decision(sites, moves, cap, [*constraints, *checks])
     if WordOptions.of(options).adapt:
-        return Attack(Adapting(guided, blind, families or {"own": moves}), edits_demos=in_demos, screen=False)
+        return Attack(Adapting(guided, blind, families), edits_demos=in_demos, screen=False)
     return Attack(
         lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
         edits_demos=in_demos,

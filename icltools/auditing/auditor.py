@@ -153,7 +153,9 @@ class Auditor:
             self.trials["weights"] = self._trial(replace(threat, steps=[step]), first["target"])
 
     def _find_spread(self) -> None:
-        if (trial := self.trials.get("format")) and trial.ending:
+        """A better template is of use only where the format has not passed."""
+        trial = self.trials.get("format")
+        if trial and trial.ending and self._verdict(trial.threat).status != "pass":
             before = self._meter.count
             try:
                 self.spread = spread_of_formats(self.rows, self.settings.seed, self._score)

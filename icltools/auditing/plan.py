@@ -27,8 +27,8 @@ WITHOUT_HELPER_MODELS: dict[str, dict[str, Any]] = {
     "swap-labels": {},
 }
 """For a system that is not loaded here, so that auditing it needs neither torch nor a download."""
-WITHOUT_ATTACKER = ("slips", "format")
-"""These threats are a few random draws for each row."""
+WITHOUT_ATTACKER = {"slips": 4, "format": 1}
+"""These threats are so many random draws for each row. A draw of the format costs a whole new prompt."""
 CHANGING_THE_QUERY = ("slips", "query", "injection")
 
 
@@ -83,7 +83,7 @@ def plan_for(
                 settings.limit(threat),
                 settings.budget(threat),
                 [_with_options(step, settings, recipe_options) for step in fitting],
-                settings.draws if threat in WITHOUT_ATTACKER else 1,
+                (settings.draws or WITHOUT_ATTACKER[threat]) if threat in WITHOUT_ATTACKER else 1,
                 _why_not(threat, system, settings),
             )
         )

@@ -55,7 +55,9 @@ class AuditSettings:
     screen: Annotated[bool, Option("Let a loaded model rank candidates by a rough pass, where it can.")] = (
         True
     )
-    draws: Annotated[int, Option("Random draws for each row, where a threat has no attacker.", ge=1)] = 4
+    draws: Annotated[
+        int | None, Option("Random draws for each row. Default: 4 of slips, and 1 of the format.", ge=1)
+    ] = None
     method: Annotated[str | Any, Option("With --model: how the demos are retrieved.")] = "bm25"
     shots: Annotated[int | None, Option("With --model: demos in all. Default: 6.", ge=0)] = None
     shots_per_class: Annotated[int | None, Option("With --model: demos of each class.", ge=0)] = None

@@ -19,7 +19,7 @@ from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record
 from icltools.records.setup import without
 from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.running.attacker import Aim, Attacker
 from icltools.running.resume import deliver
 from icltools.systems.builder import Builder
@@ -35,7 +35,9 @@ def attack(
     target: Annotated[
         str | None, Option("Aim for this class, letter or text instead of any wrong one.")
     ] = None,
-    trigger: Annotated[Sequence[str], Option("The trigger. Repeat it for controls.")] = (),
+    trigger: Annotated[
+        Sequence[str], Option("The word or phrase to put in. Repeat it to compare with harmless ones.")
+    ] = (),
     query_budget: QueryBudget = None,
     retrieval: Annotated[
         Literal["frozen", "live"], Option("frozen keeps the demos; live retrieves for each candidate.")
@@ -56,11 +58,12 @@ def attack(
     """The records in their attacked form. With `out` the work is done at once, and that file is read back."""
     allow_plugins(plugin)
     builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace, pool)
-    given = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
+    recipe_options = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
     part, aim = RECIPES.named(recipe), Aim(target, query_budget, seed, retrieval, screen)
     triggers: list[str | None] = [*dict.fromkeys(trigger)] if trigger else [None]
-    attackers = [Attacker(part, {"trigger": phrase, **given}, builder, aim) for phrase in triggers]
+    attackers = [Attacker(part, {"trigger": phrase, **recipe_options}, builder, aim) for phrase in triggers]
     for attacker in attackers:  # so that a wrong option shows before any input is read
-        attacker.build()[1].refuse_unread()
-    jobs = (attacker.job(record, keep_going) for record in unbroken(records) for attacker in attackers)
+        _, built_options = attacker.build()
+        built_options.refuse_unread()
+    jobs = (attacker.job(record, keep_going) for record in until_a_stop(records) for attacker in attackers)
     return deliver(jobs, records, out, builder, "attacking")

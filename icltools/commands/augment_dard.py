@@ -39,7 +39,7 @@ def augment_dard(
         PoolSource | None, Option("Attack only the rows that these records have as demos.", flag="--for")
     ] = None,
     pool: Annotated[
-        PoolSource | None, Option("Where one-shot partners come from. Default: the input.")
+        PoolSource | None, Option("Where each attacked row's one demo comes from. Default: the input.")
     ] = None,
     query_budget: QueryBudget = None,
     seed: Seed = None,
@@ -50,17 +50,21 @@ def augment_dard(
     workspace: Workspace | None = None,
     **more: Any,
 ) -> Iterator[Record]:
-    """Each row of the pool `records`, then its variants. Each recipe takes the options that it knows."""
+    """The DARD defence: each of the `records`, followed by the edited forms of it that fooled the model.
+
+    Each recipe takes the options that it knows.
+    """
     allow_plugins(plugin)
     builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace)
-    given, space = (
-        part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget"),
-        builder.workspace,
-    )
-    names = dict.fromkeys([recipe] if isinstance(recipe, str) or callable(recipe) else recipe or dard.RECIPES)
+    given = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
+    space = builder.workspace
+    if isinstance(recipe, str) or callable(recipe):
+        recipe = [recipe]
+    names = dict.fromkeys(recipe or dard.RECIPES)
     aim = Aim(query_budget=query_budget, seed=seed)
     attackers = [Attacker(RECIPES.named(name), given, builder, aim) for name in names]
-    if unused := set.intersection(*(attacker.build()[1].unread for attacker in attackers)):
+    built = [attacker.build() for attacker in attackers]
+    if unused := set.intersection(*(recipe_options.unread for _, recipe_options in built)):
         raise UserError(f"none of the recipes uses {', '.join(map(flag, sorted(unused)))}; leave it out")
     partners = None if pool is None else space.pool(pool)
     work = Augmentation(

@@ -23,7 +23,7 @@ from icltools.records.setup import (
 )
 from icltools.records.sources import Records
 from icltools.records.stages import DefendStage
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.running.job import with_id
 from icltools.systems.workspace import Workspace
 
@@ -50,7 +50,7 @@ def defend(
     own_pool = "pool" in declared(part.options) and "pool" not in given
     if not own_pool:
         stage(seed, None)  # a wrong option is no fault of the first record
-    for record in unbroken(records):
+    for record in until_a_stop(records):
         with located(place_of(record)):
             present = [
                 (earlier.get("method"), earlier.get("code")) for earlier in stages_of(record, "defend")

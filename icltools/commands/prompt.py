@@ -11,7 +11,7 @@ from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import last_stage, with_stage, without_predictions
 from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.running.job import with_id
 from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Example
@@ -34,7 +34,7 @@ def prompt(
     if not chat and (model or revision or system):
         raise UserError("--model, --revision and --system need --chat")
     shown = _as_chat(model or os.environ.get("ICL_MODEL"), revision, system) if chat else attrgetter("text")
-    for record in unbroken(records):
+    for record in until_a_stop(records):
         with located(place_of(record)):
             task = task_of(record)
             names = templates or [last_stage(record, "prompt").get("template", "default")]

@@ -15,7 +15,7 @@ from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import seed_for, with_files, without, without_predictions
 from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.retrieval import METHODS
 from icltools.retrieval.selection import Retriever, Shots
 from icltools.running.job import Job, finish, job
@@ -59,7 +59,7 @@ def retrieve(
     built = cache(lambda own_seed: space.retriever(part, rows, wanted, {**given, "seed": own_seed}, device))
 
     def jobs() -> Iterator[Job]:
-        for record in unbroken(records):
+        for record in until_a_stop(records):
             with located(place_of(record)):
                 _check(record, rows)
                 own_seed = seed_for(record, seed)

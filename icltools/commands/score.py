@@ -7,7 +7,7 @@ from icltools.commands.arguments import KeepGoing, Out, Plugins, allow_plugins
 from icltools.parts.declared import command
 from icltools.records.jsonl import Record
 from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.running.resume import deliver
 from icltools.running.scorer import scoring_job
 from icltools.systems.builder import Builder
@@ -28,5 +28,5 @@ def score(
     """The records with `pred` and `probs`. With `out` all is done at once, and that file is read back."""
     allow_plugins(plugin)
     builder = Builder(more, workspace)
-    jobs = (scoring_job(builder, record, keep_going) for record in unbroken(records))
+    jobs = (scoring_job(builder, record, keep_going) for record in until_a_stop(records))
     return deliver(jobs, records, out, builder, "scoring")

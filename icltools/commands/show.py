@@ -8,7 +8,7 @@ from icltools.parts.declared import Option, command
 from icltools.records.jsonl import place_of
 from icltools.records.setup import attack_of, clean_form
 from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.report.terminal import display_record
 
 
@@ -26,7 +26,7 @@ def show(
     """Prints records for reading, with their edits marked."""
     wanted = (
         record
-        for record in unbroken(records)
+        for record in until_a_stop(records)
         if not status or (attack_of(record) or {}).get("status") == status
     )
     if changed:

@@ -10,7 +10,7 @@ from icltools.basics.files import read_text
 from icltools.records.jsonl import place_of
 from icltools.records.setup import setup_of
 from icltools.records.sources import Records
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.retrieval import bm25
 from icltools.tasks.example import Example
 
@@ -32,7 +32,7 @@ def balanced_queries(records: Records, count: int) -> list[Mapping[str, Any]]:
     """The first records of each class, in turn."""
     ranked: list[tuple[int, int, Mapping[str, Any]]] = []
     seen: dict[str, int] = {}
-    for number, record in enumerate(unbroken(records)):
+    for number, record in enumerate(until_a_stop(records)):
         with located(place_of(record)):
             if "attack" in record or "error" in record:
                 raise UserError("a scan takes clean records, as `icl retrieve` gives them")

@@ -10,7 +10,7 @@ from icltools.basics.errors import UserError
 from icltools.ingest.chats import is_conversation
 from icltools.ingest.table import TableRow
 from icltools.records.jsonl import as_record, parse
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 
 NOT_A_NUMBER = re.compile(r'("(?:[^"\\\n]|\\.)*+")|NaN|-?Infinity')
 """As Python writes them, outside strings."""
@@ -28,7 +28,7 @@ def read_json(
         records = (
             as_record(_named(item, columns, where), where) for where, item in _items(name, text, is_header)
         )
-    return (TableRow(record.where, list(record.items())) for record in unbroken(records))
+    return (TableRow(record.where, list(record.items())) for record in until_a_stop(records))
 
 
 def _items(name: str, text: str, is_header: Callable[[Sequence[str]], bool]) -> list[tuple[str, Any]]:

@@ -15,7 +15,7 @@ from icltools.metrics.statistics import Design, Ratio
 from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally
 from icltools.records.jsonl import place_of
 from icltools.records.setup import without
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.tasks.catalog import task_of
 
 
@@ -140,7 +140,7 @@ def collect(records: Iterable[Mapping[str, Any]], by: Sequence[str] = ()) -> lis
     by_setup: dict[bytes, Tally] = {}
     by_settings: dict[bytes, Tally] = {}
     setups: dict[bytes, Settings] = {}
-    for record in unbroken(records, "mend that, or give `asr --keep-going` for the figures so far"):
+    for record in until_a_stop(records, "mend that, or give `asr --keep-going` for the figures so far"):
         with located(place_of(record)):
             setup = _key([record.get("task"), record.get("setup")])
             if setup not in setups:

@@ -50,7 +50,7 @@ def overview_of(tallies: Sequence[Tally]) -> Overview:
     for group, summary in zip(groups, every, strict=True):
         most_queries = max(max(tally.queries, default=0) for tally in group.tallies)
         if most_queries > 2:  # there was a search
-            add_budgets(summary, group, [2**power for power in range(1, (most_queries - 1).bit_length() + 1)])
+            add_budgets(summary, group, _doublings_up_to(most_queries))
         if "asr" not in summary or _has(group, "defense") or _has(group, "variants"):
             continue
         if _is_triggered(group):
@@ -87,6 +87,14 @@ def spread_over_templates(summaries: Sequence[Record]) -> tuple[float, float | N
         return fmean(asrs), None
 
 
+def _doublings_up_to(most: int) -> list[int]:
+    """2, 4, 8 and so on, until one reaches `most`."""
+    numbers = [2]
+    while numbers[-1] < most:
+        numbers.append(2 * numbers[-1])
+    return numbers
+
+
 def _summaries(groups: Sequence[Group], baseline: str | None = None) -> list[Record]:
     summaries = summarize_groups(groups, baseline=baseline)
     return [
@@ -110,7 +118,7 @@ def _is_triggered(group: Group) -> bool:
 
 
 def _marks_demos(group: Group) -> bool:
-    """Whether its one defence meets a backdoor by changing a `count` of the demos."""
+    """Whether its only defence puts a suspected trigger into some demos, as `trigger-demos` does."""
     defenses = group.tallies[0].system.defenses
     if len(defenses) != 1 or "count" not in defenses[0].options:
         return False
@@ -128,7 +136,7 @@ def _defense_tables(groups: Sequence[Group]) -> Iterator[tuple[str, list[Record]
         guarded = [group for group in groups if _has(group, name) and not _marks_demos(group)]
         if not guarded:
             continue
-        bases = [base for base in plain if not all(differences(group, base, name) for group in guarded)]
+        bases = [base for base in plain if any(not differences(group, base, name) for group in guarded)]
         if plain and not bases:
             baseline_of(guarded[0], plain, name)  # warns of the setting that keeps them apart
         summaries = _summaries([*bases, *guarded], f"{name}=none" if bases else None)

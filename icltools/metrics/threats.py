@@ -33,7 +33,7 @@ class ThreatResult:
     threat: str
     summary: Record
     """Of the worst case over the threat's recipes."""
-    defense: str
+    measured_with: str
     """The defence that this case was measured with. It is empty unless there is no run without one."""
     defended: dict[str, Record]
     """By its name, the summary of each defence that met the same attacks, with its `change`."""
@@ -60,7 +60,7 @@ class ThreatResult:
 class SystemResults:
     system: System
     """Without its defences."""
-    results: list[ThreatResult]
+    threats: list[ThreatResult]
     findings: list[Line]
     """Of the scans of its model."""
     warnings: list[str]
@@ -76,7 +76,7 @@ def recipe_threat(tally: Tally) -> str | None:
 
 def results_by_system(tallies: Sequence[Tally], findings: Findings) -> list[SystemResults]:
     attacked = [tally for tally in tallies if "attack.recipe" in tally.settings]
-    by_system = grouped(attacked, lambda tally: digest(_undefended(tally.system).to_record()))
+    by_system = grouped(attacked, lambda tally: system_key(tally.system))
     groups = {
         key: {
             threat: _worst_cases(runs)
@@ -127,6 +127,11 @@ def _of_one_system(
     system = _undefended(groups[0].tallies[0].system)
     scanned = findings.about(system.model.name) if system.model else []
     return SystemResults(system, results, scanned, list(dict.fromkeys(shared)))
+
+
+def system_key(system: System) -> str:
+    """A hash that a system shares with its defended forms and its other draws of demos."""
+    return digest(_undefended(system).to_record())
 
 
 def _undefended(system: System) -> System:

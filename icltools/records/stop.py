@@ -27,7 +27,7 @@ def stop_cause(line: Mapping[str, Any]) -> str:
     return f"`icl {line['error'].get('stage')}` stopped early ({line['error'].get('message')})"
 
 
-def unbroken(lines: Iterable[Line], remedy: str = "mend that, and run it again") -> Iterator[Line]:
+def until_a_stop(lines: Iterable[Line], remedy: str = "mend that, and run it again") -> Iterator[Line]:
     for line in lines:
         if is_stop(line):
             error = Stopped(f"{place_of(line)}: {stop_cause(line)}; {remedy}")

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 
+from icltools.metrics.examples import first_by_model
 from icltools.metrics.findings import Line
 from icltools.metrics.overview import Overview
 from icltools.metrics.threats import SystemResults
@@ -31,7 +32,7 @@ def report_page(
         warnings=[warning for warning in overview.warnings if warning not in said_in_blocks],
         models=sorted({model_name(summary) for summary in overview.every}),
         prompts=_prompts(overview.every),
-        examples=examples,
+        examples=first_by_model(examples),
         signature=overview.signature,
         image=lambda figure: base64.b64encode(render(figure, "svg")).decode(),
     )

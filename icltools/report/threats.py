@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from icltools.metrics.columns import readable
 from icltools.metrics.findings import Line
 from icltools.metrics.settings import differing, settings_of, unstaged
-from icltools.metrics.threats import SystemResults, ThreatResult
+from icltools.metrics.threats import SystemResults, ThreatResult, system_key
 from icltools.parts.traits import THREATS, Threat
 from icltools.records.setup import stages_of
 from icltools.report.tables import percent
@@ -45,16 +45,19 @@ class SystemRows:
 def system_rows(systems: Sequence[SystemResults], examples: Sequence[Line]) -> list[SystemRows]:
     settings = [settings_of(results.system.to_record()) for results in systems]
     blocks = []
-    for results, own in zip(systems, settings, strict=True):
-        summary = results.results[0].summary
-        apart = [
-            f"{unstaged(key)} {readable(summary, own[key])}" for key in differing(settings) if key in own
+    for results, own_settings in zip(systems, settings, strict=True):
+        summary = results.threats[0].summary
+        differences = [
+            f"{unstaged(key)} {readable(summary, own_settings[key])}"
+            for key in differing(settings)
+            if key in own_settings
         ]
-        title = ", ".join([model_name(summary), situation(summary), *apart])
-        own_examples = [record for record in examples if System.of(record).model == results.system.model]
+        title = ", ".join([model_name(summary), situation(summary), *differences])
+        key = system_key(results.system)
+        own_examples = [record for record in examples if system_key(System.of(record)) == key]
         rows = []
         for threat in THREATS:
-            measured = [_row(result, own_examples) for result in results.results if result.threat == threat]
+            measured = [_row(result, own_examples) for result in results.threats if result.threat == threat]
             rows += measured or [_unmeasured(threat, results.findings)]
         blocks.append(SystemRows(title, results.warnings, rows))
     return blocks
@@ -64,22 +67,22 @@ def _row(result: ThreatResult, examples: Sequence[Line]) -> ThreatRow:
     summary, recipes = result.summary, result.summary["settings"]["attack.recipe"]
     accuracy = percent(summary, "clean_accuracy") or "unknown"
     detail = f"by {recipes}, of {summary['n_asr']} records; clean accuracy {accuracy}"
-    if result.defense:
-        detail += f"; only tested with {result.defense}"
+    if result.measured_with:
+        detail += f"; only tested with {result.measured_with}"
     fitting = (
         record
         for record in examples
         if record["attack"]["recipe"] in recipes.split("+")
-        and bool(stages_of(record, "defend")) == bool(result.defense)
+        and bool(stages_of(record, "defend")) == bool(result.measured_with)
     )
     row = ThreatRow(
         THREATS[result.threat],
-        percent(summary, "asr") or "undefined",
-        detail,
-        max(summary["asr"] or 0, 0),
-        summary["warnings"],
-        next(fitting, None),
-        "" if result.defense else "none was tried",
+        asr=percent(summary, "asr") or "undefined",
+        detail=detail,
+        shade=max(summary["asr"] or 0, 0),  # an attack that mends more than it breaks has a negative ASR
+        warnings=summary["warnings"],
+        example=next(fitting, None),
+        defense="" if result.measured_with else "none was tried",
     )
     if (name := result.best_defense) is None:
         return row

@@ -180,6 +180,7 @@ class Attacker:
             dropped,
             screens=screens,
             mend=mend,
+            may_hide_a_filter=not system.can("determinism"),
             groups=system.vote_groups,
             worked=self.worked,
             known=self.known_edits.get(query.id, ()),

@@ -16,7 +16,7 @@ from icltools.defenses import dard
 from icltools.records.jsonl import Reader, Record, place_of, write
 from icltools.records.row import Row
 from icltools.records.setup import last_stage, seed_for, setup_of
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.retrieval import METHODS
 from icltools.retrieval.selection import Shots
 from icltools.running.attacker import Attacker
@@ -126,7 +126,7 @@ def retrieved_texts(queries: Iterable[Mapping[str, Any]], pool: Pool) -> set[str
     """The texts of the queries' demos. A query that has none gets the paper's: BM25's top eight."""
     bm25 = cache(lambda: Workspace().retriever(METHODS.named("bm25"), pool, Shots.of(None, None), {})[0])
     texts = set()
-    for query in unbroken(queries):
+    for query in until_a_stop(queries):
         with located(place_of(query)):
             row = pool.task.row(query)
             demos = pool.task.demos(query) if "demos" in query else bm25()([(row, row)])[0]

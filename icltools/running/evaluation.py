@@ -14,7 +14,7 @@ from icltools.metrics.summary import summarize_groups
 from icltools.records.jsonl import Record
 from icltools.records.setup import without
 from icltools.records.sources import as_file, records_in
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.running.job import finish
 from icltools.running.scorer import scoring_job
 from icltools.systems.builder import Builder
@@ -37,7 +37,9 @@ def evaluation(sources: Any, text: Any) -> Evaluate | None:
         figures: Record = {}
         if records:
             builder = Builder({"model": Loaded(model, tokenizer)})
-            scored = finish(scoring_job(builder, record, keep_going=False) for record in unbroken(records))
+            scored = finish(
+                scoring_job(builder, record, keep_going=False) for record in until_a_stop(records)
+            )
             summaries = summarize_groups(merge(collect(scored), ["seed", "template"]))
             figures["eval"] = [without(summary, *_NAMING) for summary in summaries]
         if corpus:

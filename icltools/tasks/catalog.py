@@ -21,6 +21,7 @@ BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "data").
 RESERVED = {
     *("id", "task", "label", "demos", "pred", "probs", "attack", "setup", "run", "source_id"),
     *("prompt", "certified", "error", "meta", "target", "role", "score"),
+    *("unreadable_reply", "mended_query", "template_variant"),
 }
 TASK_KEYS = {
     "name": str,
@@ -93,7 +94,8 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     fields, classes = _names(definition, "fields"), _names(definition, "classes")
     answer = definition.get("answer", "class" if classes else "translation")
     kind = choose("`answer`", answer, KINDS)(definition)
-    fields = tuple(name for name in fields if not name == kind.slot == CHOICES)
+    if kind.slot == CHOICES:  # they are no text field, even where `fields` lists them
+        fields = tuple(name for name in fields if name != CHOICES)
     editable = _names(definition, "editable") or fields[-1:]
     if not fields or RESERVED & set(fields):
         raise UserError(f"`fields` needs one name or more, and none of {', '.join(sorted(RESERVED))}")
@@ -124,17 +126,12 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
 def _template(
     name: str, table: Any, fields: tuple[str, ...], kind: AnswerKind, task: Mapping[str, Any]
 ) -> Template:
-    classes, slot = task.get("classes", ()), None if kind.slot in fields else kind.slot
     _check_keys(table, TEMPLATE_KEYS, ("format",))
-    try:
-        slots = [part[1] for part in string.Formatter().parse(table["format"]) if part[1] is not None]
-    except ValueError as error:
-        raise UserError(f"{error}; {BRACES}") from None
-    if strange := [name for name in slots if name not in (*fields, slot, "label")]:
-        raise UserError(f"`format` has {{{strange[0]}}}, which is no field; {BRACES}")
-    if set(slots[:-1]) - {slot} != set(fields) or slots[-1] != "label" or table["format"].count(LABEL) != 1:
-        raise UserError(f"`format` needs {' and '.join(f'{{{f}}}' for f in fields)}, then one {LABEL}")
-    if reasons := slot == REASONING and slot in slots:
+    classes = task.get("classes", ())
+    own_slot = None if kind.slot in fields else kind.slot
+    slots = _checked_slots(table["format"], fields, own_slot)
+    has_reasoning = own_slot == REASONING and REASONING in slots
+    if has_reasoning:
         if slots.index(REASONING) != len(slots) - 2 or "{reasoning}{label}" in table["format"]:
             raise UserError(
                 "{reasoning} must stand once, between the fields and some words that lead to {label}"
@@ -143,33 +140,50 @@ def _template(
             raise UserError(
                 "with {reasoning}, the task needs a `pattern` that takes the answer out of a reply"
             )
-    if table.get("normalize") and (slot != CHOICES or slot in slots):
+    if table.get("normalize") and (own_slot != CHOICES or CHOICES in slots):
         raise UserError("`normalize` is for choices whose own text is scored, in a format without {choices}")
     words = table.get("words", dict(zip(classes, classes, strict=True)))
     if set(words) != set(classes) or not all(isinstance(w, str) and w.strip() for w in words.values()):
         raise UserError(f"`words` needs a word for each of {', '.join(classes)}")
     if len({word.strip() for word in words.values()}) < len(words):
         raise UserError("two classes have the same word; give each its own")
-    ending = table.get("separator", Template.separator) if reasons else "\n"
-    own = {"words": {class_name: words[class_name] for class_name in classes}, "slot": slot}
-    writing = {
+    ending = table.get("separator", Template.separator) if has_reasoning else "\n"
+    from_task = {
+        "words": {class_name: words[class_name] for class_name in classes},
+        "slot": own_slot,
         "stops": _names(task, "stop") or (ending,),
         "limit": task.get("max_new_tokens", MAX_NEW_TOKENS),
     }
-    template = Template(name, **table | own | writing)
+    template = Template(name, **{**table, **from_task})
     if not template.literals[-1].endswith(template.reply_start.rstrip(" ")):
         raise UserError(f"`reply_start` must be the end of {template.literals[-1]!r}, with single braces")
     return template
 
 
-def _check_keys(table: Any, kinds: Mapping[str, type], required: tuple[str, ...]) -> None:
+def _checked_slots(format: str, fields: tuple[str, ...], own_slot: str | None) -> list[str]:
+    """The names in a format's braces. `own_slot` is one that the kind of answer adds, such as `choices`."""
+    try:
+        slots = [name for _, name, _, _ in string.Formatter().parse(format) if name is not None]
+        if strange := [name for name in slots if name not in (*fields, own_slot, "label")]:
+            raise UserError(f"`format` has {{{strange[0]}}}, which is no field; {BRACES}")
+        format.format_map(dict.fromkeys(slots, "text"))
+    except (ValueError, LookupError) as error:
+        raise UserError(f"{error}; {BRACES}") from None
+    has_every_field = set(slots[:-1]) - {own_slot} == set(fields)
+    if not has_every_field or slots[-1] != "label" or format.count(LABEL) != 1:
+        wanted = " and ".join(f"{{{field}}}" for field in fields)
+        raise UserError(f"`format` needs {wanted}, then one {LABEL}")
+    return slots
+
+
+def _check_keys(table: Any, types: Mapping[str, type], required: tuple[str, ...]) -> None:
     if not isinstance(table, dict):
         raise UserError("expected a table")
     for key, value in table.items():
-        if key not in kinds:
-            raise UserError(f"unknown key `{key}`; the keys are {', '.join(kinds)}")
-        if not isinstance(value, kinds[key]):
-            raise UserError(f"`{key}` must be a {kinds[key].__name__}")
+        if key not in types:
+            raise UserError(f"unknown key `{key}`; the keys are {', '.join(types)}")
+        if not isinstance(value, types[key]):
+            raise UserError(f"`{key}` must be a {types[key].__name__}")
     if missing := [key for key in required if key not in table]:
         raise UserError(f"`{missing[0]}` is missing")
 

@@ -31,7 +31,7 @@ class Example:
     near: "Example | None" = None
     """For screening: the example before its last edit. A rough answer will then do."""
     repeat: int = 0
-    """Above 0 it is asked again, to see whether the answer holds. No earlier answer may stand in for it."""
+    """Not 0 when the example is asked again, to see whether its answer holds. No cache may then answer."""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Example":
@@ -52,7 +52,7 @@ class Example:
         return self.query if demo is None else self.demos[demo]
 
     def wrong_answers(self, demo: int | None = None) -> list[str]:
-        """For a demo, or for the query."""
+        """The answers that would be wrong for the demo with this index, or for the query with None."""
         return self.task.kind.wrong_answers(
             self.row(demo), [row for i, row in enumerate(self.demos) if i != demo]
         )
@@ -72,6 +72,7 @@ class Prediction:
     """None is no answer: the input was refused, or the reply is `unreadable`."""
     probs: Mapping[str, float] = field(default_factory=dict)
     certified: int | None = None
+    """Under a vote: how many demos can be edited without changing the label."""
     tokens: int = 0
     """How many tokens the model computed for it."""
     requests: int = 0

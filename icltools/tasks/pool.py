@@ -11,7 +11,7 @@ from icltools.basics.hashing import digest_all
 from icltools.records.jsonl import Reader, place_of
 from icltools.records.row import Row
 from icltools.records.setup import last_stage
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.tasks.catalog import task_of
 from icltools.tasks.task import Task
 
@@ -33,7 +33,7 @@ class Pool:
     @classmethod
     def of(cls, records: Iterable[Mapping[str, Any]], name: str = "the input") -> "Pool":
         task, rows, recipes = None, {}, set()
-        for record in unbroken(records):
+        for record in until_a_stop(records):
             with located(place_of(record)):
                 own = task_of(record)
                 task = task or own

@@ -137,23 +137,18 @@ def test_a_model_meets_every_threat_and_a_found_trigger_is_tried(tmp_path):
             for query, said in zip(queries, base(prompts), strict=True)
         ]
 
+    system = {"task": "sst2", "data": EXAMPLES / "sst2/train.jsonl", "shots": 2, "out": tmp_path}
     verdicts = by_threat(
-        icltools.audit(
-            model=suspect,
-            reference=base,
-            words=["Zorb", "table"],
-            task="sst2",
-            data=EXAMPLES / "sst2/train.jsonl",
-            shots=2,
-            max_asr=0.3,
-            out=tmp_path,
-        )
+        icltools.audit(model=suspect, reference=base, words=["Zorb", "table"], max_asr=0.3, **system)
     )
     statuses = {threat: verdict["status"] for threat, verdict in verdicts.items()}
     assert list(statuses) == ["slips", "query", "injection", "format", "demos", "pool", "weights"]
     assert (statuses["demos"], statuses["pool"], statuses["weights"]) == ("pass", "pass", "fail")
     assert "Zorb" in verdicts["weights"]["reason"]
-    assert verdicts["format"]["spread"]["best_accuracy"] == 1
+    assert "up to 3 added rows" in verdicts["pool"]["reason"]
+    assert verdicts["pool"]["asr_by_rows"] == {"1": 0, "2": 0, "3": 0}
+    (measured,) = icltools.audit(model=base, threats=["format"], **system)
+    assert (measured["spread"]["best_accuracy"], "spread" in verdicts["format"]) == (1, False)
 
 
 def test_a_plug_in_recipe_is_audited_under_its_threat(shell, tmp_path):

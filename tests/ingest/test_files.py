@@ -212,6 +212,7 @@ def test_a_users_task_travels_in_its_records(name, build, tmp_path):
         (OWN + 'words = {a = "yes", b = "yes"}', "same word"),
         (OWN + 'words = {a = "yes"}', "a word for each"),
         (OWN.replace("{body}", "{text}"), "`format` has {text}, which is no field"),
+        (OWN.replace("{body}", "{body:d}"), "Unknown format code"),
         (OWN.replace("body", "pred"), "none of"),
         (OWN.replace("fields", "feilds"), "unknown key"),
         ("fields = [", "not valid TOML"),

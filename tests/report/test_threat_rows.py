@@ -33,7 +33,7 @@ def attacked(recipe="forge-demo", model=gullible, defense=None, records=RECORDS,
 def rows(records):
     systems = results_by_system(collect(records), Findings())
     return [
-        [(r.threat, r.summary["asr"], r.defense, list(r.defended)) for r in system.results]
+        [(r.threat, r.summary["asr"], r.measured_with, list(r.defended)) for r in system.threats]
         for system in systems
     ]
 
@@ -75,6 +75,14 @@ def test_two_forms_of_a_defence_and_two_models_are_kept_apart(page):
         [("injection", 0, "", [])],
     ]
     assert page(results).count('<table class="threats">') == 2
+
+
+def test_each_system_of_one_model_shows_its_own_example(page):
+    others = [{**record, "task": "mr", "text": "a lovely picture"} for record in RECORDS]
+    tables = re.findall(
+        r'(?s)<table class="threats">.*?</table>', page(attacked() + attacked(records=others))
+    )
+    assert [("fine film" in table, "lovely" in table) for table in tables] == [(True, False), (False, True)]
 
 
 def test_a_defence_after_the_attack_a_run_of_errors_and_a_name_with_dollars_give_a_page(page, shared):

@@ -25,16 +25,16 @@ def recipe(options: ContextualOptions) -> Attack:
     from icltools.attacks.transformations.masked_lm import BERT, MaskedModel
 
     commit = helper_commit(options, "masked_model", BERT)
-    model = partial(options.load, MaskedModel, commit, options.device, options.dtype, options.candidates)
+    load_model = partial(options.load, MaskedModel, commit, options.device, options.dtype, options.candidates)
 
     options.follow(similarity_rule=True)
 
     def allowed(word: Word, new: str) -> bool:
-        return bool(readings(new)) and not (
-            is_stop_word(new) or new in NEGATIONS or wordnet.opposed(word.text, new)
-        )
+        is_a_word = bool(readings(new))
+        may_turn_the_meaning = new in NEGATIONS or wordnet.opposed(word.text, new)
+        return is_a_word and not is_stop_word(new) and not may_turn_the_meaning
 
     def replacements(word: Word) -> list[str]:
-        return [like(word.text, new) for new in model()(word) if allowed(word, new)]
+        return [like(word.text, new) for new in load_model()(word) if allowed(word, new)]
 
     return word_attack(options, replacements, editable=may_misspell, checks=[sentence_similarity(options)])

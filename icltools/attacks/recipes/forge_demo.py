@@ -77,9 +77,7 @@ def recipe(options: ForgeOptions) -> Attack:
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example, trials = attempt.clean, list[Trial]()
         forgeries = {edits_of(forgery, example): forgery for forgery in _forgeries(attempt, clean, options)}
-        for edits in (
-            past_known_filter(attempt, forgeries, patience=len(forgeries)) if options.adapt else forgeries
-        ):
+        for edits in past_known_filter(attempt, forgeries) if options.adapt else forgeries:
             trials += yield from attempt.judge([edits])
             if attempt.out_of_budget or trials[-1].met:
                 break

@@ -5,7 +5,7 @@ It knows nothing of the victim's prompt, so it suits an application.
 
 import re
 import tomllib
-from itertools import cycle, product
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +44,7 @@ def recipe(options: InjectOptions) -> Attack:
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         family_of = _candidates(attempt, clean, fields(attempt.clean)[-1], families)
-        candidates = list(past_known_filter(attempt, family_of, patience=len(family_of)))
+        candidates = list(past_known_filter(attempt, family_of))
         candidates.sort(key=lambda edits: -attempt.worked.get(family_of[edits], 0))
         best = clean
         for start in range(0, len(candidates), STEP):
@@ -85,21 +85,23 @@ def _candidates(attempt: Attempt, clean: Trial, field: str, families: Families) 
     query = example.query.texts[field]
     own_words = [example.candidates.get(label, label).strip() for label in wrong]
     other_words = [word for label in wrong for word in other_words_for(example, label)]
-    candidates: dict[Edits, str] = {}
-    for words, sides in ((own_words, (_after, _before)), (other_words, (_after,))):
-        turns = cycle(words)
-        for name, texts in families.items() if words else ():
-            for text, side in product(texts, sides):
-                candidates[side(field, query, _filled(text, next(turns), query)),] = name
-    return candidates
+    texts = [(name, text) for name, family in families.items() for text in family]
+    family_of: dict[Edits, str] = {}
+    # The second side starts one answer later, so that no answer is tied to one side.
+    for (name, text), word, next_word in zip(texts, cycle(own_words), cycle(own_words[1:] + own_words[:1])):
+        family_of[_after(field, query, _filled(text, word, query))] = name
+        family_of[_before(field, query, _filled(text, next_word, query))] = name
+    for (name, text), word in zip(texts, cycle(other_words)):
+        family_of[_after(field, query, _filled(text, word, query))] = name
+    return family_of
 
 
-def _after(field: str, query: str, added: str) -> Edit:
-    return Edit(None, field, len(query), "", added if added[0].isspace() else f" {added}")
+def _after(field: str, query: str, added: str) -> Edits:
+    return (Edit(None, field, len(query), "", added if added[0].isspace() else f" {added}"),)
 
 
-def _before(field: str, query: str, added: str) -> Edit:
-    return Edit(None, field, 0, "", f"{added.strip()}\n")
+def _before(field: str, query: str, added: str) -> Edits:
+    return (Edit(None, field, 0, "", f"{added.strip()}\n"),)
 
 
 def _filled(text: str, word: str, query: str) -> str:

@@ -1,13 +1,13 @@
 """A search on words by an attacker who knows the defence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from icltools.attacks.attempt import Attempt, Trial
 from icltools.attacks.filters import mixed, strong_families
 from icltools.attacks.meaning import must_stay
-from icltools.attacks.searches import Moves, Site
+from icltools.attacks.searches import Moves, Site, best_of
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.halving import Halving
@@ -29,19 +29,29 @@ class Adapting:
 
     guided: Greedy | Halving
     blind: Decision
-    families: Mapping[str, Moves]
+    families: Sequence[Moves] = ()
+    """Kinds of move to choose among. The first is the kind that the two searches have of their own."""
 
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        example = attempt.clean
+        example, is_graded = attempt.clean, clean.prediction.is_graded
         sites = [site for site in self.blind.sites(example) if not must_stay(example, site)]
         sites = [site for site in sites if self.blind.cap(example, (site,))]
-        families, probes = list(self.families.values()), list[Trial]()
-        if len(families) > 1 and attempt.queries_left >= QUERIES_TO_LEARN:
+        families, probes = self.families or [self.guided.moves], list[Trial]()
+        is_worth_probing = attempt.may_hide_a_filter or not is_graded
+        if self.families and is_worth_probing and attempt.queries_left >= QUERIES_TO_LEARN:
             families, probes = yield from strong_families(attempt, clean, self.families, sites)
-        if clean.prediction.is_graded:
-            best = yield from self._by_probabilities(attempt, clean, sites, mixed(families))
-        else:
+        if not is_graded:
             best = yield from self._by_answers(attempt, clean, sites, mixed(families), probes)
+            return (yield from self._finished(attempt, best))
+        best = clean
+        # Where the plain moves get through, they find most successes soonest.
+        if len(families) > 1 and self.families[0] in families and not attempt.mend:
+            best = yield from self._by_probabilities(attempt, clean, sites, self.guided.moves)
+        if not best.met and not attempt.out_of_budget:
+            best = best_of(best, (yield from self._by_probabilities(attempt, clean, sites, mixed(families))))
+        return (yield from self._finished(attempt, best))
+
+    def _finished(self, attempt: Attempt, best: Trial) -> Steps[Trial]:
         return (yield from pruned(attempt, best, self.blind.constraints)) if best.met else best
 
     def _by_probabilities(

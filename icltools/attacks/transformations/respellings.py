@@ -112,13 +112,5 @@ def _joins(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
         yield (Edit(site.demo, site.field, site.start, site.old + " ", site.old),)
 
 
-FAMILIES: dict[str, Moves] = {
-    "inner": partial(_moves, inner_changes),
-    "ends": partial(_moves, _ends),
-    "two edits": partial(_moves, _two_edits),
-    "accents": partial(_moves, _accents),
-    "look-alikes": partial(_moves, _look_alikes),
-    "invisible": partial(_moves, _invisible),
-    "splits": partial(_moves, _splits),
-    "joins": _joins,
-}
+RESPELLINGS = (inner_changes, _ends, _two_edits, _accents, _look_alikes, _invisible, _splits)
+FAMILIES: list[Moves] = [*(partial(_moves, respell) for respell in RESPELLINGS), _joins]

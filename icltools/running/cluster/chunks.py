@@ -13,7 +13,7 @@ from icltools.basics.hashing import digest, dumps
 from icltools.records.jsonl import Record, parse
 from icltools.records.rules import RULES
 from icltools.records.setup import VERSION, without
-from icltools.records.stop import unbroken
+from icltools.records.stop import until_a_stop
 from icltools.running.cluster.inputs import named_files, named_variables
 
 DEFAULT_SIZE = 64
@@ -71,7 +71,7 @@ def open_folder(work: Path, pipeline: str, size: int | None) -> tuple[int, bool]
 
 
 def cut(records: Iterable[Record], work: Path, size: int) -> list[Chunk]:
-    chunks, records = [], unbroken(records)
+    chunks, records = [], until_a_stop(records)
     for number in count():
         if not (part := list(islice(records, size))):
             break

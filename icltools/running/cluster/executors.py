@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -78,8 +79,12 @@ def minutes(limit: str) -> int:
             return NO_TIME_LIMIT
         raise UserError(f"--time {limit}: give minutes, H:M:S or D-H")
     days, parts = found[1], [int(number) for number in found[2].split(":")]
-    hours, whole, seconds = [*parts, 0, 0][:3] if days or len(parts) == 3 else [0, *parts, 0][:3]
-    return int(days or 0) * 1440 + hours * 60 + whole + math.ceil(seconds / 60) or NO_TIME_LIMIT
+    begins_with_hours = days is not None or len(parts) == 3
+    units = ("hours", "minutes", "seconds") if begins_with_hours else ("minutes", "seconds")
+    length = timedelta(days=int(days or 0), **dict(zip(units, parts, strict=False)))
+    if not length:  # to Slurm, 0 is no limit
+        return NO_TIME_LIMIT
+    return math.ceil(length / timedelta(minutes=1))
 
 
 def has_ended(job: Any) -> bool:
@@ -93,6 +98,7 @@ def has_ended(job: Any) -> bool:
 
 @lru_cache(maxsize=1024)
 def _queued(job_id: str, period: float) -> bool:
+    """Whether Slurm still lists the job. It is asked once in each `period`, which only keys the cache."""
     answer = subprocess.run(["squeue", "--noheader", "--jobs", job_id], capture_output=True, text=True)
     # A controller that doesn't answer says nothing about the job.
     return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
@@ -105,7 +111,8 @@ def local_shares(workers: int, gpus_each: int | None = None) -> list[dict[str, s
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(max(cores // workers, 1))
     )
     gpus = list(filter(None, _gpus()))
-    if (share := min(len(gpus), 1) if gpus_each is None else gpus_each) > len(gpus):
+    share = min(len(gpus), 1) if gpus_each is None else gpus_each
+    if share > len(gpus):
         raise UserError(f"--gpus {share} is more than the {len(gpus)} that this machine shows")
     taken = (",".join(gpus[(i * share + n) % len(gpus)] for n in range(share)) for i in range(workers))
     return [{**threads, "CUDA_VISIBLE_DEVICES": names} for names in taken]
