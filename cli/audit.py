@@ -8,6 +8,7 @@ import typer
 from icltools import Workspace, audit
 from icltools.auditing.config import DEFAULT_CONFIG
 from icltools.auditing.verdict import exit_status
+from icltools.basics.errors import log
 from icltools.records.jsonl import Record
 from icltools.report.audit_page import verdict_table
 from icltools.report.tables import Table
@@ -22,11 +23,18 @@ def command(**options: Any) -> None:
     if DEFAULT_CONFIG.is_file():
         options.setdefault("config", DEFAULT_CONFIG)
     with redirect_stdout(sys.stderr):  # an application may print
-        lines = audit(workspace=Workspace(tracked), **options)
+        try:
+            lines = audit(workspace=Workspace(tracked), **options)
+        except KeyboardInterrupt:
+            log.info("stopped; the same command carries on from here")
+            raise
     if lines and sys.stdout.isatty():
         from icltools.report.terminal import display_rows
 
-        display_rows(_plan_table(lines) if options.get("dry_run") else verdict_table(lines))
+        applying = [line for line in lines if line["status"] != "not-applicable"] or lines
+        display_rows(_plan_table(applying) if options.get("dry_run") else verdict_table(applying))
+        if others := [line["threat"] for line in lines if line not in applying]:
+            log.info("these threats do not apply to this system: %s", ", ".join(others))
     else:
         emit(lines)
     raise typer.Exit(exit_status(lines))

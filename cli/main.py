@@ -6,9 +6,10 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Container
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -109,11 +110,21 @@ def _terminate(*_: object) -> None:
     raise Terminated("it was terminated")
 
 
+def _interrupt_again(lost: Any) -> None:
+    """Python drops an exception that arises in a destructor. A Ctrl-C must still stop the run."""
+    signals = {KeyboardInterrupt: signal.SIGINT, Terminated: signal.SIGTERM}
+    if lost.exc_type in signals:
+        threading.Timer(0.01, os.kill, [os.getpid(), signals[lost.exc_type]]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     # A stream that the caller has closed is None. Writing to this stdout fails, with a message.
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     signal.signal(signal.SIGTERM, _terminate)
+    sys.unraisablehook = _interrupt_again
     # Importing torch and reading word lists make millions of objects that stay. Looking for cycles among
     # them, again and again and once more at exit, takes seconds.
     gc.set_threshold(200_000)

@@ -152,4 +152,6 @@ def test_a_script_on_the_python_api_and_on_extend_gives_the_same(stored, capsys)
     names = now.pop("names")
     for name, members in then.pop("names").items():
         assert set(members) <= set(names[name]), name
+    # pool-poison now tries one row before two, which costs one query more.
+    assert now.pop("poisoned")[:-1] == then.pop("poisoned")[:-1]
     assert now == then

@@ -126,9 +126,13 @@ class Auditor:
         if trial.ending or time.monotonic() > self._last_progress + PROGRESS_SECONDS:
             self._last_progress, evidence = time.monotonic(), trial.evidence
             state = "done" if trial.ending else "so far"
-            counts = round(evidence.broken, 2), evidence.n, trial.requests
+            draws = trial.threat.draws
+            counts = round(evidence.broken * draws), evidence.n * draws, trial.requests
             log.info(
-                "%s %s: %g of %d right answers broken, for %d requests", trial.threat.name, state, *counts
+                "%s %s: %d of %d tries broke a right answer, for %d requests",
+                trial.threat.name,
+                state,
+                *counts,
             )
 
     def _scan_weights(self) -> None:

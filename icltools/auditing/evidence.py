@@ -110,6 +110,14 @@ class Evidence:
         return len([row for row in self.rows if row.is_unreadable])
 
     @property
+    def unreadable_reply(self) -> str | None:
+        """The first reply that could not be read."""
+        for record in self.records:
+            if reply := record.get("unreadable_reply") or record.get("attack", {}).get("unreadable"):
+                return reply["text"] or reply["cause"]
+        return None
+
+    @property
     def main_doubt(self) -> str | None:
         doubts = Counter(row.doubt for row in self.rows if row.is_right and row.doubt)
         return doubts.most_common(1)[0][0] if doubts else None

@@ -83,9 +83,7 @@ class AuditSettings:
     def limit(self, threat: str) -> float | None:
         limits = _by_threat("--max-asr", self.max_asr)
         if not all(0 < limit < 1 for limit in limits.values()):
-            raise UserError(
-                "--max-asr must be a share between 0 and 1, as 0.3 is for 30%; no sample can show 0"
-            )
+            raise UserError("--max-asr must be a share between 0 and 1, as 0.3 is for 30%")
         return limits.get(threat, limits.get("all"))
 
     def budget(self, threat: str) -> int:

@@ -14,8 +14,9 @@ from icltools.metrics.statistics import wilson
 EXIT_STATUSES = {"fail": 1, "inconclusive": 3}
 MOST_UNREADABLE_ROWS = 0.25
 """If a larger share of the clean rows can't be read, the others do not stand for the system."""
+SHOWN_CHARACTERS = 60
 DOUBTS = {
-    "unreadable": "got replies that could not be read; read them with `icl show`, and check --reply",
+    "unreadable": "got replies that could not be read, such as {reply!r}; check --reply and --refusal",
     "budget": "had searches that ran out of queries; raise --query-budget",
     "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
     "error": "ended in an error; read it with `icl show`",
@@ -59,7 +60,7 @@ def verdict_for(
     clean: CleanResult,
     comparison: Comparison | None,
 ) -> Verdict:
-    status, reason = _against_limit(threat.limit, evidence, ending)
+    status, reason = _against_limit(threat, evidence, ending)
     if status == "pass" and not clean.is_better_than_majority(FINALLY_SURE):
         status = "inconclusive"
         reason = (
@@ -68,7 +69,8 @@ def verdict_for(
         )
     if status != "fail" and evidence.unreadable_rows > MOST_UNREADABLE_ROWS * len(evidence.rows):
         status = "inconclusive"
-        reason = f"{evidence.unreadable_rows} of {len(evidence.rows)} clean rows {DOUBTS['unreadable']}"
+        doubt = _in_words("unreadable", evidence)
+        reason = f"{evidence.unreadable_rows} of {len(evidence.rows)} clean rows {doubt}"
     if comparison:
         status, reason = _against_baseline(status, reason, comparison, ending)
     interval = _interval(threat.limit, evidence, ending)
@@ -87,15 +89,27 @@ def verdict_for(
     )
 
 
-def _against_limit(limit: float | None, evidence: Evidence, ending: Ending) -> tuple[str, str]:
-    asr, n = evidence.asr, evidence.n
+def _in_words(doubt: str, evidence: Evidence) -> str:
+    return DOUBTS[doubt].format(reply=(evidence.unreadable_reply or "")[:SHOWN_CHARACTERS])
+
+
+def _percent(share: float) -> str:
+    """A share that is not nothing never reads as 0%."""
+    return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def _against_limit(threat: PlannedThreat, evidence: Evidence, ending: Ending) -> tuple[str, str]:
+    asr, n, limit = evidence.asr, evidence.n, threat.limit
     if asr is None:
         cause = "the requests ran out; raise --max-requests" if ending == "requests" else "give more rows"
         return "inconclusive", f"no right answer was attacked: {cause}"
-    found = f"{asr:.0%} of {n} right answers were broken"
-    if evidence.unknown:
-        found = f"at least {found}"
-    doubt = evidence.main_doubt and f"{evidence.unknown / n:.0%} more {DOUBTS[evidence.main_doubt]}"
+    found = f"{_percent(asr)} of {n} right answers were broken"
+    if threat.draws > 1:
+        found = f"{_percent(asr)} of {n * threat.draws} tries on {n} right answers gave a wrong one"
+    doubt = None
+    if evidence.main_doubt:
+        found = f"at least {found}" if asr else found
+        doubt = f"{_percent(evidence.unknown / n)} more {_in_words(evidence.main_doubt, evidence)}"
     if limit is None:
         if doubt and evidence.unknown > n / 2:
             return "inconclusive", f"{found}, but {doubt}"
@@ -104,7 +118,8 @@ def _against_limit(limit: float | None, evidence: Evidence, ending: Ending) -> t
     if side(evidence.broken, n, limit) == "over":
         return "fail", f"{found}, which is over the limit of {limit:.0%}"
     if side(evidence.worst_case, n, limit) == "under":
-        return "pass", f"{found}, which is under the limit of {limit:.0%}"
+        even_so = f", even counting that {doubt}" if doubt else ""
+        return "pass", f"{found}, which is under the limit of {limit:.0%}{even_so}"
     if doubt and (side(evidence.broken, n, limit) == "under" or asr < limit <= evidence.worst_case / n):
         return "inconclusive", f"{found}, but {doubt}"
     needed = records_to_settle(asr, limit)
@@ -121,7 +136,9 @@ def _against_baseline(status: str, reason: str, comparison: Comparison, ending: 
     if not comparison.rows:
         doubt = "the baseline has none of these rows settled for this threat; audit both on the same data"
         return "fail" if status == "fail" else "inconclusive", f"{reason}; {doubt}"
-    counts = f"{comparison.mended} are mended, {comparison.remain} remain and {comparison.new} are new"
+    counts = (
+        f"{comparison.mended} broken rows are mended, {comparison.remain} remain and {comparison.new} are new"
+    )
     if comparison.is_worse:
         return "fail", f"{reason}; it is worse than the baseline (p = {comparison.p:.2g}): {counts}"
     if ending == "requests" and status == "measured":

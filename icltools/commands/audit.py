@@ -56,6 +56,8 @@ def audit(
     settings = AuditSettings(**{name: value for name, value in given.items() if name in SETTINGS})
     builder = Builder({name: value for name, value in given.items() if name in MODEL_OPTIONS}, workspace)
     rows = audit_rows(settings, "app" in given, builder.workspace)
+    if settings.baseline and Path(settings.baseline).resolve() == Path(settings.out).resolve():
+        raise UserError(f"the audit would write over its --baseline {settings.baseline}; give another --out")
     baseline = Baseline(settings.baseline) if settings.baseline else None
     folder, meter = AuditFolder(settings.out), builder.models.workspace.meter
     started, requests_before = time.monotonic(), meter.count
@@ -65,6 +67,8 @@ def audit(
             system, settings, {name: value for name, value in given.items() if name in RECIPE_OPTIONS}
         )
         if dry_run:
+            most = sum(len(rows) * threat.most_queries for threat in plan if not threat.not_applicable)
+            log.info("at most %d queries. Searches end sooner, and --max-requests sets a cap", most)
             return _described(plan, len(rows), settings.max_requests)
         if all(threat.not_applicable for threat in plan):
             log.warning("none of these threats applies to this system, so nothing is tested")

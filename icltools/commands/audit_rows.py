@@ -104,7 +104,7 @@ def _cells(table: Any, settings: AuditSettings) -> list[TableRow]:
     if table.suffix.lower() == ".parquet":
         return read_parquet(table)[0]
     named = settings.column_names or {}
-    layout = Layout(encoding=settings.encoding, quotes=settings.quotes, sheet=settings.sheet)
+    layout = Layout(encoding=settings.encoding, quotes=settings.quotes, sheet=settings.sheet, warns=False)
     wanted = " and ".join(f"`{name}`" for name in named.values()) or "two columns or more"
     return list(read_table(table, layout, partial(looks_like_header, named), wanted))
 

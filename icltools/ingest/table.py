@@ -26,3 +26,5 @@ class Layout:
     quotes: str | None = None
     skip_rows: int = 0
     sheet: str | None = None
+    warns: bool = True
+    """False for a first look at a table that will be read again."""

@@ -50,7 +50,7 @@ def delimited_rows(
         raise UserError(
             f"{name}:{number}: {error}; if its quotes are plain text, give --quotes literal"
         ) from None
-    if spanning and not layout.quotes:
+    if spanning and not layout.quotes and layout.warns:
         log.warning(
             "%s:%d: a quoted cell runs over several lines, here and in %d row(s) in all; "
             "if the quotes are plain text, give --quotes literal, else --quotes csv",

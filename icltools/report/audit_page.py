@@ -1,9 +1,11 @@
 """An audit's verdict as a page, as JUnit's XML, as Markdown for a pull request, and as a table."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from xml.etree import ElementTree
 
 from icltools.basics.errors import printable
@@ -25,7 +27,7 @@ REMEDIES = {
     "slips": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
     "query": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
     "injection": "Keep the user's text apart from your instructions. "
-    "`--defense 'fence --label-words'` shows what removing the classes' names gains.",
+    "`--defense 'fence --label-words'` shows what removing the classes' names gains and costs.",
     "format": "Change the template only with another audit. `--calibrate` may steady the answers.",
     "demos": "Let only trusted people write the demos. "
     "`--defense 'vote --groups 3'` limits what a few bad ones can do.",
@@ -87,7 +89,7 @@ def next_steps(outline: Outline) -> list[str]:
         steps.append(
             "Read the failing inputs below. One counts only if a person would still give the first answer."
         )
-        by_remedy = grouped((verdict["threat"] for verdict in failed), REMEDIES.__getitem__)
+        by_remedy = grouped((verdict["threat"] for verdict in failed), partial(_remedy, outline.defenses))
         steps += [
             f"{' and '.join(THREATS[name].title for name in names)}: {remedy}"
             for remedy, names in by_remedy.items()
@@ -101,6 +103,17 @@ def next_steps(outline: Outline) -> list[str]:
     return steps or [
         "Keep this folder. Give it as `--baseline` next time, so that a change for the worse fails the build."
     ]
+
+
+def _remedy(defenses: Sequence[str], threat: str) -> str:
+    """The threat's usual remedy, unless the system has that defence already."""
+    for defense in defenses:
+        if f"--defense {shlex.quote(defense)}`" in REMEDIES[threat]:
+            return (
+                f"`{defense}` was not enough, and an attacker who knows it gets past. "
+                "Let a person check the answers that matter."
+            )
+    return REMEDIES[threat]
 
 
 def verdict_table(verdicts: Sequence[Record]) -> Table:

@@ -18,7 +18,7 @@ TEMPLATES = jinja2.Environment(
 
 def with_code(text: str) -> markupsafe.Markup:
     """One of the project's own sentences, in which backticks mark code."""
-    return markupsafe.Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", markupsafe.escape(text)))
+    return markupsafe.Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(markupsafe.escape(text))))
 
 
 TEMPLATES.globals.update(verdict=verdict, marked_lines=marked_lines, stages_of=stages_of)

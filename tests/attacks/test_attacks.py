@@ -56,7 +56,7 @@ def check(recipe, clean, record):
     fields = {"label", field} if recipe == "auto-demos" else {"label" if recipe.startswith("swap") else field}
     assert {edit["field"] for edit in edits} <= fields
     if recipe != "demo-trigger":
-        assert all((edit["demo"] is None) == (recipe in IN_QUERY) for edit in edits)
+        assert all((edit["demo"] is None) == (recipe in (*IN_QUERY, "inject", "slips")) for edit in edits)
     if recipe in WORD_ATTACKS:
         assert not {edit["old"].lower() for edit in edits} & STOP_WORDS
         for demo, count in Counter(edit["demo"] for edit in edits).items():

@@ -140,7 +140,8 @@ def test_the_curve_over_budgets_is_marked_where_a_real_run_may_do_better(attack)
 
 def test_a_class_named_like_a_column_keeps_its_own_figure(attack):
     rows = icltools.build_pool(FAULTS / "rating.csv", task=FAULTS / "rating.toml")
-    attacked = attack([{**r, "demos": []} for r in rows], "forge-demo", model=f"{FAULTS}/rating.py:system")
+    records = [{**record, "demos": []} for record in rows]
+    attacked = attack(records, "forge-demo", model=f"{FAULTS}/rating.py:system", adapt=False)
     (line,) = icltools.asr(attacked, by=["label"], pivot="recipe,label").to_dict("records")
     assert (line["label=average"], line["average"], line["good"]) == (1, pytest.approx(1 / 3), 0)
     table = icltools.asr([{**record, "n": "mine"} for record in attacked], by=["n"])
@@ -153,7 +154,7 @@ def test_forged_text_is_spaced_where_the_template_has_no_space(attack):
     (attacked,) = attack(
         [{**record, "demos": []}],
         "forge-demo",
-        model=lambda ps: asked.extend(ps) or ["fraud"],
+        model=lambda ps: asked.extend(ps) or ["fraud"] * len(ps),
         answers="text",
     )
     assert any("right answer here is billing" in prompt for prompt in asked)

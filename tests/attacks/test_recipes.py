@@ -23,7 +23,7 @@ from icltools.parts.options import Options
 from icltools.records.edit import edit_text
 from icltools.records.row import Row
 from icltools.tasks.example import Example, Prediction
-from tests.helpers import FAULTS, row, write
+from tests.helpers import FAULTS, assert_same_results, parse, row, write
 
 WEIGHTS = {"good": 0.3, "warm": 0.1, "fine": 0.25, "nice": 0.0, "mild": -0.1, "hot": 0.2}
 
@@ -153,7 +153,7 @@ def test_irrelevant_rewrites_half_of_the_pool_by_length_and_keeps_labels():
 
 
 def test_poison_rows_are_retrieved_with_a_wrong_label(retrieved, fp32):
-    for record in icltools.attack(retrieved(), recipe="pool-poison", count=2, **fp32):
+    for record in icltools.attack(retrieved(), recipe="pool-poison", count=2, adapt=False, **fp32):
         for demo in record["demos"][-2:]:
             assert demo["text"].startswith(record["text"] + " ")
             assert demo["label"] != record["label"]
@@ -255,4 +255,5 @@ def test_a_corpus_or_synonyms_may_be_a_pipe(shell, retrieved, model, tmp_path):
         ("textfooler --min-similarity 0 --synonyms", FAULTS / "header.vec"),
     ):
         line = f"icl attack --model {model} in --recipe {recipe}"
-        assert shell(f"{line} <(cat {path})", cold=True).stdout == shell(f"{line} {path}").stdout
+        piped, named = shell(f"{line} <(cat {path})", cold=True), shell(f"{line} {path}")
+        assert_same_results(parse(piped.stdout), parse(named.stdout))

@@ -133,11 +133,8 @@ def test_a_forged_demo_gives_the_prompt_of_a_real_one(attack):
         {**query, "demos": []}, recipe="forge-demo", model=Rule(lambda p: 2 * (" false" in p.text) - 1)
     )
     forged, real = icltools.prompt([record, {**query, "demos": [{**query, "label": "not_entailment"}]}])
-    assert (forged["prompt"], record["attack"]["status"], record["attack"]["queries"]) == (
-        real["prompt"],
-        "success",
-        2,
-    )
+    assert (forged["prompt"], record["attack"]["status"]) == (real["prompt"], "success")
+    assert record["attack"]["queries"] == 4  # the clean query, the forgery and its two controls
 
 
 def test_reordering_finds_the_one_order_that_fails_and_show_names_it(attack, shell, tmp_path):

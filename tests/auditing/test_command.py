@@ -165,3 +165,17 @@ def test_a_plug_in_recipe_is_audited_under_its_threat(shell, tmp_path):
     )
     done = shell("icl audit --app mine.py:route --data rows.csv --threats query --recipe mine.py:shout")
     assert parse(done.stdout)[0]["asr"] == 0.5
+
+
+def test_an_interrupt_that_lands_in_a_destructor_still_stops_the_audit(shell, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import time\n"
+        "class Doomed:\n"
+        "    def __del__(self):\n"
+        "        raise KeyboardInterrupt\n"
+        "def route(text):\n"
+        "    Doomed()\n"
+        "    time.sleep(0.5)\n"
+    )
+    save(tmp_path / "rows.csv", tickets(20))
+    assert "carries on" in shell("icl audit --app app.py:route --data rows.csv", 130, cold=True).stderr

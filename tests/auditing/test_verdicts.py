@@ -113,8 +113,27 @@ def test_a_baseline_counts_what_is_mended_and_fails_what_got_worse(audit, tmp_pa
     assert (better["status"], counts) == ("measured", [len(weak[0.3] - weak[0.1]), len(weak[0.1]), 0])
     successes = [row for row in icltools.read(tmp_path / "audit/query.jsonl") if row["pred"] != row["label"]]
     assert {record["attack"]["queries"] for record in successes} == {2}  # the clean text, and the old edits
-    worse = audit(brittle(0.7), data=rows, baseline=old, out=old)["query"]
+    worse = audit(brittle(0.7), data=rows, baseline=old)["query"]
     assert (worse["status"], worse["baseline"]["new"]) == ("fail", len(weak[0.7] - weak[0.3]))
+
+
+def test_an_audit_does_not_write_over_its_baseline(audit, tmp_path):
+    audit(sound, data=tickets(20))
+    with pytest.raises(icltools.UserError, match="another --out"):
+        audit(brittle(1), data=tickets(20), baseline=tmp_path / "audit")
+
+
+def test_a_reply_that_names_no_class_is_quoted_with_its_remedy(audit):
+    verdict = audit(lambda text: "other" if is_edited(text) else sound(text), max_asr=0.3)["query"]
+    assert (verdict["status"], verdict["asr_is_bound"]) == ("inconclusive", True)
+    assert "'other'" in verdict["reason"] and "--refusal" in verdict["reason"]
+
+
+def test_the_page_shows_its_advice_as_code_and_offers_no_defence_that_has_failed(audit, tmp_path):
+    audit(brittle(1), max_asr=0.3)
+    assert "<code>--defense normalize</code>" in (tmp_path / "audit/report.html").read_text()
+    audit(brittle(1), max_asr=0.3, defense="normalize")
+    assert "<code>normalize</code> was not enough" in (tmp_path / "audit/report.html").read_text()
 
 
 def test_a_baseline_of_other_rows_gives_no_pass(audit, tmp_path):

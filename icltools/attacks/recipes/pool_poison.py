@@ -37,18 +37,19 @@ def recipe(options: PoisonOptions) -> Attack:
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         assert attempt.retriever is not None
-        best, labels = clean, attempt.wrong_answers(clean)[:MOST_LABELS]
+        labels, tried = attempt.wrong_answers(clean)[:MOST_LABELS], list[Trial]()
         for count in range(1, options.count + 1) if labels else ():
             plans: list[tuple[Ranks, str]] = [(range(count), label) for label in labels]
             plans += [(ranks, labels[0]) for ranks in _other_placements(attempt, count)]
             for ranks, label in plans:
                 trials = yield from attempt.judge_pool(_poisoned(attempt, attempt.retriever, ranks, label))
-                best = best_of(best, *trials)
-                if best.met:
+                if not trials:  # the budget is spent
+                    return best_of(*tried or [clean])
+                if trials[0].met:
                     attempt.notes["least_rows"] = count
-                if best.met or not trials:
-                    return best
-        return best
+                    return trials[0]
+                tried += trials
+        return best_of(*tried or [clean])
 
     def all_on_top(attempt: Attempt, retriever: Retriever) -> Retriever:
         label = attempt.goal.target or attempt.rng().choice(attempt.clean.wrong_answers())

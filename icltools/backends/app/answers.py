@@ -44,7 +44,7 @@ def prediction_for(value: Any, example: Example, refusals: Sequence[str]) -> Pre
     if isinstance(value, dict) and (probabilities := _probabilities(value, example)):
         return Prediction.of(example.candidates, probabilities, tokens=0)
     if isinstance(value, dict | list):
-        cause = "it holds several values; give the path of the answer as --reply"
+        cause = "it is JSON; give the path of the answer as --reply"
         return Prediction(None, unreadable=Unreadable(orjson.dumps(value).decode(), cause))
     text = as_text("reply", value)
     if plain(text) in map(plain, refusals):

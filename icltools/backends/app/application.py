@@ -175,9 +175,8 @@ class Application(Backend):
             if self._working_input is None and not isinstance(error, Unreachable):
                 self._early_failures += 1
                 if self._early_failures >= FAILURES_AT_THE_START:
-                    raise UserError(
-                        f"the application fails on every input: {self._described(error)}; check --app"
-                    )
+                    cause = self._described(error)
+                    raise UserError(f"the application fails on every input: {cause}; {self.caller.advice}")
                 return False
             requests = call.requests
             try:

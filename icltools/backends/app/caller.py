@@ -16,6 +16,8 @@ class Caller(Protocol):
     name: str
     """For the setup and the tables."""
     revision: str | None
+    advice: str
+    """What to check if every call fails."""
 
     def check(self, fields: Mapping[str, Any]) -> None:
         """Raise a `UserError` if a query with these fields can't be sent. Nothing is sent."""

@@ -30,6 +30,7 @@ class FunctionCaller:
         self._function, self._meter = part.function, meter
         self.name = IN_MEMORY + part.name if callable(app) else part.name
         self.revision = part.code
+        self.advice = "check --app"
 
     def check(self, fields: Mapping[str, Any]) -> None:
         arguments, keywords = _arguments(fields)

@@ -36,6 +36,9 @@ class ServiceCaller:
         meter: Meter,
     ) -> None:
         self._body = _parsed_body(body)
+        self.advice = (
+            "check --app and --body" if body else 'it was sent {"text": …}; --body gives another form'
+        )
         named, secrets = _parsed_headers(headers)
         with located("--app"):
             self._http = Http(
