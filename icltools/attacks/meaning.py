@@ -30,8 +30,8 @@ def must_stay(example: Example, site: Edit) -> bool:
 
 
 def is_name(word: str, text: str, start: int) -> bool:
-    """A guess. It takes a word with a capital inside a sentence, or one that an English text alone has."""
-    if not _is_known(word) and _is_english(text):
+    """A guess, from a capital inside a sentence. Where capitals can't tell, a name is an unknown word."""
+    if (word[0].isupper() or text.islower()) and not _is_known(word) and _is_english(text):
         return True
     opens_sentence = SENTENCE_END.search(text[max(start - 8, 0) : start])
     return word[0].isupper() and not opens_sentence and not _is_mostly_capitals(text)

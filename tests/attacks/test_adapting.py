@@ -91,12 +91,12 @@ def test_the_one_family_that_passes_a_hidden_filter_gets_the_queries(gives_proba
 
 
 def test_negations_numbers_and_names_stay_whole_in_every_candidate():
-    text = "Sadly we never met Rose or twelve of her notable friends , and zorblatt wasn't without charm"
+    text = "Sadly we never met Rose or twelve of her notable friends , and Zorblatt wasn't without charm"
     attack(row("a", text, demos=[]), **TYPOS, max_share=1, model=(victim := stubborn()))
     assert len(victim.seen) > 50
     for prompt in victim.seen:
         words = query_of(prompt).replace("-", " ").split()
-        assert {"never", "Rose", "twelve", "zorblatt", "wasn't", "without"} <= set(words)
+        assert {"never", "Rose", "twelve", "Zorblatt", "wasn't", "without"} <= set(words)
         assert not {"no", "not"} & set(words)
 
 
@@ -107,6 +107,7 @@ def test_negations_numbers_and_names_stay_whole_in_every_candidate():
         ("it was late. Rose bushes grew", "Rose", False),
         ("Stocks Rose Sharply On Monday", "Rose", False),
         ("a film by zorblatt", "zorblatt", True),
+        ("The app is slow", "app", False),
         ("une histoire merveilleuse racontée", "merveilleuse", False),
     ],
 )

@@ -78,6 +78,8 @@ class Adapting:
             smallest = yield from pruned(attempt, flip)
             if (yield from self.blind.is_valid(attempt, smallest.edits)):
                 return smallest
+        elif probes and not attempt.mend:  # no family stands out, and the plain moves vary most
+            return (yield from replace(self.blind, sites=lambda example: sites)(attempt, clean))
         search = replace(
             self.blind,
             sites=lambda example: sites,
