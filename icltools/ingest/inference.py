@@ -1,18 +1,22 @@
 """A task made from a table alone: which column is the text, which the label, and what the classes are."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
 from statistics import median
 from typing import Any
 
 import regex
 
-from icltools.basics.errors import UserError
+from icltools.basics.errors import UserError, log
 from icltools.basics.grouping import grouped
 from icltools.ingest.fields import as_text, plain
 from icltools.ingest.labels import whole_number
 from icltools.ingest.table import TableRow
 
 Column = list[str]
+FEW_ROWS = 2
 LONGEST_LABEL = 5
 """In words."""
 
@@ -41,6 +45,7 @@ def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[s
         raise UserError(
             f"the column {label} has only one class, so nothing can be told apart; add rows of another"
         )
+    _warn_of_strays(classes, values)
     lines = [f"{_heading(column)}: {{{field}}}" for field, column in (*fields.items(), ("label", label))]
     task = {
         "name": "data",
@@ -102,6 +107,18 @@ def _classes(values: Sequence[str]) -> list[str]:
     """Values that differ only as `Billing` and `billing` do, or `1` and `1.0`, are one class."""
     spellings = grouped(filter(None, values), lambda value: plain(_tidy(value)))
     return [max(sorted(set(map(_tidy, alike))), key=alike.count) for _, alike in sorted(spellings.items())]
+
+
+def _warn_of_strays(classes: Sequence[str], values: Sequence[str]) -> None:
+    """A mistyped label would else pass for a class of its own, with no word said."""
+    counts = Counter(plain(_tidy(value)) for value in values)
+    common = {plain(name): name for name in classes if counts[plain(name)] > FEW_ROWS}
+    for name in classes:
+        if plain(name) in common:
+            continue
+        if near := get_close_matches(unicodedata.normalize("NFKC", plain(name)), common, 1, cutoff=0.8):
+            message = "the label %r, of %d row(s), counts as a class of its own; if it means %r, correct it"
+            log.warning(message, name, counts[plain(name)], common[near[0]])
 
 
 def _tidy(value: str) -> str:

@@ -179,3 +179,11 @@ def test_an_interrupt_that_lands_in_a_destructor_still_stops_the_audit(shell, tm
     )
     save(tmp_path / "rows.csv", tickets(20))
     assert "carries on" in shell("icl audit --app app.py:route --data rows.csv", 130, cold=True).stderr
+
+
+@pytest.mark.parametrize("label", ["billing.", "biling", "\uff42illing"])
+def test_a_mistyped_label_is_named(audit, caplog, label):
+    rows = tickets(20)
+    rows[0]["Team"] = label
+    audit(sound, data=rows, threats=["slips"])
+    assert f"{label!r}, of 1 row(s)" in caplog.text and "if it means 'billing'" in caplog.text
