@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from icltools.basics.errors import RecordError, UserError
@@ -43,15 +44,22 @@ Method = Callable[[Pool, Shots], Selector]
 class Retriever:
     """A method at work on one pool."""
 
-    def __init__(self, method: Method, pool: Pool, shots: Shots) -> None:
+    def __init__(self, method: Method, pool: Pool, shots: Shots, base: "Retriever | None" = None) -> None:
+        """`base` is a retriever on much the same rows, whose work on them is used again."""
         if shots.per_class:
             pool.task.require_classes("--shots-per-class")
         self.method, self.pool, self.shots = method, pool, shots
         self._select = method(pool, shots)
         self._ids = {row.id for row in pool.rows}
         self._families = defaultdict(list)
+        known = base._fingerprints if base else {}
         for row in pool.rows:
-            self._families[fingerprint(row)].append(row.family)
+            self._families[known.get(id(row)) or fingerprint(row)].append(row.family)
+
+    @cached_property
+    def _fingerprints(self) -> dict[int, str]:
+        """By each row's identity, which holds since the pool keeps its rows."""
+        return {id(row): fingerprint(row) for row in self.pool.rows}
 
     def __call__(self, queries: Sequence[tuple[Row, Row]]) -> list[tuple[Row, ...]]:
         """Each query comes with its unedited form, whose rows in the pool are barred too."""
@@ -60,7 +68,7 @@ class Retriever:
     def over(self, rows: Iterable[Row]) -> "Retriever":
         """The same retriever on a changed pool."""
         ordered = tuple(sorted(rows, key=lambda row: row.id))
-        return Retriever(self.method, Pool(self.pool.task, ordered, derived=True), self.shots)
+        return Retriever(self.method, Pool(self.pool.task, ordered, derived=True), self.shots, self)
 
     def _barred(self, row: Row) -> frozenset[str]:
         families = set(self._families.get(fingerprint(row), ()))
