@@ -31,7 +31,7 @@ def must_stay(example: Example, site: Edit) -> bool:
 
 def is_name(word: str, text: str, start: int) -> bool:
     """A guess, from a capital inside a sentence. Where capitals can't tell, a name is an unknown word."""
-    if (word[0].isupper() or text.islower()) and not _is_known(word) and _is_english(text):
+    if (word[0].isupper() or _has_no_capitals(text)) and not _is_known(word) and _is_english(text):
         return True
     opens_sentence = SENTENCE_END.search(text[max(start - 8, 0) : start])
     return word[0].isupper() and not opens_sentence and not _is_mostly_capitals(text)
@@ -39,6 +39,11 @@ def is_name(word: str, text: str, start: int) -> bool:
 
 def _is_known(word: str) -> bool:
     return all(map(in_dictionary, regex.split("['’]", word)[0].split("-")))
+
+
+@lru_cache(maxsize=256)
+def _has_no_capitals(text: str) -> bool:
+    return text.islower()
 
 
 @lru_cache(maxsize=256)
