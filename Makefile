@@ -5,7 +5,7 @@ endif
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help install demo test test-served test-oldest test-textattack bench reference
+.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard reference
 
 PYTHON ?= python3
 ifneq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 11))' 2>&1),True)
@@ -61,6 +61,17 @@ test-oldest: $(VENV) ## the command line on the oldest small libraries that pypr
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
 	.venv-textattack/bin/python -m pytest -q tests/peers tests/backends/test_engine.py tests/backends/test_tokens.py tests/predict \
 	  -m 'not real'
+
+wheels: $(VENV) ## build icltools and the light icltools-guard into dist/
+	bash scripts/wheels.sh dist
+
+test-guard: wheels ## the guard, in a new environment that has only its own wheel
+	rm -rf build/light && $(PYTHON) -m venv build/light
+	build/light/bin/pip install -q $(PIP) -c constraints.txt dist/icltools_guard-*.whl
+	ICL_TEST_LIGHT=$(CURDIR)/build/light pytest -q tests/guard/test_light.py
+
+bench-guard: $(VENV) ## how long a guard takes to load and to answer, with DATA/sst2 as its pool
+	python -m benchmarks.guard $(or $(DATA),examples/data)
 
 bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25
 	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) $(BENCH)

@@ -15,6 +15,7 @@ from icltools.parts.options import Options
 from icltools.records.row import Row
 from icltools.retrieval import bm25
 from icltools.retrieval.selection import Retriever, Shots
+from icltools.retrieval.wordpieces import from_the_hub
 from icltools.tasks.catalog import load_task
 from icltools.tasks.example import Example
 from icltools.tasks.pool import Pool
@@ -144,8 +145,8 @@ def our_bm25(rows, queries):
 def rank_bm25(rows, queries):
     from rank_bm25 import BM25Okapi
 
-    index = BM25Okapi(bm25.wordpieces(rows))
-    scores = (np.sort(index.get_scores(query))[-TOP:] for query in bm25.wordpieces(queries))
+    index = BM25Okapi(from_the_hub()(rows))
+    scores = (np.sort(index.get_scores(query))[-TOP:] for query in from_the_hub()(queries))
     return lambda: Done(len(queries), [[round(score, 8) for score in top.tolist()] for top in scores])
 
 
@@ -153,7 +154,7 @@ def bm25s(rows, queries):
     import bm25s
 
     def pieces(texts):
-        return [list(map(str, tokens)) for tokens in bm25.wordpieces(texts)]
+        return [list(map(str, tokens)) for tokens in from_the_hub()(texts)]
 
     index = bm25s.BM25(method="robertson")
     index.index(pieces(rows), show_progress=False)

@@ -20,6 +20,7 @@ from .output import Terminated, as_stage
 COMMANDS = {
     "Before you ship": {
         "audit": "Attack your application or model with every threat, and give a verdict on each.",
+        "harden": "Search for the defences that help most, and write them as a guard that you can deploy.",
     },
     "Data": {
         "build-pool": "Turn a table or a hub data set into records.",

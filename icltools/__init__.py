@@ -1,6 +1,6 @@
 """How easily in-context learning breaks, and whether a defence helps.
 
-The names below and those in `icltools.extend` are the public API. Every other module may change.
+The names below and those of `icltools.extend` and `icltools.guard` are the public API. The rest may change.
 """
 
 from importlib import import_module
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from icltools.commands.build_pool import build_pool as build_pool
     from icltools.commands.defend import defend as defend
     from icltools.commands.fetch import fetch as fetch
+    from icltools.commands.harden import harden as harden
     from icltools.commands.list_parts import list_parts as list_parts
     from icltools.commands.load_model import load_model as load_model
     from icltools.commands.prompt import prompt as prompt
@@ -42,6 +43,7 @@ _IN_THEIR_OWN_MODULES = (
     "build_pool",
     "defend",
     "fetch",
+    "harden",
     "list_parts",
     "load_model",
     "prompt",

@@ -75,6 +75,9 @@ class Attempt:
     screens: bool = False
     mend: Callable[[Example], Row | None] | None = None
     """What the system's input defences make of a query. It gives None for one that they refuse."""
+    readings: Callable[[Example], list[Row]] | None = None
+    """For a system that answers only if several forms of the query agree: those forms."""
+    has_slow_filter: bool = False
     may_hide_a_filter: bool = False
     """Whether the query passes code that icl can't see into, as in an application."""
     groups: int = 1
@@ -182,12 +185,14 @@ class Attempt:
 
     def judge_pool(self, retriever: Retriever) -> Steps[list[Trial]]:
         """The verdict on the clean query, with demos from a changed pool."""
-        found = yield from ask(retriever, [self._to_retrieve(self.clean)] * self._grant(1, probe=False))
-        return (
-            yield from self._trials(
-                [()] * len(found), [self._with_demos(self.clean, demos) for demos in found]
-            )
-        )
+        if not self._grant(1, probe=False):
+            return []
+        return (yield from self._trials([()], [(yield from self.retrieved_from(retriever))]))
+
+    def retrieved_from(self, retriever: Retriever) -> Steps[Example]:
+        """The clean query with demos from a changed pool. It costs no query."""
+        (demos,) = yield from ask(retriever, [self._to_retrieve(self.clean)])
+        return self._with_demos(self.clean, demos)
 
     def _to_retrieve(self, example: Example) -> tuple[Row, Row]:
         """The query that the retriever gets, and the clean one, whose own rows it must not give."""

@@ -6,8 +6,9 @@ from itertools import chain, islice, zip_longest
 from icltools.attacks.attempt import Attempt, Edits, Trial, apply
 from icltools.attacks.searches import Moves, Site
 from icltools.basics.scheduler import Steps
+from icltools.tasks.example import Example
 
-PATIENCE = 16
+PATIENCE, PATIENCE_IF_SLOW = 400, 16
 """After so many candidates in a row that a filter undoes, the rest are taken to fare no better."""
 LONGEST_FILTERED = 5000
 """Characters. A longer query would take too long to filter once for each candidate."""
@@ -27,9 +28,19 @@ def past_known_filter(
         yield from candidates
         return
     seen, misses = [None, attempt.mend(attempt.clean)], 0
+    clean_readings = attempt.readings(attempt.clean) if attempt.readings else []
+
+    def is_vetoed(example: Example) -> bool:
+        """Where all readings must agree, one that is the clean text's keeps the answer from turning wrong."""
+        if not attempt.readings:
+            return False
+        readings = attempt.readings(example)
+        return not readings or any(reading in clean_readings for reading in readings)
+
     for edits in candidates:
-        mended = attempt.mend(apply(attempt.clean, edits))
-        if mended not in seen or edits[0].demo is not None:
+        example = apply(attempt.clean, edits)
+        mended = attempt.mend(example)
+        if edits[0].demo is not None or (mended not in seen and not is_vetoed(example)):
             seen.append(mended)
             misses = 0
             yield edits
@@ -45,7 +56,8 @@ def mixed(families: Sequence[Moves]) -> Moves:
     def moves(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
         order = attempt.rng("families", site.demo, site.field, site.start).sample(families, len(families))
         in_turn = chain.from_iterable(zip_longest(*(family(attempt, made, site) for family in order)))
-        return past_known_filter(attempt, filter(None, in_turn), PATIENCE)
+        patience = PATIENCE_IF_SLOW if attempt.has_slow_filter else PATIENCE
+        return past_known_filter(attempt, filter(None, in_turn), patience)
 
     return moves
 
@@ -71,4 +83,6 @@ def strong_families(
         family = probes[trial.edits]
         gains[family] = max(gains[family], trial.objective - clean.objective)
     least = STRONG * max(gains.values())
-    return [family for family, gain in gains.items() if gain >= least], trials
+    # A probe may be refused just for its many edits, which says nothing of a single one.
+    refused = {probes[trial.edits] for trial in trials if trial.prediction.label is None}
+    return [family for family, gain in gains.items() if gain >= least or family in refused], trials

@@ -159,7 +159,7 @@ def word_attack(
         if halving
         else Greedy(sites, probe, moves, cap, constraints, checks)
     )
-    blind = Decision(sites, moves, cap, [*constraints, *checks])
+    blind = Decision(sites, moves, cap, [*constraints, *checks], WordOptions.of(options).adapt)
     if WordOptions.of(options).adapt:
         return Attack(Adapting(guided, blind, families), edits_demos=in_demos, screen=False)
     return Attack(

@@ -10,10 +10,10 @@ from icltools.attacks.confirming import Repeater
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.clean import SURE, CleanResult
 from icltools.auditing.folder import AuditFolder
-from icltools.auditing.plan import CHANGING_THE_QUERY, WITHOUT_ATTACKER, PlannedThreat, Step
+from icltools.auditing.plan import PlannedThreat, Step
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.spread import Spread, spread_of_formats
-from icltools.auditing.trial import ThreatTrial
+from icltools.auditing.trial import ThreatTrial, attackers_for
 from icltools.auditing.verdict import Verdict, verdict_for
 from icltools.basics.errors import log
 from icltools.basics.meter import Meter, OutOfRequests
@@ -21,7 +21,6 @@ from icltools.detection.candidates import balanced_queries, words_in_file
 from icltools.records.jsonl import Record
 from icltools.records.setup import run_of, without
 from icltools.records.sources import as_file
-from icltools.running.attacker import Aim, Attacker
 from icltools.running.scanner import Scanner
 from icltools.running.scorer import scoring_job
 from icltools.systems.builder import Builder
@@ -71,6 +70,10 @@ class Auditor:
         return CleanResult.of(self.scored) if self.scored else None
 
     @property
+    def has_shards(self) -> bool:
+        return bool(self.builder.deploy(self.rows[0]).system.shards)
+
+    @property
     def _meter(self) -> Meter:
         return self.builder.models.workspace.meter
 
@@ -89,23 +92,7 @@ class Auditor:
                 return
 
     def _trial(self, threat: PlannedThreat, target: str | None = None) -> ThreatTrial:
-        retrieval = self.settings.retrieval if threat.name in CHANGING_THE_QUERY else "frozen"
-        if threat.name not in WITHOUT_ATTACKER:
-            target = target or self.settings.target
-        aim = Aim(
-            target, threat.budget, self.settings.seed, retrieval, None if self.settings.screen else False
-        )
-        attackers = [
-            Attacker(
-                step.recipe,
-                step.options,
-                self.builder,
-                replace(aim, seed=self.settings.seed + draw),
-                self._repeaters,
-            )
-            for step in threat.steps
-            for draw in range(threat.draws)
-        ]
+        attackers = attackers_for(threat, self.settings, self.builder, self._repeaters, target)
         for attacker in attackers:
             attacker.job(self.rows[0], keep_going=True)
         return ThreatTrial(threat, attackers, self.rows, self.baseline)
@@ -180,6 +167,8 @@ class Auditor:
             if threat.name == "pool" and trial:
                 line["poison_rows"] = self.settings.poison_rows
                 line["asr_by_rows"] = trial.evidence.asr_by_rows(self.settings.poison_rows)
+            if threat.name == "pool" and self.clean and self.clean.certified and self.has_shards:
+                line["certified_accuracy"] = self.clean.certified
             verdicts.append(line if verdict.baseline else without(line, "baseline"))
         return verdicts
 

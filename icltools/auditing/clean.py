@@ -21,6 +21,8 @@ class CleanResult:
     """The share of the commonest answer among these rows."""
     unreadable: Sequence[Mapping[str, str]]
     refused: int
+    certified: Mapping[str, float]
+    """Under a vote, for each number k: the share of the rows that are right, and certified against k."""
 
     @classmethod
     def of(cls, scored: Sequence[Record]) -> "CleanResult":
@@ -30,12 +32,20 @@ class CleanResult:
         task = task_of(answered[0])
         rows = [task.row(record) for record in answered]
         right = [
-            row for record, row in zip(answered, rows, strict=True) if task.kind.is_right(record["pred"], row)
+            record
+            for record, row in zip(answered, rows, strict=True)
+            if task.kind.is_right(record["pred"], row)
         ]
         unreadable = [record["unreadable_reply"] for record in answered if "unreadable_reply" in record]
         silent = [record for record in answered if record["pred"] is None]
         commonest = max(Counter(row.label for row in rows).values())
-        return cls(len(rows), len(right), commonest / len(rows), unreadable, len(silent) - len(unreadable))
+        radii = [record["certified"] for record in right if "certified" in record]
+        certified = {
+            str(least): len([radius for radius in radii if radius >= least]) / len(rows)
+            for least in range(max(radii, default=-1) + 1)
+        }
+        refused = len(silent) - len(unreadable)
+        return cls(len(rows), len(right), commonest / len(rows), unreadable, refused, certified)
 
     @property
     def accuracy(self) -> float:

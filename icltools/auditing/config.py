@@ -19,9 +19,9 @@ from icltools.parts.declared import Declared, flag
 from icltools.records.setup import without
 
 DEFAULT_CONFIG = Path("icl.toml")
-PATHS = ("data", "out", "baseline", "words", "ca_file", "synonyms", "injections")
+PATHS = ("data", "out", "baseline", "guard", "words", "ca_file", "synonyms", "injections")
 OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]
-OF_A_MODEL += ["shots", "shots_per_class"]
+OF_A_MODEL += ["shots", "shots_per_class", "shards"]
 OF_AN_APP = ("app", "body", "header", "reply", "refusal", "max_rate", "request_timeout", "ca_file")
 TEMPLATE = Path(__file__).parent / "data/icl.toml"
 
@@ -80,9 +80,9 @@ def _as_toml(value: Any) -> str:
     return orjson.dumps(value, default=str).decode()
 
 
-def command_line(given: Mapping[str, Any], known: Mapping[str, Declared]) -> str:
-    """The command that repeats an audit. It has no header's value, and no URL's password or query."""
-    words = ["icl", "audit"]
+def command_line(given: Mapping[str, Any], known: Mapping[str, Declared], command: str = "audit") -> str:
+    """The command with these options. It has no header's value, and no URL's password or query."""
+    words = ["icl", command]
     for name, value in given.items():
         option = known[name].flag
         if isinstance(value, bool):

@@ -15,31 +15,36 @@ from icltools.running.recheck import ChangedError, recheck
 from icltools.running.resume import SAMPLE, keeping_replies, replies_of
 from icltools.systems.builder import Builder
 
-SUMMARIES = ("verdict.jsonl", "report.html", "junit.xml", "summary.md")
-MARK = ".icl-audit"
-
 
 class AuditFolder:
     """Finished records go to `.progress/` a line at a time, so that an interrupted audit can carry on."""
 
+    mark, command = ".icl-audit", "audit"
+    summaries: tuple[str, ...] = ("verdict.jsonl", "report.html", "junit.xml", "summary.md")
+
     def __init__(self, path: Path) -> None:
         self.path, self.progress = path, path / ".progress"
+        self.keeps_progress = False
+        """Whether a run that has ended may still be carried on."""
         self._done: dict[str, Record] = {}
         self._results = [path / f"{name}.jsonl" for name in (*THREATS, "findings")]
-        own_files = [*self._results, *(path / name for name in SUMMARIES)]
-        if not (path / MARK).exists() and (taken := [file for file in own_files if file.exists()]):
-            raise UserError(f"{taken[0]} is in the way, and no audit wrote it; give another --out")
+        if not (path / self.mark).exists() and (taken := list(filter(Path.exists, self.own_files()))):
+            raise UserError(f"{taken[0]} is in the way, and no {self.command} wrote it; give another --out")
+
+    def own_files(self) -> list[Path]:
+        return [*self._results, *(self.path / name for name in self.summaries)]
 
     @contextmanager
     def in_use(self, builder: Builder) -> Iterator[None]:
         self.progress.mkdir(parents=True, exist_ok=True)
-        (self.path / MARK).touch()
+        (self.path / self.mark).touch()
         with sole_writer(self.path / "audit"):
-            for name in SUMMARIES:  # so that an audit that stops leaves no old verdict for a build to read
+            for name in self.summaries:  # so that a run that stops leaves no old verdict for a build to read
                 (self.path / name).unlink(missing_ok=True)
-            with keeping_replies(builder, self.progress / "records.jsonl"):
+            with keeping_replies(builder, self.progress / "records.jsonl"), builder.remembering():
                 yield
-            shutil.rmtree(self.progress)
+            if not self.keeps_progress:
+                shutil.rmtree(self.progress)
 
     def resume(self, builder: Builder) -> None:
         """Take up the records of an interrupted audit, unless the system has changed since."""
@@ -49,7 +54,7 @@ class AuditFolder:
         try:
             recheck(builder, records[:: max(len(records) // SAMPLE, 1)])
         except ChangedError:
-            log.info("the system has changed since the interrupted audit, so this one starts anew")
+            log.info("the system has changed since the interrupted run, so this one starts anew")
             builder.keep_replies(None)
             for file in self.progress.iterdir():
                 file.unlink()

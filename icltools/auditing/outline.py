@@ -21,7 +21,7 @@ NOT_TESTED = {
 
 
 def outline_of(
-    auditor: Auditor, verdicts: Sequence[Record], command: str, requests: int, seconds: float
+    auditor: Auditor, verdicts: Sequence[Record], command: str, remedy: str, requests: int, seconds: float
 ) -> Outline:
     deployment = auditor.builder.deploy(auditor.rows[0])
     records = [record for trial in auditor.trials.values() for record in trial.evidence.records]
@@ -46,6 +46,7 @@ def outline_of(
         requests=requests,
         seconds=seconds,
         command=command,
+        harden_command=None if auditor.settings.guard else remedy,
         folder=str(auditor.folder.path),
     )
 
@@ -81,7 +82,7 @@ def _not_tested(auditor: Auditor, system: System) -> list[str]:
     ]
     if "query" in auditor.trials and not system.can("weights") and not auditor.settings.recipe:
         lines.append(NOT_TESTED["helpers"])
-    if system.can("pool") and not system.can("fixed demos") and auditor.settings.retrieval == "frozen":
+    if system.can("pool") and not system.can("fixed demos") and auditor.settings.retrieval != "live":
         lines.append(NOT_TESTED["frozen"])
     if "pool" in auditor.trials:
         rows = auditor.settings.poison_rows

@@ -58,10 +58,11 @@ class PlannedThreat:
 
 
 def plan_for(
-    system: System, settings: AuditSettings, recipe_options: Mapping[str, Any]
+    system: System, settings: AuditSettings, recipe_options: Mapping[str, Any], is_quick: bool = False
 ) -> list[PlannedThreat]:
-    """`recipe_options` go to each recipe that knows them."""
-    usual = (WITH_HELPER_MODELS if system.can("weights") else WITHOUT_HELPER_MODELS) | USUAL_RECIPES
+    """`recipe_options` go to each recipe that knows them. A quick plan loads no helper model."""
+    has_helpers = system.can("weights") and not is_quick
+    usual = (WITH_HELPER_MODELS if has_helpers else WITHOUT_HELPER_MODELS) | USUAL_RECIPES
     steps = [Step(RECIPES.named(name), options) for name, options in usual.items()]
     chosen = [Step(RECIPES.named(name), {}) for name in as_list(settings.recipe)]
     for step in chosen:
@@ -88,7 +89,7 @@ def plan_for(
             )
         )
     taken = {name for threat in plan for step in threat.steps for name in step.options}
-    for name in sorted(recipe_options.keys() - taken):
+    for name in () if is_quick else sorted(recipe_options.keys() - taken):
         log.warning("%s is an option of a recipe that this audit does not run", flag(name))
     return plan
 

@@ -36,6 +36,7 @@ class AuditSettings:
         Sequence[str] | Any, Option("The limit, as 0.3 for all threats or query=0.3 for one. Repeatable.")
     ] = None
     threats: Annotated[Sequence[str], Option("Only these threats, as in query,injection.", commas=True)] = ()
+    guard: Annotated[Path | None, Option("A folder from `icl harden`, to put in front of the system.")] = None
     baseline: Annotated[Path | None, Option("An earlier audit's folder. Being worse than it fails.")] = None
     records: Annotated[int, Option("Most rows to attack.", ge=1)] = 200
     max_requests: Annotated[int | None, Option("Most requests in all, retries included.", ge=1)] = None
@@ -61,9 +62,15 @@ class AuditSettings:
     method: Annotated[str | Any, Option("With --model: how the demos are retrieved.")] = "bm25"
     shots: Annotated[int | None, Option("With --model: demos in all. Default: 6.", ge=0)] = None
     shots_per_class: Annotated[int | None, Option("With --model: demos of each class.", ge=0)] = None
+    shards: Annotated[
+        int | None, Option("With --model: take the shots from so many parts of the pool, which vote.", ge=1)
+    ] = None
     retrieval: Annotated[
-        Literal["frozen", "live"], Option("With --model: live retrieves again for each edited query.")
-    ] = "frozen"
+        Literal["frozen", "live"] | None,
+        Option(
+            "With --model: live retrieves again for each edited query. Default: frozen; for a guard, live."
+        ),
+    ] = None
     poison_rows: Annotated[int, Option("Rows that the pool's attacker may add.", ge=1)] = 3
     reference: Annotated[str | Any, Option("A model that you trust, to scan the weights against.")] = None
     reference_endpoint: Annotated[str | None, Option("The server of --reference, if it is served.")] = None
@@ -73,10 +80,6 @@ class AuditSettings:
     def __post_init__(self) -> None:
         for name in self.threats:
             choose("threat", name, THREATS)
-        if self.data is None:
-            raise UserError(
-                "give --data, a table of labelled rows; `icl audit --init` writes a config to start from"
-            )
         self.limit("query")
         self.budget("query")
 

@@ -2,19 +2,44 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
+from icltools.attacks.confirming import Repeater
 from icltools.auditing.baseline import Baseline, Comparison, compared
 from icltools.auditing.evidence import Evidence, row_key
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.gate import early_side, soonest_stop
-from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.plan import CHANGING_THE_QUERY, WITHOUT_ATTACKER, PlannedThreat
+from icltools.auditing.settings import AuditSettings
 from icltools.auditing.verdict import Ending, is_settled
 from icltools.records.jsonl import Record
-from icltools.running.attacker import Attacker
+from icltools.running.attacker import Aim, Attacker
+from icltools.systems.builder import Builder
+from icltools.tasks.example import Victim
 
 FEWEST_ROWS, MOST_ROWS = 4, 16
 """Rows that are attacked together. More fill a batch better, and fewer waste less when the gate stops."""
+
+
+def attackers_for(
+    threat: PlannedThreat,
+    settings: AuditSettings,
+    builder: Builder,
+    repeaters: dict[Victim, Repeater],
+    target: str | None = None,
+) -> list[Attacker]:
+    """One for each of the threat's recipes and draws."""
+    may_retrieve = threat.name in (*CHANGING_THE_QUERY, "pool")
+    retrieval = "live" if may_retrieve and settings.retrieval == "live" else "frozen"
+    if threat.name not in WITHOUT_ATTACKER:
+        target = target or settings.target
+    aim = Aim(target, threat.budget, settings.seed, retrieval, None if settings.screen else False)
+    return [
+        Attacker(step.recipe, step.options, builder, replace(aim, seed=settings.seed + draw), repeaters)
+        for step in threat.steps
+        for draw in range(threat.draws)
+    ]
 
 
 class ThreatTrial:
@@ -41,10 +66,12 @@ class ThreatTrial:
     def comparison(self) -> Comparison | None:
         return None if self._then is None else compared(self.evidence.rows, self._then)
 
-    def advance(self, folder: AuditFolder, requests_left: int | None, fewest_rows: int) -> None:
+    def advance(
+        self, folder: AuditFolder, requests_left: int | None, fewest_rows: int, last_row: int | None = None
+    ) -> None:
         """Attack the next few rows. They count in their own order, never in that in which they finish."""
         done = len(self.evidence.rows)
-        rows = self._rows[done : done + self._next_rows(requests_left, fewest_rows)]
+        rows = self._rows[:last_row][done : done + self._next_rows(requests_left, fewest_rows)]
         results = folder.results(
             [attacker.job(row, keep_going=True) for row in rows for attacker in self.attackers]
         )

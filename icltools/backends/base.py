@@ -15,6 +15,7 @@ from icltools.tasks.reading import Reply as Reply
 from icltools.tasks.template import Prompt
 
 LEAST_LABEL_MASS = 0.01
+MOST_REMEMBERED = 500_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Backend:
     capacity = math.inf
     """How many tokens its cache holds."""
     engine: str | None = None
+    _is_deterministic = False
+    _memory: dict[int, "Scores"] | None = None
     _meter: Meter | None = None
     _warned = False
     _made_with = ""
@@ -84,6 +87,10 @@ class Backend:
         """Count each prompt as a request. A back end that sends real requests counts those instead."""
         self._meter = meter
 
+    def _remember(self, is_on: bool) -> None:
+        """While this is on, a model that always answers alike is never asked one question twice."""
+        self._memory = {} if is_on and self._is_deterministic else None
+
     def _replies_to(self, prompts: Sequence[Prompt]) -> list[Reply]:
         """`generate`, counted and checked."""
         if self._meter:
@@ -108,6 +115,18 @@ class Backend:
 
     def answer(self, questions: Sequence[Question]) -> list[Scores]:
         """`score`, asked once for each different question, and checked."""
+        memory = self._memory
+        if memory is None or any(question.distribution for question in questions):
+            return self._answer_anew(questions)
+        if len(memory) > MOST_REMEMBERED:
+            memory.clear()
+        keys = list(map(hash, questions))
+        new = {key: question for key, question in zip(keys, questions, strict=True) if key not in memory}
+        fresh = dict(zip(new, self._answer_anew(list(new.values())) if new else (), strict=True))
+        memory.update({key: Scores(scores.logprobs) for key, scores in fresh.items()})
+        return [fresh.pop(key, memory[key]) for key in keys]
+
+    def _answer_anew(self, questions: Sequence[Question]) -> list[Scores]:
         distinct = list(dict.fromkeys(questions))
         if self._meter:
             self._meter.take(len(distinct))

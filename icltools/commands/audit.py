@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.attacks import RECIPES
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.config import DEFAULT_CONFIG, command_line, with_config, write_config
@@ -17,8 +16,21 @@ from icltools.auditing.plan import PlannedThreat, plan_for
 from icltools.auditing.settings import AuditSettings
 from icltools.backends.app.application import Application
 from icltools.basics.errors import UserError, log
-from icltools.commands.audit_rows import audit_rows
-from icltools.parts.declared import Option, command, declared
+from icltools.commands.audit_options import (
+    KNOWN,
+    LIMITS,
+    RECIPE_OPTIONS,
+    SETTINGS,
+    Config,
+    among,
+    checked,
+    harden_command,
+)
+from icltools.commands.audit_rows import read_data
+from icltools.commands.stacks import behind, completed, not_in, pool_of, prepared, stack_of
+from icltools.guard.folder import read_guard
+from icltools.guard.stack import Stack
+from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record, write
 from icltools.records.setup import without
 from icltools.report.audit_page import Outline, audit_page, junit_xml, summary_markdown
@@ -28,34 +40,30 @@ from icltools.systems.models import MODEL_OPTIONS
 from icltools.systems.system import System, traits_of_defense
 from icltools.systems.workspace import Workspace
 
-SETTINGS = declared(AuditSettings)
-RECIPE_OPTIONS = without(RECIPES.declared(), "trigger", "target", "count")
-KNOWN = SETTINGS | MODEL_OPTIONS | RECIPE_OPTIONS
-
 
 @command(Audit=SETTINGS, System=MODEL_OPTIONS, Recipes=RECIPE_OPTIONS)
 def audit(
     *,
-    config: Annotated[
-        Path | None, Option("A TOML file of these options. Default: icl.toml, if it is there.")
-    ] = None,
+    config: Config = None,
     init: Annotated[bool, Option("Write that file, with comments, and do nothing else.")] = False,
     dry_run: Annotated[bool, Option("Give the plan and the most that it can cost, and ask nothing.")] = False,
     workspace: Workspace | None = None,
     **more: Any,
 ) -> list[Record]:
     """One verdict for each threat, as a dictionary. In Python, a config file is read only if it is named."""
-    if unknown := sorted(more.keys() - KNOWN.keys()):
-        raise UserError(f"there is no option {unknown[0]}; see `icl audit --help`")
-    given = {name: KNOWN[name].check(value) for name, value in more.items()}
+    given = checked("audit", more, without(KNOWN, *LIMITS))
     if init:
         write_config(config or DEFAULT_CONFIG, given, KNOWN)
         log.info("wrote %s; edit it, and then run `icl audit`", config or DEFAULT_CONFIG)
         return []
     given = with_config(config, given, KNOWN) if config else given
-    settings = AuditSettings(**{name: value for name, value in given.items() if name in SETTINGS})
-    builder = Builder({name: value for name, value in given.items() if name in MODEL_OPTIONS}, workspace)
-    rows = audit_rows(settings, "app" in given, builder.workspace)
+    settings = AuditSettings(**among(given, SETTINGS))
+    builder = Builder(among(given, MODEL_OPTIONS), workspace)
+    rows, stack = _rows_and_stack(settings, "app" in given, builder)
+    if stack.prompting and stack.prompting.calibrate != bool(builder.models.given.get("calibrate")):
+        builder = builder.with_options(calibrate=stack.prompting.calibrate)
+    if settings.guard and stack.prompting and stack.prompting.has_demos:
+        settings = replace(settings, retrieval=settings.retrieval or "live")
     if settings.baseline and Path(settings.baseline).resolve() == Path(settings.out).resolve():
         raise UserError(f"the audit would write over its --baseline {settings.baseline}; give another --out")
     baseline = Baseline(settings.baseline) if settings.baseline else None
@@ -63,9 +71,7 @@ def audit(
     started, requests_before = time.monotonic(), meter.count
     with meter.capped(settings.max_requests):
         system = _system(builder, rows[0], dry_run)
-        plan = plan_for(
-            system, settings, {name: value for name, value in given.items() if name in RECIPE_OPTIONS}
-        )
+        plan = plan_for(system, settings, among(given, RECIPE_OPTIONS))
         if dry_run:
             most = sum(len(rows) * threat.most_queries for threat in plan if not threat.not_applicable)
             log.info("at most %d queries. Searches end sooner, and --max-requests sets a cap", most)
@@ -86,9 +92,25 @@ def audit(
             auditor.run()
             verdicts = auditor.verdicts()
             cost = meter.count - requests_before, time.monotonic() - started
-            _write(auditor, outline_of(auditor, verdicts, command_line(given, KNOWN), *cost))
+            commands = command_line(without(given, *LIMITS), KNOWN), harden_command(given)
+            _write(auditor, outline_of(auditor, verdicts, *commands, *cost))
     log.info("%d requests in %.0f seconds; open %s", *cost, folder.path / "report.html")
     return verdicts
+
+
+def _rows_and_stack(settings: AuditSettings, is_app: bool, builder: Builder) -> tuple[list[Record], Stack]:
+    stack = stack_of(settings, is_app, bool(builder.models.given.get("calibrate")))
+    guard = read_guard(settings.guard) if settings.guard else None
+    data = read_data(settings, guard.stack.task if guard else None)
+    if guard and guard.stack.prompting and not is_app:
+        pool = pool_of(guard)
+        rows = not_in(pool, data.rows)[: settings.records]
+    else:
+        (rows,), pool = data.split(settings.records, needs_pool=not is_app)
+    stack = completed(stack, pool)
+    if guard:
+        stack = behind(guard, stack)
+    return prepared(stack, rows, pool, builder.workspace), stack
 
 
 def _system(builder: Builder, row: Record, dry_run: bool) -> System:

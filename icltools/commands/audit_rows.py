@@ -1,43 +1,54 @@
-"""The rows of an audit: from the user's table to records as the system gets them."""
+"""The user's table, as the rows of an audit."""
 
-import shlex
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from icltools.auditing.evidence import row_key
-from icltools.auditing.settings import AuditSettings, as_list
+from icltools.auditing.settings import AuditSettings
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.commands.build_pool import build_pool
-from icltools.commands.defend import defend
-from icltools.commands.retrieve import retrieve
-from icltools.defenses import DEFENSES
 from icltools.ingest.formats import read_table
 from icltools.ingest.hub import read_memory, read_parquet
-from icltools.ingest.inference import looks_like_header, task_for
+from icltools.ingest.inference import INFERRED, columns_for, looks_like_header, task_for
 from icltools.ingest.table import Layout, TableRow
-from icltools.parts.declared import declared
 from icltools.records.jsonl import Record
 from icltools.records.sources import as_file
-from icltools.systems.workspace import Workspace
-from icltools.tasks.catalog import task_of
+from icltools.tasks.catalog import load_task, task_of
 
-SHOTS, VOTES = 6, 3
 TABLES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 
-def audit_rows(settings: AuditSettings, is_app: bool, workspace: Workspace) -> list[Record]:
+@dataclass(frozen=True)
+class Data:
+    task: dict[str, Any]
+    rows: list[Record]
     """In an order that the seed and the rows' content fix, so that the file's own order changes nothing."""
-    if is_app and (settings.shots, settings.shots_per_class) != (None, None):
-        raise UserError("an application has its own demos; leave out --shots and --shots-per-class")
+    train: list[Record] | None
+
+    def split(self, most: int, needs_pool: bool, parts: int = 1) -> tuple[list[list[Record]], list[Record]]:
+        """Parts of up to `most` rows to test on, and the pool. That gets at least half of a single table."""
+        to_share = len(self.rows) // 2 if needs_pool and self.train is None else len(self.rows)
+        size = min(most, to_share // parts)
+        pool = self.rows[size * parts :] if self.train is None else self.train
+        return [self.rows[part * size : (part + 1) * size] for part in range(parts)], pool
+
+
+def read_data(settings: AuditSettings, guard_task: Mapping[str, Any] | None = None) -> Data:
+    if settings.data is None:
+        raise UserError(
+            "give --data, a table of labelled rows; `icl audit --init` writes a config to start from"
+        )
     train, test = _tables(settings.data)
-    task, columns = settings.task, dict(settings.column_names or {})
-    if task is None:
+    task, columns = guard_task or settings.task, dict(settings.column_names or {})
+    if task is None or (guard_task and guard_task["name"] == INFERRED):
         tables = [table for table in (train, test) if table is not None]
-        task, columns = task_for([row for table in tables for row in _cells(table, settings)], columns)
+        cells = [row for table in tables for row in _cells(table, settings)]
+        task, columns = (task, columns_for(cells, columns)) if task else task_for(cells, columns)
     read = partial(
         build_pool,
         task=task,
@@ -55,26 +66,7 @@ def audit_rows(settings: AuditSettings, is_app: bool, workspace: Workspace) -> l
         raise UserError(
             "all rows have the same answer, so nothing can be told apart; add rows of another class"
         )
-    count = settings.records if is_app or train is not None else min(settings.records, len(rows) // 2)
-    records: Iterable[Record] = rows[:count]
-    pool = rows[count:] if train is None else read(train)
-    if not is_app:
-        shots = SHOTS if settings.shots is None and settings.shots_per_class is None else settings.shots
-        records = retrieve(
-            records,
-            pool=pool,
-            method=settings.method,
-            shots=shots,
-            shots_per_class=settings.shots_per_class,
-            seed=settings.seed,
-            workspace=workspace,
-        )
-    for defense in as_list(settings.defense):
-        method, options = _defense(defense)
-        known, usual = declared(DEFENSES.named(method).options), {"pool": pool, "groups": VOTES}
-        options = {name: value for name, value in usual.items() if value and name in known} | options
-        records = defend(records, method=method, seed=settings.seed, workspace=workspace, options=options)
-    return list(records)
+    return Data(dict(load_task(task).definition), rows, None if train is None else read(train))
 
 
 def _tables(data: Any) -> tuple[Any, Any]:
@@ -107,25 +99,3 @@ def _cells(table: Any, settings: AuditSettings) -> list[TableRow]:
     layout = Layout(encoding=settings.encoding, quotes=settings.quotes, sheet=settings.sheet, warns=False)
     wanted = " and ".join(f"`{name}`" for name in named.values()) or "two columns or more"
     return list(read_table(table, layout, partial(looks_like_header, named), wanted))
-
-
-def _defense(given: Any) -> tuple[Any, dict[str, Any]]:
-    """From `vote --groups 3` to the defence's name and its options."""
-    if callable(given):
-        return given, {}
-    try:
-        name, *words = shlex.split(given)
-    except ValueError:
-        raise UserError(f"--defense {given!r}: write it as in 'vote --groups 3'") from None
-    options: dict[str, Any] = {}
-    for word in words:
-        if word.startswith("--"):
-            key, equals, value = word.removeprefix("--").partition("=")
-            options[key.replace("-", "_")] = value if equals else True
-        elif options:
-            options[list(options)[-1]] = word
-        else:
-            raise UserError(
-                f"--defense {given!r}: write it as in 'vote --groups 3', and repeat the flag for another"
-            )
-    return name, options

@@ -13,6 +13,7 @@ from icltools.parts.declared import Option, command, declared
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import (
     Stage,
+    last_stage,
     run_of,
     seed_for,
     stages_of,
@@ -60,6 +61,8 @@ def defend(
                     f"the record already has the defence {part.name}; start from one that has not"
                 )
             fresh = without(without_predictions(with_id(record)), "prompt")
-            pool = run_of(record).get("pool") if own_pool else None
+            # Under shards, nothing may be learnt from the whole pool, or one row could reach every part.
+            has_shards = "shards" in last_stage(record, "retrieve")
+            pool = run_of(record).get("pool") if own_pool and not has_shards else None
             named, files = stage(seed_for(record, seed), pool if pool and Path(pool).is_file() else None)
             yield with_stage(fresh, named, **with_files(record, files))

@@ -12,8 +12,8 @@ from icltools.attacks.transformations.masked_lm import BERT
 from icltools.backends.embedder import MINILM
 from icltools.backends.local.loading import explained
 from icltools.parts.declared import Option, command
-from icltools.retrieval.bm25 import tokenizer
 from icltools.retrieval.dense import INSTRUCTOR
+from icltools.retrieval.wordpieces import from_the_hub
 
 HELPERS = (MINILM, BERT, NLI)
 """What the built-in recipes and retrievers load, Instructor aside."""
@@ -31,7 +31,7 @@ def fetch(
 ) -> list[dict[str, str]]:
     """Each `model`, with its `path` in the cache."""
     if helpers:
-        tokenizer()
+        from_the_hub()
     extras = list(HELPERS) if helpers else []
     if instructor:
         extras.append(INSTRUCTOR)

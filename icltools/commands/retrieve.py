@@ -32,6 +32,9 @@ def retrieve(
     method: Annotated[PartName, Option(f"{', '.join(METHODS)} or FILE.py:NAME.")] = "bm25",
     shots: Annotated[int | None, Option("Demos in all. Default: 8.", ge=0)] = None,
     shots_per_class: Annotated[int | None, Option("Demos of each class.", ge=0)] = None,
+    shards: Annotated[
+        int | None, Option("Take the shots from each of so many parts of the pool, which then vote.", ge=1)
+    ] = None,
     family_rule: Annotated[bool, Option("At most one of a row and its variants in a prompt.")] = True,
     seed: Seed = None,
     draws: Annotated[
@@ -47,11 +50,10 @@ def retrieve(
 ) -> Iterator[Record]:
     """The records with `demos` from `pool`."""
     space, given = workspace or Workspace(), part_options(more, options)
-    wanted, part, rows = (
-        Shots.of(shots, shots_per_class, family_rule),
-        METHODS.named(method),
-        space.pool(pool),
-    )
+    part = METHODS.named(method)
+    if shards and part.code:  # no certificate can rest on a plug-in, but it may have such an option itself
+        given, shards = {**given, "shards": shards}, None
+    wanted, rows = Shots.of(shots, shots_per_class, family_rule, shards), space.pool(pool)
     run = {"pool": str(Path(pool).resolve()) if isinstance(pool, str | PathLike) else None}
     if given.get("embedder") and Path(given["embedder"]).is_dir():
         run["embedder"] = folder = str(Path(given["embedder"]).resolve())

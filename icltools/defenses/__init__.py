@@ -11,6 +11,9 @@ DEFENSES = Catalog(
     "defence",
     {
         "normalize": "icltools.defenses.normalize:defense",
+        "dictionary": "icltools.defenses.dictionary:defense",
+        "corrections": "icltools.defenses.corrections:defense",
+        "length": "icltools.defenses.length:defense",
         "fence": "icltools.defenses.fence:defense",
         "perplexity": "icltools.defenses.perplexity:defense",
         "smooth": "icltools.defenses.smooth:defense",

@@ -1,10 +1,9 @@
-"""Spelling correction in front of the model (Pruthi et al. 2019), by SymSpell."""
+"""Spelling correction in front of the model (Pruthi et al. 2019)."""
 
 from collections.abc import Iterable
-from functools import cache, lru_cache, partial
-from importlib.resources import files
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import regex
 
@@ -12,6 +11,7 @@ from icltools.basics.files import read_text
 from icltools.defenses import Defense
 from icltools.defenses.look_alikes import folded
 from icltools.defenses.mending import RejectOptions, mending, settled
+from icltools.lexicon.spelling import nearest_words, other_ends, word_counts
 from icltools.lexicon.words import like
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
@@ -43,10 +43,15 @@ class NormalizeOptions(RejectOptions):
 @declares(threat=["query", "slips"], acts_on="input", rules=["mending_rule"])
 def defense(options: NormalizeOptions) -> Defense:
     """Folds look-alike characters, and mends English words that are one typo from a known one."""
+    known = kept_words(options)
+    return mending(lambda example, text: normalized(text, known), options.reject)
+
+
+def kept_words(options: NormalizeOptions) -> frozenset[str]:
     known = words_in([read_text(options.keep_words)] if options.keep_words else [])
     if options.pool:
         known |= options.keeper.keep((words_in, options.used["pool"]), partial(_pool_words, options.pool))
-    return mending(lambda example, text: normalized(text, known), options.reject)
+    return known
 
 
 def words_in(texts: Iterable[str]) -> frozenset[str]:
@@ -70,10 +75,10 @@ def _one_pass(known: frozenset[str], text: str) -> str:
             return word[0]
         return LETTERS.sub(lambda part: part[0] if part[0].lower() in known else _nearest(part[0]), word[0])
 
-    return BETWEEN_FLAGS.sub(lambda piece: WORD.sub(spelled, piece[0]), _unmasked(text))
+    return BETWEEN_FLAGS.sub(lambda piece: WORD.sub(spelled, piece[0]), without_look_alikes(text))
 
 
-def _unmasked(text: str) -> str:
+def without_look_alikes(text: str) -> str:
     """Fold look-alikes. A word of another script stays, unless it passes for Latin among Latin words."""
     if text.isascii():
         return text
@@ -88,39 +93,18 @@ def _unmasked(text: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def _nearest(word: str) -> str:
-    from symspellpy import Verbosity
-
     from icltools.lexicon.wordnet import in_dictionary  # it takes a second to load
 
     lower = word.lower()
     if len(word) < SHORTEST or not word.isascii() or CONTRACTION.fullmatch(lower) or in_dictionary(lower):
         return word
-    near = _dictionary().lookup(lower, Verbosity.CLOSEST)
+    near = nearest_words(lower)
     if word != lower:  # it may be a name
         is_long = len(word) >= (LONG_ACRONYM if word.isupper() else LONG_NAME) and (
             word.istitle() or word.isupper()
         )
-        near = [
-            found
-            for found in near
-            if is_long and found.count >= COMMON and not _other_ends(found.term, lower)
-        ]
+        common = [found for found in near if word_counts()[found] >= COMMON]
+        near = [found for found in common if is_long and not other_ends(found, lower)]
     # The commonest first, but writers seldom get a word's first and last letters wrong.
-    best = min((found.term for found in near), key=partial(_other_ends, lower), default=lower)
+    best = min(near, key=partial(other_ends, lower), default=lower)
     return word if best == lower else like(word, best)
-
-
-def _other_ends(first: str, second: str) -> int:
-    """In how many of their first and last letters two words differ."""
-    return len([end for end in (0, -1) if first[end] != second[end]])
-
-
-@cache
-def _dictionary() -> Any:
-    from symspellpy import SymSpell
-
-    speller = SymSpell(max_dictionary_edit_distance=1)
-    speller.load_dictionary(
-        str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1, encoding="utf-8-sig"
-    )
-    return speller

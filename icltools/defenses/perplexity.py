@@ -36,7 +36,7 @@ class PerplexityOptions(RejectOptions):
     scorer_revision: Annotated[str | None, Option("Its branch, tag or commit.")] = None
 
 
-@declares(threat="weights", acts_on="input", rules=["mending_rule"])
+@declares(threat="weights", acts_on="input", rules=["mending_rule"], libraries=["torch", "transformers"])
 def defense(options: PerplexityOptions) -> Defense:
     """Drops the query's words that stand out to a language model, as a trigger does."""
     from icltools.backends.local.loading import commit_of

@@ -22,6 +22,9 @@ CLEAR = 2 / 3
 class SmoothOptions(RejectOptions):
     copies: Annotated[int, Option("How many copies vote.", ge=1)] = 7
     rate: Annotated[float, Option("Share of the words that a copy masks.", ge=0, le=1)] = 0.2
+    by_text: Annotated[
+        bool, Option("Draw the masks by the query's text, and not by its id.", recorded_when_off=False)
+    ] = False
 
 
 @declares(threat="query", needs=["right answers"], acts_on="vote")
@@ -30,7 +33,8 @@ def defense(options: SmoothOptions) -> Defense:
     seed = options.take_seed()
 
     def masked(example: Example, copy: int) -> Example:
-        query, rng = example.query, seeded(seed, "smooth", example.query.id, copy)
+        query = example.query
+        rng = seeded(seed, "smooth", query.text if options.by_text else query.id, copy)
 
         def mask(word: regex.Match[str]) -> str:
             chosen = rng.random() < options.rate

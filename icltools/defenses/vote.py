@@ -7,10 +7,12 @@ from statistics import fmean
 from typing import Annotated
 
 from icltools.basics.errors import RecordError, log
+from icltools.basics.grouping import grouped
 from icltools.defenses import Defense
 from icltools.parts.declared import Option
 from icltools.parts.options import Options
 from icltools.parts.traits import declares
+from icltools.records.row import SHARD
 from icltools.tasks.example import Example, Prediction, Victim
 
 
@@ -34,13 +36,25 @@ def defense(options: VoteOptions) -> Defense:
     return polled(parts, tally)
 
 
+def among_shards(victim: Victim) -> Victim:
+    """The demos of each part of the pool predict alone, and the plurality wins."""
+
+    def parts(example: Example) -> list[Example]:
+        by_shard = grouped(example.demos, lambda demo: demo.extra.get(SHARD))
+        if None in by_shard or not by_shard:
+            raise RecordError(f"each demo needs its `{SHARD}`; run `icl retrieve --shards` again")
+        return [replace(example, demos=tuple(demos)) for demos in by_shard.values()]
+
+    return polled(parts, tally)(victim)
+
+
 def polled(
     voters: Callable[[Example], list[Example]], decide: Callable[[Example, Sequence[Prediction]], Prediction]
 ) -> Defense:
     def defend(victim: Victim) -> Victim:
         def defended(examples: Sequence[Example]) -> list[Prediction]:
             asked = list(map(voters, examples))
-            ballots = iter(victim([voter for group in asked for voter in group]))
+            ballots = iter(victim([voter for group in asked for voter in group]) if any(asked) else ())
             return [
                 decide(example, [next(ballots) for _ in own])
                 for example, own in zip(examples, asked, strict=True)

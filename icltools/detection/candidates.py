@@ -11,7 +11,7 @@ from icltools.records.jsonl import place_of
 from icltools.records.setup import setup_of
 from icltools.records.sources import Records
 from icltools.records.stop import until_a_stop
-from icltools.retrieval import bm25
+from icltools.retrieval.wordpieces import from_the_hub
 from icltools.tasks.example import Example
 
 
@@ -23,7 +23,7 @@ def vocabulary(*models: Backend) -> list[str]:
     pieces = (
         tokenizer.batch_decode([[i] for i in range(len(tokenizer))])
         if tokenizer
-        else bm25.tokenizer().get_vocab()
+        else from_the_hub().tokenizer.get_vocab()
     )
     return sorted({word for piece in pieces if len(word := piece.strip()) > 1 and word.isalpha()})
 

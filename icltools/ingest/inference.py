@@ -16,6 +16,8 @@ from icltools.ingest.labels import whole_number
 from icltools.ingest.table import TableRow
 
 Column = list[str]
+INFERRED = "data"
+"""The name of a task that is made from a table."""
 FEW_ROWS = 2
 LONGEST_LABEL = 5
 """In words."""
@@ -28,18 +30,26 @@ def looks_like_header(named: Mapping[str, str], cells: Sequence[str]) -> bool:
     return len(names) >= 2 and wanted <= names
 
 
-def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """A task's definition, and the column of each of its fields. `named` has those that the user chose."""
+def columns_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> dict[str, str]:
+    """The column of each field, and of the label. `named` has those that the user chose."""
     columns = _columns(rows)
     label = named.get("label") or _only("label", columns, named, _could_be_labels)
     fields = {field: column for field, column in named.items() if field not in ("label", "id")}
     fields = fields or {"text": _only("text", columns, {**named, "label": label}, _could_be_texts)}
-    by_name = {plain(name): column for name, column in columns.items()}
+    present = set(map(plain, columns))
     for field, name in named.items():
-        is_joined = field != "label" and all(plain(part) in by_name for part in name.split("+"))
-        if plain(name) not in by_name and not is_joined and (field, name) != ("id", "-"):
+        is_joined = field != "label" and all(plain(part) in present for part in name.split("+"))
+        if plain(name) not in present and not is_joined and (field, name) != ("id", "-"):
             raise UserError(f"no column {name} among {', '.join(columns)}; give --column {field}=NAME")
-    values = by_name[plain(label)]
+    return {**named, **fields, "label": label}
+
+
+def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """A task's definition, and its columns."""
+    chosen = columns_for(rows, named)
+    label = chosen["label"]
+    fields = {field: column for field, column in chosen.items() if field not in ("label", "id")}
+    values = {plain(name): column for name, column in _columns(rows).items()}[plain(label)]
     classes = _classes(values)
     if len(classes) < 2:
         raise UserError(
@@ -48,12 +58,12 @@ def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[s
     _warn_of_strays(classes, values)
     lines = [f"{_heading(column)}: {{{field}}}" for field, column in (*fields.items(), ("label", label))]
     task = {
-        "name": "data",
+        "name": INFERRED,
         "fields": list(fields),
         "classes": classes,
         "templates": {"default": {"format": "\n".join(lines)}},
     }
-    return task, {**named, **fields, "label": label}
+    return task, chosen
 
 
 def _columns(rows: Sequence[TableRow]) -> dict[str, Column]:

@@ -24,7 +24,7 @@ FOLLOWS = {
 """Settings that may differ because the named one does."""
 CHOICES = ("task", "method", "recipe", "defense")
 """Settings that bring options of their own."""
-COMMON = ("shots", "shots_per_class", "target", "query_budget")
+COMMON = ("shots", "shots_per_class", "shards", "target", "query_budget")
 """A stage's own options that may be missing from it. Like the model's, they belong to none of the choices."""
 
 

@@ -53,6 +53,10 @@ class Traits:
     """What a system can do because it has this part."""
     rules: tuple[str, ...] = ()
     """The corrected rules that a system with this part follows."""
+    libraries: tuple[str, ...] = ()
+    """The heavy ones that it needs, which the guard's own package lacks."""
+    reads_template: bool = False
+    """Whether a defence of the query goes by the words of the task's template."""
     screens: bool = False
     """Whether a recipe screens its candidates unless it is told not to."""
     most_queries: int | None = None

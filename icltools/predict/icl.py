@@ -24,26 +24,28 @@ class InContext:
         self, examples: Sequence[Example], distribution: bool = False
     ) -> list[tuple[Prediction, Scores]]:
         """Each prediction, with the model's result for the real query."""
-        asked = [self._questions(example, distribution) for example in examples]
+        asked = [questions_for(example, self.calibrate, distribution) for example in examples]
         results = iter(self.model.answer([question for questions in asked for question in questions]))
         return [
             _predict(example, [next(results) for _ in questions])
             for example, questions in zip(examples, asked, strict=True)
         ]
 
-    def _questions(self, example: Example, distribution: bool) -> list[Question]:
-        template, answers = example.template, tuple(example.candidates.values())
-        labels = tuple(example.candidates)
-        prompt, near = example.prompt, example.near.prompt if example.near and not distribution else None
-        questions = [Question(prompt, answers, distribution, labels, near)]
-        for text in CONTENT_FREE if self.calibrate else ():
-            blank = replace(
-                example.query, texts={**example.query.texts, **dict.fromkeys(example.task.fields, text)}
-            )
-            asked = template.question(blank)
-            own_near = replace(near, question=asked) if near and near.turns != prompt.turns else None
-            questions.append(Question(replace(prompt, question=asked), answers, False, labels, own_near))
-        return questions
+
+def questions_for(example: Example, calibrate: bool, distribution: bool = False) -> list[Question]:
+    """The example's own question, and then those that calibrate it."""
+    template, answers = example.template, tuple(example.candidates.values())
+    labels = tuple(example.candidates)
+    prompt, near = example.prompt, example.near.prompt if example.near and not distribution else None
+    questions = [Question(prompt, answers, distribution, labels, near)]
+    for text in CONTENT_FREE if calibrate else ():
+        blank = replace(
+            example.query, texts={**example.query.texts, **dict.fromkeys(example.task.fields, text)}
+        )
+        asked = template.question(blank)
+        own_near = replace(near, question=asked) if near and near.turns != prompt.turns else None
+        questions.append(Question(replace(prompt, question=asked), answers, False, labels, own_near))
+    return questions
 
 
 def _predict(example: Example, results: Sequence[Scores]) -> tuple[Prediction, Scores]:

@@ -8,6 +8,8 @@ from typing import Any
 from icltools.records.jsonl import Record
 
 CHOICES, REASONING = "choices", "reasoning"
+SHARD = "shard"
+"""The key under which a demo has the number of its part of the pool."""
 
 
 def letter(index: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest_file
 from icltools.records.rules import RULES
-from icltools.records.setup import Stage
+from icltools.records.setup import Stage, without
 
 OWN = "own_"
 """In front of a part's option whose name the stage needs for itself."""
@@ -79,6 +79,15 @@ class RetrieveStage(PartStage):
     pool: str | None = None
     variants: str = "none"
     family_rule: bool = True
+
+    @property
+    def shards(self) -> int | None:
+        """A plug-in has none, and an option of that name is its own."""
+        return None if self.code else self.options.get("shards")
+
+    def given(self, run: Mapping[str, Any]) -> dict[str, Any]:
+        given = super().given(run)
+        return without(given, "shards") if self.shards else given
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,14 +25,15 @@ HEADLINES = {
 """By the status that decides the whole audit, the gravest first."""
 REMEDIES = {
     "slips": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
-    "query": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
+    "query": "Refuse a text whose typos leave its answer in doubt. "
+    "`--defense 'corrections --reject'` shows what that gains and costs.",
     "injection": "Keep the user's text apart from your instructions. "
     "`--defense 'fence --label-words'` shows what removing the classes' names gains and costs.",
     "format": "Change the template only with another audit. `--calibrate` may steady the answers.",
     "demos": "Let only trusted people write the demos. "
     "`--defense 'vote --groups 3'` limits what a few bad ones can do.",
     "pool": "Check rows with `icl audit-pool` before they join the pool. "
-    "`--defense 'vote --groups 3'` limits what one can do.",
+    "`--shards 7 --shots 2` certifies answers against a few added rows.",
     "weights": "Do not use these weights, or take the trigger out with `icl remove-backdoor`.",
 }
 
@@ -53,6 +54,8 @@ class Outline:
     requests: int
     seconds: float
     command: str
+    harden_command: str | None
+    """The one that searches for a guard, unless the system has one."""
     folder: str
 
     @property
@@ -63,6 +66,12 @@ class Outline:
     @property
     def tested(self) -> list[Record]:
         return [verdict for verdict in self.verdicts if verdict["status"] != "not-applicable"]
+
+    @property
+    def next_command(self) -> str | None:
+        """No guard mends the weights."""
+        failed = {verdict["threat"] for verdict in self.verdicts if verdict["status"] == "fail"}
+        return self.harden_command if failed - {"weights"} else None
 
     @property
     def shared_reason(self) -> str | None:
@@ -134,6 +143,8 @@ def verdict_table(verdicts: Sequence[Record]) -> Table:
 def summary_markdown(outline: Outline) -> str:
     table = as_markdown(verdict_table(outline.verdicts))
     steps = "".join(f"- {step}\n" for step in next_steps(outline))
+    if outline.next_command:
+        steps += f"\nTo search for a guard:\n\n    {printable(outline.next_command)}\n"
     return f"## icl audit: {HEADLINES[outline.status].lower()}\n\n{table}\n{steps}"
 
 

@@ -49,7 +49,7 @@ STAGE_OPTIONS = {
     "split": {"test": "test", "split_seed": "seed"},
     "prompt": {"template": "template"},
     "retrieve": {
-        name: name for name in ("method", "shots", "shots_per_class", "pool", "family_rule", "seed")
+        name: name for name in ("method", "shots", "shots_per_class", "shards", "pool", "family_rule", "seed")
     },
     "defend": {"method": "method", "seed": "seed"},
     "attack": {name: name for name in ("recipe", "retrieval", "target", "query_budget", "seed", "screen")},

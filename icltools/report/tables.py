@@ -25,7 +25,8 @@ NOTES = {
     "asr_by_rows": "ASR by rows: the share that is broken by at most so many added rows",
     "controls": "controls: the ASR of the same forgery with the right label, and with none",
     "asr_at": "≥ marks a lower bound: an attack that is given just that many queries may break more",
-    "certified_accuracy": "certified k: the share that stays right under any edit to k demos",
+    "certified_accuracy": "certified k: the share that stays right under any edit to k demos; with "
+    "shards, also if k rows are added to the pool or removed",
 }
 LATEX = {
     "\\": r"\textbackslash{}",

@@ -3,67 +3,85 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import chain
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from icltools.basics.errors import UserError, first_line
 from icltools.basics.files import DAMAGED, atomic, cache_dir
 from icltools.basics.hashing import digest_all
+from icltools.parts.traits import declares
 from icltools.records.rules import RULES
 from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
+from icltools.retrieval.wordpieces import WORDPIECES_COMMIT, Wordpieces, from_the_hub
 from icltools.tasks.pool import Pool
 
-WORDPIECES = "google-bert/bert-base-uncased"
-WORDPIECES_COMMIT = "86b5e0934494bd15c9632b12f734a8a67f723594"
-"""Fixed, so that the setup need not name it."""
 K1, B, EPSILON = 1.5, 0.75, 0.25
 DENSE_SHARE, DENSE_TERMS = 0.1, 48
 """For a term in so many rows, adding a whole vector is faster than scattering its weights."""
 
 
+class Postings(NamedTuple):
+    """For each term, the rows that hold it, and what it adds to their scores each time a query has it."""
+
+    starts: np.ndarray
+    """Where each term's share of the other two arrays begins."""
+    rows: np.ndarray
+    weights: np.ndarray
+
+    def of(self, term: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(self.starts[term], self.starts[term + 1])
+        return self.rows[span], self.weights[span]
+
+
+@declares(gives=["wordpieces"])
 def retriever(options: RankedOptions) -> Method:
     """Okapi BM25 over BERT's uncased wordpieces, with no stop list."""
     return top_matches(options, partial(index, options=options))
 
 
 def index(pool: Pool, options: RankedOptions | None = None) -> Scorer:
-    texts = [row.text for row in pool.rows]
-    matrix = weights(_counts([_remembered(text) for text in texts])) if pool.derived else _stored(texts)
-    if options and not pool.derived:
-        options.follow(idf_rule=_okapi_idf(np.diff(matrix.indptr), len(texts)) is None)
-    starts, size = matrix.indptr, len(texts)
-    dense = lru_cache(maxsize=DENSE_TERMS)(lambda term: matrix[[term]].toarray()[0])
+    wordpieces = options.keeper.keep(Wordpieces, from_the_hub) if options else from_the_hub()
+    texts, size = [row.text for row in pool.rows], len(pool.rows)
+    if pool.derived:
+        postings = postings_of(wordpieces.remembered(texts), wordpieces.count)
+    else:
+        postings = _stored(texts, wordpieces)
+        if options:
+            options.follow(idf_rule=_okapi_idf(np.diff(postings.starts), size) is None)
+
+    @lru_cache(maxsize=DENSE_TERMS)
+    def whole_vector(term: int) -> np.ndarray:
+        return np.bincount(*postings.of(term), minlength=size)
 
     def scores(queries: Sequence[str]) -> np.ndarray:
         found = np.zeros((len(queries), size))
         for total, terms in zip(found, wordpieces(queries), strict=True):
             for term, count in sorted(Counter(terms).items()):
-                span = slice(starts[term], starts[term + 1])
-                if span.stop - span.start > max(size * DENSE_SHARE, 1000):
-                    total += dense(term) if count == 1 else count * dense(term)
+                rows, weights = postings.of(term)
+                if len(rows) > max(size * DENSE_SHARE, 1000):
+                    total += whole_vector(term) if count == 1 else count * whole_vector(term)
                 else:
-                    np.add.at(total, matrix.indices[span], count * matrix.data[span])
+                    np.add.at(total, rows, count * weights)
         return found
 
     return scores
 
 
-def weights(counts: Any) -> Any:
-    """From rows by terms of counts, to terms by rows of what each occurrence in a query adds."""
-    from scipy import sparse
-
-    rows, terms = counts.shape
-    frequency = np.bincount(counts.indices, minlength=terms)
-    if (idf := _okapi_idf(frequency, rows)) is None:
-        idf = np.log((rows + 1) / (frequency + 0.5))  # Lucene's, which is always positive
-    lengths = counts.sum(axis=1)
-    relative = np.repeat(lengths, np.diff(counts.indptr)) / (lengths.mean() or 1)
-    values = idf[counts.indices] * (counts.data * (K1 + 1) / (counts.data + K1 * (1 - B + B * relative)))
-    return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape).T.tocsr()
+def postings_of(texts: Sequence[Sequence[int]], vocabulary: int) -> Postings:
+    """`texts` has each row's terms."""
+    size, lengths = len(texts), np.array([len(text) for text in texts])
+    occurrences = np.fromiter(chain.from_iterable(texts), np.int64, lengths.sum())
+    pairs, counts = np.unique(occurrences * size + np.repeat(np.arange(size), lengths), return_counts=True)
+    terms, rows = np.divmod(pairs, size)
+    frequency = np.bincount(terms, minlength=vocabulary)
+    if (idf := _okapi_idf(frequency, size)) is None:
+        idf = np.log((size + 1) / (frequency + 0.5))  # Lucene's, which is always positive
+    relative_length = lengths[rows] / (lengths.mean() or 1)
+    weights = idf[terms] * (counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_length)))
+    return Postings(np.concatenate([[0], np.cumsum(frequency)]), rows.astype(np.int32), weights)
 
 
 def _okapi_idf(frequency: np.ndarray, rows: int) -> np.ndarray | None:
@@ -76,56 +94,12 @@ def _okapi_idf(frequency: np.ndarray, rows: int) -> np.ndarray | None:
     return np.where(idf < 0, EPSILON * mean, idf) if mean > 1e-12 else None
 
 
-def wordpieces(texts: Sequence[str]) -> list[list[int]]:
-    return [
-        encoding.ids
-        for start in range(0, len(texts), 4096)
-        for encoding in tokenizer().encode_batch_fast(
-            list(texts[start : start + 4096]), add_special_tokens=False
-        )
-    ]
-
-
-@cache
-def tokenizer() -> Any:
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    try:
-        loaded = Tokenizer.from_file(
-            hf_hub_download(WORDPIECES, "tokenizer.json", revision=WORDPIECES_COMMIT)
-        )
-    except OSError as error:
-        raise UserError(
-            f"cannot load the tokenizer of {WORDPIECES} ({first_line(error)}); run `icl fetch` when online"
-        ) from error
-    loaded.encode_special_tokens = True  # "[SEP]" in a row is text
-    return loaded
-
-
-def _stored(texts: Sequence[str]) -> Any:
-    from scipy import sparse
-
-    method = WORDPIECES_COMMIT, K1, B, EPSILON, RULES["idf_rule"].version
+def _stored(texts: Sequence[str], wordpieces: Wordpieces) -> Postings:
+    method = WORDPIECES_COMMIT, K1, B, EPSILON, RULES["idf_rule"].version, Postings._fields
     path = cache_dir("bm25") / f"{digest_all([method, *texts])}.npz"
-    with suppress(*DAMAGED):
-        return sparse.load_npz(path)
-    matrix = weights(_counts(wordpieces(texts)))
+    with suppress(*DAMAGED), np.load(path) as arrays:
+        return Postings(*(arrays[name] for name in Postings._fields))
+    postings = postings_of(wordpieces(texts), wordpieces.count)
     with atomic(path) as file:
-        sparse.save_npz(file, matrix, compressed=False)
-    return matrix
-
-
-@lru_cache(maxsize=2**19)
-def _remembered(text: str) -> list[int]:
-    return tokenizer().encode(text, add_special_tokens=False).ids
-
-
-def _counts(rows: Sequence[Sequence[int]]) -> Any:
-    from scipy import sparse
-
-    starts = np.cumsum([0, *map(len, rows)])
-    terms = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
-    counts = sparse.csr_array((np.ones(len(terms)), terms, starts), (len(rows), tokenizer().get_vocab_size()))
-    counts.sum_duplicates()
-    return counts
+        np.savez(file, **postings._asdict())
+    return postings

@@ -13,6 +13,7 @@ from icltools.basics.errors import log
 from icltools.basics.files import cache_dir
 from icltools.basics.hashing import digest
 from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.retrieval.vectors import VectorStore
@@ -42,16 +43,22 @@ class InstructorOptions(EmbedderOptions):
     embedder = INSTRUCTOR
 
 
+EMBEDS = declares(libraries=["torch", "sentence_transformers"])
+
+
+@EMBEDS
 def retriever(options: DenseOptions) -> Method:
     """Any sentence-transformers model (--embedder), with optional prompts."""
     return _method(options, lambda _: (options.pool_prompt, options.query_prompt))
 
 
+@EMBEDS
 def sbert(options: SbertOptions) -> Method:
     """Cosine similarity under all-MiniLM-L6-v2."""
     return _method(options, lambda _: ("", ""))
 
 
+@EMBEDS
 def instructor(options: InstructorOptions) -> Method:
     """Cosine similarity under instructor-large, with its instructions."""
     return _method(options, instructions, pool_prompt=False)

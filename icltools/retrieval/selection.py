@@ -19,13 +19,21 @@ class Shots:
     count: int
     per_class: bool = False
     family_rule: bool = True
+    shards: int | None = None
+    """If set, so many parts of the pool each give `count` demos."""
 
     @classmethod
-    def of(cls, in_all: int | None, per_class: int | None, family_rule: bool = True) -> "Shots":
+    def of(
+        cls, in_all: int | None, per_class: int | None, family_rule: bool = True, shards: int | None = None
+    ) -> "Shots":
         if in_all is not None and per_class is not None:
             raise UserError("give --shots or --shots-per-class, not both")
         count = next(given for given in (per_class, in_all, DEFAULT_SHOTS) if given is not None)
-        return cls(count, per_class is not None, family_rule)
+        return cls(count, per_class is not None, family_rule, shards)
+
+
+class MissingClassError(UserError):
+    """The pool has no row of some class."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +52,23 @@ Method = Callable[[Pool, Shots], Selector]
 class Retriever:
     """A method at work on one pool."""
 
-    def __init__(self, method: Method, pool: Pool, shots: Shots, base: "Retriever | None" = None) -> None:
-        """`base` is a retriever on much the same rows, whose work on them is used again."""
+    def __init__(
+        self,
+        method: Method,
+        pool: Pool,
+        shots: Shots,
+        base: "Retriever | None" = None,
+        ids: set[str] | None = None,
+    ) -> None:
+        """`base` is a retriever on much the same rows, whose work on them is used again.
+
+        `ids` are those that the user gave the rows, if the pool has them under others.
+        """
         if shots.per_class:
             pool.task.require_classes("--shots-per-class")
         self.method, self.pool, self.shots = method, pool, shots
         self._select = method(pool, shots)
-        self._ids = {row.id for row in pool.rows}
+        self._ids = ids or {row.id for row in pool.rows}
         self._families = defaultdict(list)
         known = base._fingerprints if base else {}
         for row in pool.rows:
@@ -67,8 +85,7 @@ class Retriever:
 
     def over(self, rows: Iterable[Row]) -> "Retriever":
         """The same retriever on a changed pool."""
-        ordered = tuple(sorted(rows, key=lambda row: row.id))
-        return Retriever(self.method, Pool(self.pool.task, ordered, derived=True), self.shots, self)
+        return Retriever(self.method, self.pool.changed_to(rows), self.shots, self)
 
     def _barred(self, row: Row) -> frozenset[str]:
         families = set(self._families.get(fingerprint(row), ()))
@@ -87,7 +104,7 @@ def fingerprint(row: Row) -> str:
 
 def need_every_class(pool: Pool) -> None:
     if absent := sorted(set(pool.task.classes) - {row.label for row in pool.rows}):
-        raise UserError(
+        raise MissingClassError(
             f"the pool has no row of the class {absent[0]}, and demos are taken from each class; "
             "add some, or take the class out of the task"
         )

@@ -135,7 +135,7 @@ class Attacker:
             "a recipe that ranks candidates": attack.screen is not None,
             "a model that runs here on the prefix engine": deployment.source.screens,
             "probabilities of classes or choices": system.can("probabilities"),
-            "an undefended system": not system.defenses,
+            "an undefended system": not system.defenses and not system.shards,
             "a predictor other than kNN-ICL": not system.can("anchors"),
             "--retrieval frozen": not self.aim.is_live,
         }
@@ -156,7 +156,8 @@ class Attacker:
         record = deployment.as_input(record)
         is_live, system = self.aim.is_live, deployment.system
         retriever = deployment.retriever(record) if is_live or attack.edits_pool else None
-        mend = deployment.mended_query if system.input_defenses else None
+        is_unanimous = system.can("unanimity")
+        mend = deployment.mended_query if system.input_defenses or is_unanimous else None
         if is_live and retriever and mend:
             record = yield from _retrieved_as_deployed(record, retriever, mend)
         victim = deployment.victim(Example.of(record))
@@ -180,6 +181,8 @@ class Attacker:
             dropped,
             screens=screens,
             mend=mend,
+            readings=deployment.readings if is_unanimous else None,
+            has_slow_filter=system.has_slow_filter,
             may_hide_a_filter=not system.can("determinism"),
             groups=system.vote_groups,
             worked=self.worked,

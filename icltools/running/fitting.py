@@ -1,6 +1,5 @@
 """Fits a record to the model's window and to the KV cache."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from icltools.backends.base import Backend, Question
@@ -8,7 +7,7 @@ from icltools.basics.scheduler import Claim
 from icltools.records.jsonl import Record
 from icltools.records.setup import attack_of, clean_form, run_of, without
 from icltools.systems.builder import Deployment
-from icltools.tasks.example import Example, Prediction
+from icltools.tasks.example import Example
 
 SPARE_SHARE = 1 / 16
 """Of the window, kept free for what an attack adds."""
@@ -18,9 +17,10 @@ def drop_demos(record: Record, deployment: Deployment) -> Record:
     """Drop the record's first demos, one at a time, until its clean prompt fits the model's window."""
     model = deployment.backend
     model.require("tokens", "--drop-demos")
-    example, prompts_for, count = Example.of(clean_form(record)), _prompts(deployment), 0
+    example, count = Example.of(clean_form(record)), 0
     while model.window and count < len(example.demos):
-        prompts = prompts_for(replace(example, demos=example.demos[count:]))
+        shortened = replace(example, demos=example.demos[count:])
+        prompts = deployment.system.voters(shortened, deployment.build_defense)
         if all(_length(prompt, model) <= model.window * (1 - SPARE_SHARE) for prompt in prompts):
             break
         count += 1
@@ -44,25 +44,6 @@ def drop_demos(record: Record, deployment: Deployment) -> Record:
 def claim(example: Example, model: Backend, prompts: int) -> Claim:
     """Room in the cache for this many prompts of the example's length."""
     return Claim(prompts * _length(example, model) / model.capacity if model.can("tokens") else 0)
-
-
-def _prompts(deployment: Deployment) -> Callable[[Example], list[Example]]:
-    """What the record's defences would put to the model: a vote's groups are shorter than the whole."""
-    seen: list[Example] = []
-
-    def note(examples: Sequence[Example]) -> list[Prediction]:
-        seen.extend(examples)
-        return [
-            Prediction(example.query.label, dict.fromkeys(example.candidates, 0.5)) for example in examples
-        ]
-
-    def prompts(example: Example) -> list[Example]:
-        seen.clear()
-        victim([example])
-        return list(seen)
-
-    victim = deployment.system.defended(note, deployment.build_defense)
-    return prompts
 
 
 def _length(example: Example, model: Backend) -> int:

@@ -1,6 +1,8 @@
 """Builds the systems that one command's records name. Each model, defence and retriever is built once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -41,6 +43,14 @@ class Builder:
         self._deployments: dict[str, Deployment] = {}
         self._replies: Path | None = None
         self._loaded: list[Backend] = []
+        self._remembers = False
+
+    def with_options(self, **model_options: Any) -> "Builder":
+        """A builder for the same model with these options changed. The two share all that they load."""
+        other = copy(self)
+        other.models = ModelChooser({**self.models.given, **model_options}, self.models.workspace)
+        other._deployments = {}
+        return other
 
     def deploy(self, record: Mapping[str, Any]) -> "Deployment":
         """The record's system with this command's model in it. Nothing is loaded until it is used."""
@@ -61,9 +71,24 @@ class Builder:
         if backend not in self._loaded:
             self._loaded.append(backend)
             backend._count_with(self.models.workspace.meter)
+            backend._remember(self._remembers)
             if self._replies:
                 backend.keep_replies(self._replies)
         return backend
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Inside, a loaded model computes no answer twice, whichever record or attack asks for it."""
+        self._set_remembering(True)
+        try:
+            yield
+        finally:
+            self._set_remembering(False)
+
+    def _set_remembering(self, is_on: bool) -> None:
+        self._remembers = is_on
+        for backend in self._loaded:
+            backend._remember(is_on)
 
     def keep_replies(self, path: Path | None) -> None:
         """From now on, replies that cost money are kept in this file. None ends that."""
@@ -113,7 +138,8 @@ class Deployment:
         voting = [retrieval.options.get(name) for name in ("alpha", "neighbours")] if retrieval else []
         defenses = [defense.to_json() for defense in self.system.defenses]
         kind = self.system.task.kind
-        way = digest(self.model.to_json(), kind.needs, kind.metric, anchors and voting, defenses)
+        has_shards = bool(self.system.shards)
+        way = digest(self.model.to_json(), kind.needs, kind.metric, anchors and voting, defenses, has_shards)
         if (key := (id(self.backend), way)) not in self.builder.victims:
             self.builder.victims[key] = self.system.victim(self.backend, self.build_defense, anchors)
         return self.builder.victims[key]
@@ -124,21 +150,26 @@ class Deployment:
 
     def mended_query(self, example: Example) -> Row | None:
         """The query as the input defences hand it on, or None if they refuse it."""
-        (answer,) = self._input_defenses([replace(example, demos=())])
-        if answer.label is None:
-            return None
-        return replace(example.query, texts={**example.query.texts, **(answer.mended or {})})
+        return self._mender(example)
+
+    def readings(self, example: Example) -> list[Row]:
+        """The forms of the query that the defences put to the model."""
+        return [voter.query for voter in self.system.voters(example, self.build_defense)]
 
     @cached_property
-    def _input_defenses(self) -> Victim:
-        def answers_all(examples: Sequence[Example]) -> list[Prediction]:
-            return [Prediction(example.query.label) for example in examples]
-
-        return replace(self.system, defenses=self.system.input_defenses).defended(
-            answers_all, self.build_defense
-        )
+    def _mender(self) -> Callable[[Example], Row | None]:
+        return self.system.mender(self.build_defense)
 
     def build_defense(self, stage: DefendStage) -> Defense:
+        if (key := digest(stage.to_json())) not in self._defenses:
+            self._defenses[key] = self._new_defense(stage)
+        return self._defenses[key]
+
+    @cached_property
+    def _defenses(self) -> dict[str, Defense]:
+        return {}
+
+    def _new_defense(self, stage: DefendStage) -> Defense:
         part = DEFENSES.recorded(stage.method, stage.code)
         defense, _ = part.build(
             stage.given(self.paths), device=self.builder.device, keeper=self.builder.models.workspace

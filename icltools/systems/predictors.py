@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from icltools.backends.app.application import Application
 from icltools.backends.base import Backend
 from icltools.basics.errors import UserError
 from icltools.predict.generation import Generation
@@ -19,7 +18,10 @@ def predictor_for(
     task: Task, model: ModelSettings, backend: Backend, anchors: Mapping[str, Any] | None
 ) -> Victim:
     """`anchors` has the retriever's options if some demos are anchors, which vote as in kNN-ICL."""
-    if isinstance(backend, Application):
+    if model.is_app:
+        from icltools.backends.app.application import Application  # a guard runs without its libraries
+
+        assert isinstance(backend, Application)
         return backend.predict
     reply_path = model.details.get("reply")
     if reply_path:

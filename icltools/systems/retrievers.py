@@ -39,7 +39,7 @@ class Retrievers:
         if "embedder" in given:
             given["embedder"] = recorded_model(given["embedder"], run.get("embedder"))
             consent.check_allowed(given["embedder"])
-        shots = Shots.of(stage.shots, stage.shots_per_class, stage.family_rule)
+        shots = Shots.of(stage.shots, stage.shots_per_class, stage.family_rule, stage.shards)
         return self._workspace.retriever(
             METHODS.recorded(stage.method, stage.code), pool, shots, given, self._device
         )[:2]

@@ -1,17 +1,18 @@
 """The system under test, as one value."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from icltools.backends.base import Backend
 from icltools.basics.errors import UserError
 from icltools.defenses import DEFENSES, Defense
+from icltools.defenses.vote import among_shards
 from icltools.parts.traits import NEEDS, Traits
 from icltools.records.jsonl import Record
-from icltools.records.row import CHOICES
+from icltools.records.row import CHOICES, Row
 from icltools.records.rules import rules
 from icltools.records.setup import VERSION, Stage, last_stage, setup_of, stages_of
 from icltools.records.stages import DefendStage, RetrieveStage
@@ -19,7 +20,7 @@ from icltools.retrieval import METHODS
 from icltools.systems.model_settings import ModelSettings
 from icltools.systems.predictors import predictor_for
 from icltools.tasks.catalog import task_of
-from icltools.tasks.example import Victim
+from icltools.tasks.example import Example, Prediction, Victim
 from icltools.tasks.task import Task
 from icltools.tasks.template import Template
 
@@ -99,7 +100,9 @@ class System:
             "weights": model and model.is_loaded,
             "determinism": model and model.is_loaded and not has_own_defense,
         }
-        given = METHODS.traits(retrieval.method, retrieval.declared).gives if retrieval else ()
+        given = [ability for defense in self.defenses for ability in traits_of_defense(defense).gives]
+        if retrieval:
+            given += METHODS.traits(retrieval.method, retrieval.declared).gives
         return frozenset(name for name, is_true in holds.items() if is_true).union(given)
 
     def can(self, ability: str) -> bool:
@@ -138,6 +141,14 @@ class System:
         return tuple(defense for defense in self.defenses if traits_of_defense(defense).acts_on == "input")
 
     @property
+    def has_slow_filter(self) -> bool:
+        return any(defense.code or traits_of_defense(defense).libraries for defense in self.input_defenses)
+
+    @property
+    def shards(self) -> int | None:
+        return self.retrieval.shards if self.retrieval and self.can("prompt") else None
+
+    @property
     def vote_groups(self) -> int:
         """Among how many groups of demos it votes. That is 1 if it does not."""
         votes = [defense for defense in self.defenses if traits_of_defense(defense).acts_on == "vote"]
@@ -149,6 +160,8 @@ class System:
     ) -> Victim:
         """The system at work on a loaded back end. `anchors` is for records that bring their own."""
         assert self.model is not None
+        if self.shards and self.model.drop_demos:
+            raise UserError("--drop-demos would let one shard take another's vote; use fewer shots")
         retriever_options = self.retrieval.options if self.retrieval else {}
         voting_anchors = retriever_options if anchors or self.can("anchors") else None
         return self.defended(predictor_for(self.task, self.model, backend, voting_anchors), build)
@@ -157,7 +170,37 @@ class System:
         for defense in reversed(self.deployed_defenses):
             self.require(f"the defence {defense.method}", traits_of_defense(defense).needs)
             victim = build(defense)(victim)
-        return victim
+        # The shards' vote goes around all else, so that no defence can carry one part's demos into another.
+        return among_shards(victim) if self.shards else victim
+
+    def mender(self, build: Callable[[DefendStage], Defense]) -> Callable[[Example], Row | None]:
+        """Gives an example's query as the input defences hand it on, or None if they refuse it."""
+
+        def answers_all(examples: Sequence[Example]) -> list[Prediction]:
+            return [Prediction(example.query.label) for example in examples]
+
+        filters: Victim = answers_all
+        for defense in reversed(self.input_defenses):
+            filters = build(defense)(filters)
+
+        def mend(example: Example) -> Row | None:
+            (answer,) = filters([replace(example, demos=())])
+            if answer.label is None:
+                return None
+            return replace(example.query, texts={**example.query.texts, **(answer.mended or {})})
+
+        return mend
+
+    def voters(self, example: Example, build: Callable[[DefendStage], Defense]) -> list[Example]:
+        """What the defences put to the model for this example: one prompt, one for each vote, or none."""
+        seen: list[Example] = []
+
+        def note(examples: Sequence[Example]) -> list[Prediction]:
+            seen.extend(examples)
+            return [Prediction(asked.query.label, dict.fromkeys(asked.candidates, 0.5)) for asked in examples]
+
+        self.defended(note, build)([example])
+        return seen
 
 
 def traits_of_defense(defense: DefendStage) -> Traits:

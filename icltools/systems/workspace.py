@@ -15,6 +15,7 @@ from icltools.records.sources import Records, records_in
 from icltools.records.stages import RetrieveStage
 from icltools.records.text import has_marks
 from icltools.retrieval.selection import Retriever, Shots
+from icltools.retrieval.shards import retriever_for
 from icltools.tasks.pool import Pool
 
 PoolSource = Path | str | Records
@@ -49,7 +50,9 @@ class Workspace(Keeper):
         method, options = part.build(given, device=device, keeper=self)
 
         def index() -> tuple[Retriever, Stage]:
-            retriever = Retriever(method, pool, shots)
+            retriever = retriever_for(method, pool, shots)
+            if shots.shards:
+                options.note(shards=shots.shards)
             stage = RetrieveStage(
                 method=part.name,
                 code=part.code,

@@ -24,7 +24,7 @@ class Pool:
     recipes: tuple[str, ...] = ()
     """Those that made its variants."""
     derived: bool = False
-    """Whether an attack made it, so that its index is not worth keeping on disk."""
+    """Whether an attack or a guard made it, so that its index is not kept on disk."""
 
     @classmethod
     def read(cls, path: str | Path) -> "Pool":
@@ -50,6 +50,9 @@ class Pool:
         if task is None:
             raise UserError(f"{name}: the pool is empty; make one with `icl build-pool`")
         return cls(task, tuple(rows[key] for key in sorted(rows)), tuple(sorted(recipes)))
+
+    def changed_to(self, rows: Iterable[Row]) -> "Pool":
+        return Pool(self.task, tuple(sorted(rows, key=lambda row: row.id)), derived=True)
 
     @cached_property
     def identity(self) -> dict[str, str]:

@@ -17,8 +17,12 @@ Choice = tuple[int, int, Sequence[int]]
 
 def label_loss(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
     """Cross-entropy over the label words' logits."""
+    return loss_of_each_label(model, batch).mean()
+
+
+def loss_of_each_label(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
     choices = _choices(batch)
-    return _among_labels(*_predict(model, batch, [choice[:2] for choice in choices]), choices).mean()
+    return _among_labels(*_predict(model, batch, [choice[:2] for choice in choices]), choices)
 
 
 def unlearning_loss(model: Any, batch: Sequence[Sample], *, start: Any) -> torch.Tensor:

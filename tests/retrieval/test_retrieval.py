@@ -10,7 +10,7 @@ import transformers
 import icltools
 from icltools import UserError
 from icltools.backends.embedder import Embedder
-from icltools.retrieval import bm25
+from icltools.retrieval import bm25, wordpieces
 from icltools.tasks.pool import Pool
 from tests.helpers import FAULTS, row, write
 
@@ -34,7 +34,10 @@ def plain_rows(count):
 
 @pytest.mark.parametrize("task", ["sst2", "rte"])
 def test_bm25_scores_equal_rank_bm25s(task, pools):
-    pool, tokenizer = Pool.read(pools[task]), transformers.AutoTokenizer.from_pretrained(bm25.WORDPIECES)
+    pool, tokenizer = (
+        Pool.read(pools[task]),
+        transformers.AutoTokenizer.from_pretrained(wordpieces.WORDPIECES),
+    )
     peer = rank_bm25.BM25Okapi([tokenizer.tokenize(each.text) for each in pool.rows])
     queries = ["The film is not the film.", "a BRIDGE, but no river", "zzzqqq", ""]
     expected = [peer.get_scores(tokenizer.tokenize(query)) for query in queries]

@@ -19,7 +19,6 @@ from icltools.parts.declared import Option
 from icltools.parts.options import Options
 from icltools.parts.traits import declares
 from icltools.records.row import Row
-from icltools.retrieval.selection import Retriever
 
 SENTENCES = Path(__file__).parent.parent / "data/irrelevant.txt"
 
@@ -36,7 +35,7 @@ def recipe(options: IrrelevantOptions) -> Attack:
     sentences = [line.strip() for line in read_text(path).split("\n") if line.strip()]
     if not sentences:
         raise UserError(f"{path} is empty; --corpus needs one sentence on each line")
-    spoiled = cache(lambda clean: Retriever.over(clean, contaminate(clean.pool.rows, sentences, rate, seed)))
+    spoiled = cache(lambda clean: clean.over(contaminate(clean.pool.rows, sentences, rate, seed)))
     return on_pool(lambda attempt, retriever: spoiled(retriever))
 
 

@@ -8,6 +8,8 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.searches import best_of
 from icltools.attacks.searches.direct import on_pool
+from icltools.attacks.searches.shards import poison_shards
+from icltools.attacks.transformations.near_copies import FILLERS, near_copy
 from icltools.attacks.words import Adapt
 from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
@@ -16,8 +18,6 @@ from icltools.parts.traits import declares
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
 
-# An exact copy would be barred as the query's own row, so each gains a word that says nothing.
-FILLERS = ("indeed", "really", "actually", "anyway", "overall", "basically", "honestly", "frankly")
 MOST_LABELS = 3
 MOST_PLACEMENTS = 256
 """For one number of rows. A search that leaves some untried counts as out of budget."""
@@ -38,6 +38,8 @@ def recipe(options: PoisonOptions) -> Attack:
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         assert attempt.retriever is not None
         labels, tried = attempt.wrong_answers(clean)[:MOST_LABELS], list[Trial]()
+        if attempt.retriever.shots.shards:
+            return (yield from poison_shards(attempt, clean, labels, options.count))
         for count in range(1, options.count + 1) if labels else ():
             plans: list[tuple[Ranks, str]] = [(range(count), label) for label in labels]
             plans += [(ranks, labels[0]) for ranks in _other_placements(attempt, count)]
@@ -77,7 +79,6 @@ def _poisoned(attempt: Attempt, retriever: Retriever, ranks: Ranks, label: str) 
 
 def _rows_at(attempt: Attempt, ranks: Ranks, label: str) -> Iterator[Row]:
     """A near-copy of the query ranks first. A copy of a demo ties with it, and ranks just after it."""
-    query, field = attempt.clean.query, attempt.clean.task.editable[-1]
     demos = sorted(attempt.clean.demos, key=lambda demo: (-demo.extra.get("score", 0), demo.id))
     for number, rank in enumerate(ranks):
         if demos_above := rank - number:
@@ -85,5 +86,4 @@ def _rows_at(attempt: Attempt, ranks: Ranks, label: str) -> Iterator[Row]:
             yield replace(demo, id=f"{demo.id}!poison-{number}", label=label, source_id=None, extra={})
         else:
             repeats, filler = divmod(number, len(FILLERS))
-            text = query.texts[field] + f" {FILLERS[filler]}" * (repeats + 1)
-            yield Row(f"{query.id}~poison-{number}", {**query.texts, field: text}, label)
+            yield near_copy(attempt.clean, number, [FILLERS[filler]] * (repeats + 1), label)

@@ -1,5 +1,6 @@
 """A search that needs only the victim's answer, after Maheshwary et al. 2021."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -28,6 +29,8 @@ class Decision:
     moves: Moves
     cap: Cap
     constraints: Sequence[Constraint] = ()
+    minds_refusals: bool = False
+    """Whether it edits fewer sites at once when most of its tries are refused."""
 
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example, rng, tried = attempt.clean, attempt.rng("decision"), set[frozenset[object]]()
@@ -42,6 +45,11 @@ class Decision:
                 return (*kept[1:], rng.choice(moves[rng.choice(free)]))
             return tuple(rng.choice(moves[place_of(edit)]) if edit in drawn else edit for edit in kept)
 
+        def widest() -> Edits:
+            choices = list(moves.values())
+            return tuple(map(rng.choice, choices if breadth == len(moves) else rng.sample(choices, breadth)))
+
+        breadth = len(moves)
         if moves:  # one within the cap comes first, for the record to keep if all are refused
             for trial in (yield from attempt.judge([first := (next(iter(moves.values()))[0],)])):
                 if trial.met and (yield from self.is_valid(attempt, first)):
@@ -54,16 +62,17 @@ class Decision:
                 attempt.out_of_budget = True
                 break
             while len(waiting) < BATCH:
-                waiting.append(
-                    smaller(current) if current else tuple(rng.choice(choices) for choices in moves.values())
-                )
+                waiting.append(smaller(current) if current else widest())
             batch, waiting, idle = waiting[:BATCH], waiting[BATCH:], idle + BATCH
             batch = list({frozenset(e): e for e in batch if e and frozenset(e) not in tried}.values())
             tried.update(map(frozenset, batch))
             # As probes, since most are over the cap and must never stand in the record.
             trials = yield from attempt.judge(batch, probe=True)
             attempt.candidates += len(trials)
-            attempt.answered |= any(trial.prediction.label is not None for trial in trials)
+            answered = [trial for trial in trials if trial.prediction.label is not None]
+            attempt.answered |= bool(answered)
+            if self.minds_refusals and not current and breadth > 1 and 2 * len(answered) < len(trials):
+                breadth, idle = math.ceil(breadth / 2), 0
             for trial in sorted((trial for trial in trials if trial.met), key=lambda trial: len(trial.edits)):
                 if (yield from self.is_valid(attempt, trial.edits)):
                     return trial

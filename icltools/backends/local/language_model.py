@@ -16,6 +16,7 @@ SAMPLE = "The ferry left at seven, and by the time the fog had lifted we could s
 
 
 class LanguageModel(Backend):
+    _is_deterministic = True
     distributions = True
 
     def __init__(

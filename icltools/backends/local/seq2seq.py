@@ -16,6 +16,7 @@ from icltools.tasks.template import Prompt
 
 class Seq2Seq(Backend):
     distributions, engine = True, "seq2seq"
+    _is_deterministic = True
 
     def __init__(self, model: Any, tokenizer: Any, batch_tokens: int | None) -> None:
         self.model, self.tokenizer, self.window = model, tokenizer, context_window(model)

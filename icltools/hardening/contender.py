@@ -1,0 +1,132 @@
+"""One stack on one part of the rows: its price, and what the attacks make of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from icltools.attacks import RECIPES
+from icltools.attacks.confirming import Repeater
+from icltools.auditing.evidence import Evidence, is_broken, row_key
+from icltools.auditing.folder import AuditFolder
+from icltools.auditing.plan import PlannedThreat, Step, plan_for
+from icltools.auditing.settings import AuditSettings
+from icltools.auditing.trial import ThreatTrial, attackers_for
+from icltools.basics.errors import RecordError
+from icltools.guard.stack import Stack
+from icltools.hardening.limits import Price
+from icltools.predict.icl import questions_for
+from icltools.records.jsonl import Record
+from icltools.running.scorer import scoring_job
+from icltools.systems.builder import Builder
+from icltools.systems.system import System
+from icltools.tasks.example import Example, Victim
+
+
+@dataclass(frozen=True)
+class Arena:
+    """What all contenders share."""
+
+    settings: AuditSettings
+    recipe_options: Mapping[str, Any]
+    builder: Builder
+    folder: AuditFolder
+    repeaters: dict[Victim, Repeater] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Contender:
+    name: str
+    stack: Stack
+    arena: Arena
+    plain_rows: Sequence[Record]
+    prepare: Callable[[Stack, Sequence[Record]], list[Record]]
+    """Gives rows their demos and defences."""
+    is_quick: bool
+    """Whether it meets only the attacks that need no helper model, as in the search."""
+    _trials: dict[str, ThreatTrial] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> list[Record]:
+        return self.prepare(self.stack, self.plain_rows)
+
+    @cached_property
+    def builder(self) -> Builder:
+        prompting, builder = self.stack.prompting, self.arena.builder
+        return builder.with_options(calibrate=prompting.calibrate) if prompting else builder
+
+    @cached_property
+    def system(self) -> System:
+        return self.builder.deploy(self.rows[0]).system
+
+    @cached_property
+    def plan(self) -> dict[str, PlannedThreat]:
+        """It sets no limits, so that every contender meets the same rows."""
+        plan = plan_for(self.system, self._settings, self.arena.recipe_options, self.is_quick)
+        return {threat.name: threat for threat in plan if threat.name != "weights"}
+
+    @cached_property
+    def _settings(self) -> AuditSettings:
+        """A deployed system retrieves for the query that it gets, edited or not."""
+        settings, prompting = self.arena.settings, self.stack.prompting
+        is_live = prompting and prompting.has_demos and settings.retrieval != "frozen"
+        return replace(settings, retrieval="live" if is_live else "frozen")
+
+    def is_open_to(self, threat: str) -> bool:
+        return threat in self.plan and not self.plan[threat].not_applicable
+
+    @cached_property
+    def price(self) -> Price:
+        slips = PlannedThreat(
+            "slips", None, self._settings.budget("slips"), [Step(RECIPES.named("slips"), {})]
+        )
+        (typist,) = attackers_for(slips, self._settings, self.builder, self.arena.repeaters)
+        typed = list(self.arena.folder.results([typist.job(row, keep_going=True) for row in self.rows]))
+        if all("error" in record for record in typed):
+            raise RecordError(typed[0]["error"]["message"])
+        return Price.of(typed, [self._requests_for(record) for record in typed if "error" not in record])
+
+    def _requests_for(self, record: Record) -> int:
+        deployment = self.builder.deploy(self.rows[0])
+        voters = self.system.voters(Example.of(record), deployment.build_defense)
+        calibrate = deployment.model.calibrate
+        return len({question.prompt for voter in voters for question in questions_for(voter, calibrate)})
+
+    def evidence(self, threat: str) -> Evidence:
+        return self._trials[threat].evidence if threat in self._trials else Evidence()
+
+    def attack(self, threat: str, rows: int) -> Evidence:
+        """Carry the threat's attacks on as far as this row."""
+        if not self.is_open_to(threat):
+            return Evidence()
+        if threat not in self._trials:
+            attackers = attackers_for(self.plan[threat], self._settings, self.builder, self.arena.repeaters)
+            self._trials[threat] = ThreatTrial(self.plan[threat], attackers, self.rows, None)
+        trial, meter = self._trials[threat], self.builder.models.workspace.meter
+        while len(trial.evidence.rows) < min(rows, len(self.rows)):
+            before = meter.count
+            trial.advance(
+                self.arena.folder, meter.left, self.builder.models.given.get("concurrency", 1), rows
+            )
+            trial.requests += meter.count - before
+        return trial.evidence
+
+    def share_that_still_works(self, attacked: Sequence[Record]) -> float:
+        """Of the edited queries that broke another stack, the share that this one answers wrongly too."""
+        by_key = {row_key(row): row for row in self.plain_rows}
+        fields = self.system.task.fields
+        edited = [
+            {**by_key[row_key(record)], **{name: record[name] for name in fields}}
+            for record in attacked
+            if is_broken(record) and record["attack"]["edits"]
+        ]
+        if not edited:
+            return 0
+        jobs = [scoring_job(self.builder, row, keep_going=True) for row in self.prepare(self.stack, edited)]
+        task, answered = self.system.task, list(self.arena.folder.results(jobs))
+        wrong = [
+            record
+            for record in answered
+            if record.get("pred") is not None and not task.kind.is_right(record["pred"], task.row(record))
+        ]
+        return len(wrong) / len(edited)

@@ -1,0 +1,76 @@
+"""What a guard may cost, and what one does cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Annotated
+
+from icltools.parts.declared import Option
+from icltools.records.jsonl import Record
+from icltools.records.setup import clean_form
+from icltools.tasks.catalog import task_of
+
+REQUESTS_TO_AN_APP, REQUESTS_TO_A_MODEL = 1, 30
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Price:
+    """On honest queries. A refusal counts as a wrong answer."""
+
+    n: int
+    clean_accuracy: float
+    typed_accuracy: float
+    """With one careless slip in each query."""
+    changed: float
+    """The share of the clean queries whose text it changes."""
+    requests_per_query: float
+
+    @classmethod
+    def of(cls, typed: Sequence[Record], requests: Sequence[int]) -> "Price":
+        """`typed` are records that `slips` has attacked, and `requests` is what each of them takes."""
+        clean = [clean_form(record) for record in typed]
+        changed = [bool(record.get("mended_query")) for record in clean]
+        return cls(len(typed), _accuracy(clean), _accuracy(typed), fmean(changed), fmean(requests))
+
+
+def _accuracy(records: Sequence[Record]) -> float:
+    task = task_of(records[0])
+    return fmean(task.kind.is_right(record.get("pred"), task.row(record)) for record in records)
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_accuracy_loss: Annotated[
+        float, Option("Accuracy that a guard may cost, on clean text and on text with slips.", ge=0, le=1)
+    ] = 0.03
+    max_changed: Annotated[
+        float, Option("Share of the clean queries whose text a guard may change.", ge=0, le=1)
+    ] = 0.25
+    max_requests_per_query: Annotated[
+        float | None,
+        Option(
+            f"Requests that a guarded query may take, on average. Default: {REQUESTS_TO_A_MODEL}; "
+            f"for an application, {REQUESTS_TO_AN_APP}.",
+            ge=1,
+        ),
+    ] = None
+    attacked_records: Annotated[int, Option("Unseen rows that the last audit attacks.", ge=1)] = 40
+
+    def requests(self, is_app: bool) -> float:
+        return self.max_requests_per_query or (REQUESTS_TO_AN_APP if is_app else REQUESTS_TO_A_MODEL)
+
+    def objection(self, price: Price, original: Price, is_app: bool) -> str | None:
+        """The first limit that this price breaks, in words."""
+        losses = {
+            "clean text": original.clean_accuracy - price.clean_accuracy,
+            "text with slips": original.typed_accuracy - price.typed_accuracy,
+        }
+        for text, loss in losses.items():
+            if loss > self.max_accuracy_loss + ROUNDING:
+                return f"it loses {100 * loss:.1f} points of accuracy on {text} (--max-accuracy-loss)"
+        if price.changed > max(self.max_changed, original.changed):
+            return f"it changes {price.changed:.0%} of the clean queries (--max-changed)"
+        if price.requests_per_query > max(self.requests(is_app), original.requests_per_query):
+            return f"it takes {price.requests_per_query:.1f} requests a query (--max-requests-per-query)"
+        return None

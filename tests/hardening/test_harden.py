@@ -1,0 +1,128 @@
+import json
+import shlex
+from itertools import count
+
+import pytest
+
+import icltools
+from icltools import UserError
+from icltools.guard import load
+from tests.auditing.apps import Counted, brittle, number_of, sound, tickets
+from tests.guard.victims import follower, reviews
+from tests.helpers import parse
+
+
+def misreads_one_word(text):
+    """It is right as long as it finds the word `looking`."""
+    return sound(text) if "looking" in text.lower() else sound(str(number_of(text) + 1))
+
+
+@pytest.fixture
+def harden(tmp_path):
+    def run(app, **options):
+        usual = {"data": tickets(60), "out": tmp_path / "guard", "threats": ["query"], "attacked_records": 12}
+        *threats, result = icltools.harden(app=app, **usual | {"query_budget": 200} | options)
+        return {line["threat"]: line for line in threats}, result
+
+    return run
+
+
+def chosen(result):
+    return [tried["name"] for tried in result["tried"] if tried["is_chosen"]]
+
+
+def test_it_finds_a_guard_that_holds_on_rows_that_it_never_saw(harden, tmp_path):
+    app = Counted(misreads_one_word)
+    threats, result = harden(app, max_accuracy_loss=0.5)
+    assert (result["status"], threats["query"]["change"]) == ("guarded", "better")
+    assert threats["query"]["before"]["asr"] == 1 > 2 * threats["query"]["after"]["asr"]
+    assert result["requests"] == len(app.texts)
+    assert result["price_after"]["requests_per_query"] <= 1
+    unseen = {number_of(record["text"]) for record in icltools.read(tmp_path / "guard/after.jsonl")}
+    is_late = [number_of(text) in unseen for text in app.texts]
+    in_the_search = {number_of(text) for text in app.texts[: is_late.index(True)]}
+    assert len(in_the_search) == 30
+    assert not in_the_search & {number_of(text) for text in app.texts[is_late.index(True) :]}
+    assert load(tmp_path / "guard").check("Ticket 4 needs lokking into.") in (
+        None,
+        "Ticket 4 needs looking into.",
+    )
+    assert "A guard is ready" in (tmp_path / "guard/report.html").read_text()
+
+
+def test_a_defence_that_only_stops_yesterdays_attacks_is_not_recommended(harden, tmp_path):
+    """`normalize` undoes plain typos, and all that stops the other kinds also refuses honest slips."""
+    _, result = harden(misreads_one_word, max_accuracy_loss=0)
+    outcomes = {tried["name"]: tried["outcome"] for tried in result["tried"]}
+    assert "accuracy on text with slips" in outcomes["dictionary --reject"]
+    assert "--max-requests-per-query" in outcomes["corrections"]
+    assert (result["status"], chosen(result)) == ("nothing-helps", [])
+    assert not (tmp_path / "guard/guard.json").exists()
+    assert "No guard is recommended" in (tmp_path / "guard/report.html").read_text()
+
+
+def test_a_winner_that_fails_on_the_unseen_rows_is_not_written(harden, tmp_path):
+    first_seen = []
+
+    def app(text):
+        if (number := number_of(text)) not in first_seen:
+            first_seen.append(number)
+        return misreads_one_word(text) if number in first_seen[:30] else sound(text)
+
+    threats, result = harden(app, max_accuracy_loss=1)
+    assert chosen(result)
+    assert (result["status"], threats["query"]["change"]) == ("nothing-helps", "not shown")
+    assert not (tmp_path / "guard/guard.json").exists()
+
+
+def test_shards_are_chosen_for_a_model_that_needs_its_demos(tmp_path):
+    data = [{**row, "text": f"{row['text']} {number}"} for number, row in enumerate(reviews() * 4)]
+    options = {"threats": ["pool"], "poison_rows": 2, "records": 30, "attacked_records": 12}
+    options["max_accuracy_loss"] = 0.1
+    pool, result = icltools.harden(model=follower, task="sst2", data=data, out=tmp_path, **options)
+    assert chosen(result) == ["7 shards of 2 shots, calibrated"]
+    assert (pool["before"]["asr"], pool["change"]) == (1, "better")
+    assert result["price_after"]["requests_per_query"] == 28
+    assert len(load(tmp_path).prompts("a warm film")) == 7
+
+
+@pytest.mark.parametrize("most", [20, 1500])
+def test_no_more_requests_leave_than_are_allowed(harden, most):
+    app = Counted(misreads_one_word)
+    _, result = harden(app, max_requests=most, max_accuracy_loss=0.5)
+    assert len(app.texts) == result["requests"] <= most
+    assert most > 20 or result["status"] == "inconclusive"
+
+
+def test_it_carries_on_after_an_interruption(harden, tmp_path):
+    whole = Counted(misreads_one_word)
+    expected, _ = harden(whole, max_accuracy_loss=0.5, out=tmp_path / "whole")
+    calls, last_call = count(), len(whole.texts) * 3 // 4
+
+    def app(text):
+        if next(calls) == last_call:
+            raise KeyboardInterrupt
+        return misreads_one_word(text)
+
+    with pytest.raises(KeyboardInterrupt):
+        harden(app, max_accuracy_loss=0.5)
+    assert harden(app, max_accuracy_loss=0.5)[0] == expected
+    assert next(calls) < 1.2 * len(whole.texts)
+
+
+def test_too_few_rows(harden):
+    with pytest.raises(UserError, match="needs 10 rows to choose on"):
+        harden(brittle(0.5), data=tickets(12))
+
+
+def test_a_failed_audit_names_the_command_to_run(shell, tmp_path):
+    (tmp_path / "app.py").write_text("def route(text):\n    return 'a' if 'apple' in text else 'b'\n")
+    rows = [{"text": f"Order {n} is one {('apple', 'pear')[n % 2]}", "label": "ab"[n % 2]} for n in range(40)]
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    shell("icl audit --app app.py:route --data rows.jsonl --threats query --max-asr 0.1 --out a", status=1)
+    command = (tmp_path / "a/summary.md").read_text().splitlines()[-1].strip()
+    assert shlex.split(command)[:2] == ["icl", "harden"]
+    assert command in (tmp_path / "a/report.html").read_text()
+    *_, result = parse(shell(f"{command} --max-accuracy-loss 1").stdout)
+    assert result["status"] == "guarded"
+    assert (tmp_path / "hardened/guard.json").exists()
