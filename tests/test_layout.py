@@ -65,6 +65,7 @@ def test_no_code_tests_a_parts_name():
         "vote",
         "trigger",
         "perplexity",
+        "length",
     }  # these name other things too
     tests = [
         (path.name, text.value)

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 from icltools.guard.stack import Layer, Prompting, Stack
 from icltools.predict.icl import CONTENT_FREE
 from icltools.systems.system import System
 
-SHARDS, SHOTS_IN_A_SHARD, GROUPS = (3, 7), 2, 3
-OTHER_TEMPLATES = 1
+SHARDS, SHOTS_IN_A_SHARD, GROUPS = 7, 2, 3
 SPELLING = (
     Layer("normalize"),
     Layer("dictionary"),
@@ -29,7 +27,7 @@ class Candidate:
 
 
 Changes = Callable[[Stack, System, float], Iterator[Candidate]]
-"""From the best stack so far, its system and the most requests a query, to others, the cheapest first."""
+"""From the best stack so far, its system and the most requests a query, to other stacks."""
 
 
 @dataclass(frozen=True)
@@ -38,63 +36,76 @@ class Decision:
     threats: tuple[str, ...]
     """Those that its candidates are ranked by."""
     changes: Changes
+    most_priced: int | None = None
+    """Where it has many candidates, only so many go on: the most accurate on a few rows."""
 
 
-def _demos(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
-    if not (old := stack.prompting) or not old.has_demos:
+def _no_demos(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
+    """A prompt with no demos has none to attack. Its accuracy depends much on the template."""
+    if not stack.task:
         return
-
-    def calibrated(votes: int) -> bool:
-        return _can_calibrate(system) and votes * (1 + len(CONTENT_FREE)) <= most_requests
-
-    def prompted(name: str, prompting: Prompting, start: Stack = stack) -> Candidate:
-        name = f"{name}, calibrated" if prompting.calibrate else name
-        return Candidate(name, replace(start, prompting=prompting))
-
-    unvoted = stack.without_defense("vote")
-    yield prompted("no demos", Prompting("random", 0, calibrate=calibrated(1)), unvoted)
-    fixed = replace(old, method="random", shards=None, calibrate=calibrated(1), options={})
-    yield prompted("fixed demos", fixed)
-    if not old.shards and (old.shots or GROUPS) >= GROUPS and most_requests >= GROUPS:
-        voting = stack.with_defense(Layer("vote", {"groups": GROUPS}))
-        yield prompted(f"vote --groups {GROUPS}", replace(old, calibrate=calibrated(GROUPS)), voting)
-    for shards in SHARDS:
-        if shards <= most_requests:
-            sharded = Prompting(old.method, SHOTS_IN_A_SHARD, None, shards, calibrated(shards), old.options)
-            yield prompted(f"{shards} shards of {SHOTS_IN_A_SHARD} shots", sharded, unvoted)
+    prompting = Prompting("random", 0, calibrate=_can_calibrate(system, 1, most_requests))
+    bare = replace(stack.without_defense("vote"), prompting=prompting)
+    for name, template in stack.task["templates"].items():
+        yield _named(f"no demos, in the template {name}", _in_template(bare, template))
 
 
 def _templates(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
     if not stack.prompting or not stack.task:
         return
-    task, templates = stack.task, stack.task["templates"]
-
-    def using(name: str, template: dict[str, Any]) -> Candidate:
-        return Candidate(name, replace(stack, task={**task, "templates": {**templates, "default": template}}))
-
-    if _can_calibrate(system):
+    if _can_calibrate(system, 1, most_requests):
         yield Candidate("calibration", replace(stack, prompting=replace(stack.prompting, calibrate=True)))
-    usual, slot = templates["default"], f"{{{system.task.editable[-1]}}}"
+    usual, slot = stack.task["templates"]["default"], f"{{{system.task.editable[-1]}}}"
     if f'"{slot}"' not in usual["format"]:
-        yield using("the query in quotes", {**usual, "format": usual["format"].replace(slot, f'"{slot}"')})
-    others = (name for name, template in templates.items() if template["format"] != usual["format"])
-    for name in islice(others, OTHER_TEMPLATES):
-        yield using(f"the template {name}", templates[name])
+        quoted = {**usual, "format": usual["format"].replace(slot, f'"{slot}"')}
+        yield Candidate("the query in quotes", _in_template(stack, quoted))
 
 
-def _can_calibrate(system: System) -> bool:
-    return system.can("probabilities") and system.can("classes")
+def _demos(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
+    old = stack.prompting
+    assert old is not None
+
+    def with_votes(votes: int, prompting: Prompting, start: Stack) -> Stack:
+        calibrate = _can_calibrate(system, votes, most_requests)
+        return replace(start, prompting=replace(prompting, calibrate=calibrate))
+
+    fixed = replace(old, method="random", shards=None, options={})
+    yield _named("fixed demos", with_votes(1, fixed, stack))
+    if not old.shards and min(old.shots or GROUPS, most_requests) >= GROUPS:
+        vote = Layer("vote", {"groups": GROUPS})
+        yield _named(str(vote), with_votes(GROUPS, old, stack.with_defense(vote)))
+    if most_requests >= GROUPS:
+        shards = SHARDS if most_requests >= SHARDS else GROUPS
+        sharded = Prompting(old.method, SHOTS_IN_A_SHARD, None, shards, options=old.options)
+        name = f"{shards} shards of {SHOTS_IN_A_SHARD} shots"
+        yield _named(name, with_votes(shards, sharded, stack.without_defense("vote")))
 
 
 def _one_of(layers: tuple[Layer, ...]) -> Changes:
-    return lambda stack, system, most_requests: (
-        Candidate(str(layer), stack.with_defense(layer)) for layer in layers
-    )
+    def changes(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
+        return (Candidate(str(layer), stack.with_defense(layer)) for layer in layers)
+
+    return changes
+
+
+def _named(name: str, stack: Stack) -> Candidate:
+    return Candidate(f"{name}, calibrated" if stack.prompting and stack.prompting.calibrate else name, stack)
+
+
+def _in_template(stack: Stack, template: dict[str, Any]) -> Stack:
+    assert stack.task is not None
+    return replace(stack, task={**stack.task, "templates": {**stack.task["templates"], "default": template}})
+
+
+def _can_calibrate(system: System, votes: int, most_requests: float) -> bool:
+    is_affordable = votes * (1 + len(CONTENT_FREE)) <= most_requests
+    return is_affordable and system.can("probabilities") and system.can("classes")
 
 
 DECISIONS = (
-    Decision("the demos", ("pool", "demos"), _demos),
+    Decision("doing without demos", ("pool", "demos"), _no_demos, most_priced=2),
     Decision("the template", ("format", "query", "injection"), _templates),
     Decision("spelling", ("query", "slips"), _one_of(SPELLING)),
     Decision("injection", ("injection",), _one_of(FENCES)),
+    Decision("the demos", ("pool", "demos"), _demos),  # last, since a vote makes every later attack dearer
 )

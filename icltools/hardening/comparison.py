@@ -11,10 +11,13 @@ from icltools.hardening.contender import Contender
 from icltools.hardening.limits import Limits
 from icltools.metrics.statistics import wilson
 from icltools.records.jsonl import Record
+from icltools.records.setup import run_of
 
 LEVEL = 0.05
 """For all the threats together."""
-ROWS_AT_A_TIME = 10
+ROWS_AT_A_TIME = 5
+REQUESTS_FOR_A_ROW, TOKENS_FOR_A_ROW = 1_000, 8_000
+"""What one threat may cost one side, on average. A loaded model's cost is the tokens that it computes."""
 
 
 def compare(before: Contender, after: Contender, limits: Limits) -> tuple[list[Record], Record]:
@@ -55,9 +58,19 @@ def _attack_in_step(contenders: Sequence[Contender], threats: Sequence[str], row
     """A few rows at a time, so that all have met the same ones if the requests run out."""
     for last_row in (*range(ROWS_AT_A_TIME, rows, ROWS_AT_A_TIME), rows):
         for threat in threats:
-            for contender in contenders:
-                contender.attack(threat, last_row)
-        log.info("the last audit has attacked %d of %d unseen rows", last_row, rows)
+            if max(_rows_worth_spent(contender, threat) for contender in contenders) < rows:
+                for contender in contenders:
+                    contender.attack(threat, last_row)
+        log.info("the last audit has come to row %d of %d", last_row, rows)
+
+
+def _rows_worth_spent(contender: Contender, threat: str) -> float:
+    """From the records and not from the meter, so that a resumed run counts the earlier work too."""
+    records = contender.evidence(threat).records
+    if contender.system.can("weights"):
+        return sum(run_of(record).get("tokens", 0) for record in records) / TOKENS_FOR_A_ROW
+    queries = sum(record.get("attack", {}).get("queries", 0) for record in records)
+    return queries * contender.price.requests_per_query / REQUESTS_FOR_A_ROW
 
 
 def _line(threat: str, before: Contender, after: Contender, level: float) -> Record:

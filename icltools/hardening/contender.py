@@ -14,7 +14,7 @@ from icltools.auditing.settings import AuditSettings
 from icltools.auditing.trial import ThreatTrial, attackers_for
 from icltools.basics.errors import RecordError
 from icltools.guard.stack import Stack
-from icltools.hardening.limits import Price
+from icltools.hardening.limits import Price, accuracy
 from icltools.predict.icl import questions_for
 from icltools.records.jsonl import Record
 from icltools.running.scorer import scoring_job
@@ -43,7 +43,7 @@ class Contender:
     prepare: Callable[[Stack, Sequence[Record]], list[Record]]
     """Gives rows their demos and defences."""
     is_quick: bool
-    """Whether it meets only the attacks that need no helper model, as in the search."""
+    """In the search, attacks load no helper model, and an edited query keeps its demos."""
     _trials: dict[str, ThreatTrial] = field(default_factory=dict)
 
     @cached_property
@@ -69,7 +69,7 @@ class Contender:
     def _settings(self) -> AuditSettings:
         """A deployed system retrieves for the query that it gets, edited or not."""
         settings, prompting = self.arena.settings, self.stack.prompting
-        is_live = prompting and prompting.has_demos and settings.retrieval != "frozen"
+        is_live = prompting and prompting.has_demos and settings.retrieval != "frozen" and not self.is_quick
         return replace(settings, retrieval="live" if is_live else "frozen")
 
     def is_open_to(self, threat: str) -> bool:
@@ -85,6 +85,14 @@ class Contender:
         if all("error" in record for record in typed):
             raise RecordError(typed[0]["error"]["message"])
         return Price.of(typed, [self._requests_for(record) for record in typed if "error" not in record])
+
+    def accuracy_on_first(self, rows: int) -> float:
+        return accuracy(self._scored(self.prepare(self.stack, self.plain_rows[:rows])))
+
+    def _scored(self, rows: Sequence[Record]) -> list[Record]:
+        return list(
+            self.arena.folder.results([scoring_job(self.builder, row, keep_going=True) for row in rows])
+        )
 
     def _requests_for(self, record: Record) -> int:
         deployment = self.builder.deploy(self.rows[0])
@@ -122,8 +130,7 @@ class Contender:
         ]
         if not edited:
             return 0
-        jobs = [scoring_job(self.builder, row, keep_going=True) for row in self.prepare(self.stack, edited)]
-        task, answered = self.system.task, list(self.arena.folder.results(jobs))
+        task, answered = self.system.task, self._scored(self.prepare(self.stack, edited))
         wrong = [
             record
             for record in answered

@@ -31,10 +31,10 @@ class Price:
         """`typed` are records that `slips` has attacked, and `requests` is what each of them takes."""
         clean = [clean_form(record) for record in typed]
         changed = [bool(record.get("mended_query")) for record in clean]
-        return cls(len(typed), _accuracy(clean), _accuracy(typed), fmean(changed), fmean(requests))
+        return cls(len(typed), accuracy(clean), accuracy(typed), fmean(changed), fmean(requests))
 
 
-def _accuracy(records: Sequence[Record]) -> float:
+def accuracy(records: Sequence[Record]) -> float:
     task = task_of(records[0])
     return fmean(task.kind.is_right(record.get("pred"), task.row(record)) for record in records)
 
@@ -55,7 +55,7 @@ class Limits:
             ge=1,
         ),
     ] = None
-    attacked_records: Annotated[int, Option("Unseen rows that the last audit attacks.", ge=1)] = 40
+    attacked_records: Annotated[int, Option("Unseen rows that the last audit attacks.", ge=1)] = 30
 
     def requests(self, is_app: bool) -> float:
         return self.max_requests_per_query or (REQUESTS_TO_AN_APP if is_app else REQUESTS_TO_A_MODEL)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
 
 from icltools.auditing.plan import CHANGING_THE_QUERY
@@ -14,8 +15,9 @@ from icltools.hardening.limits import Limits
 
 FIRST_ROWS = 6
 """The rows of the first round. Each further round doubles them."""
-LEAST_LAST_ROWS = 24
+LEAST_LAST_ROWS = 12
 """A winner must beat the stack so far on this many rows."""
+ROWS_TO_SHORTLIST = 50
 LEAST_GAIN = 0.1
 """A change must take this share of the right answers from some threat, or it is not worth having."""
 MOST_REPLAYED = 0.9
@@ -56,39 +58,49 @@ class Search:
         return best
 
     def _decide(self, decision: Decision, threats: Sequence[str], best: Contender) -> Contender:
-        def note(contender: Contender, outcome: str, is_chosen: bool = False) -> None:
-            log.info("%s: %s: %s", decision.subject, contender.name, outcome)
-            self.tried.append(Tried(decision.subject, contender.name, outcome, is_chosen))
-
-        most_requests = self.limits.requests(is_app=not best.stack.prompting)
-        left = []
-        for candidate in decision.changes(best.stack, best.system, most_requests):
-            if candidate.stack == best.stack:
-                continue
-            contender = self.contender_for(candidate)
+        note, left = partial(self._note, decision), []
+        for contender in self._shortlist(decision, best):
             if objection := self._objection(contender) or self._replay(contender, best, threats):
                 note(contender, objection)
-            elif not any(map(contender.is_open_to, threats)):
-                note(contender, f"chosen, since it leaves no {' or '.join(threats)} to attack", True)
-                return contender
             else:
                 left.append(contender)
+        if not left:
+            return best
+        winner, rows = self._race(decision, threats, left)
+        gains = [_risk(best, threat, rows) - _risk(winner, threat, rows) for threat in threats]
+        if sum(gains) < LEAST_GAIN:
+            note(winner, f"it gains too little; {_figures(winner, threats)}")
+            return best
+        note(winner, f"chosen; {_figures(winner, threats)}", is_chosen=True)
+        return winner
+
+    def _shortlist(self, decision: Decision, best: Contender) -> list[Contender]:
+        most_requests = self.limits.requests(is_app=not best.stack.prompting)
+        candidates = decision.changes(best.stack, best.system, most_requests)
+        contenders = [self.contender_for(change) for change in candidates if change.stack != best.stack]
+        if decision.most_priced and len(contenders) > decision.most_priced:
+            log.info("%s: scoring %d candidates", decision.subject, len(contenders))
+            contenders.sort(key=lambda contender: -contender.accuracy_on_first(ROWS_TO_SHORTLIST))
+        return contenders[: decision.most_priced]
+
+    def _race(
+        self, decision: Decision, threats: Sequence[str], left: list[Contender]
+    ) -> tuple[Contender, int]:
+        """The better half goes on, to twice the rows. Gives the winner, and the rows that it has met."""
         rows = FIRST_ROWS
-        while len(left) > 1 or (left and rows <= LEAST_LAST_ROWS):
+        while True:
             log.info("%s: attacking %d candidates on %d rows", decision.subject, len(left), rows)
-            left.sort(key=lambda contender: _rank(contender, threats, rows))
+            left = sorted(left, key=partial(_rank, threats=threats, rows=rows))
             kept = math.ceil(len(left) / 2)
             for contender in left[kept:]:
-                note(contender, f"another did better; {_figures(contender, threats)}")
+                self._note(decision, contender, f"another did better; {_figures(contender, threats)}")
+            if kept == 1 and rows >= LEAST_LAST_ROWS:
+                return left[0], rows
             left, rows = left[:kept], 2 * rows
-        for winner in left:
-            rows //= 2
-            gains = [_risk(best, threat, rows) - _risk(winner, threat, rows) for threat in threats]
-            if max(gains) >= LEAST_GAIN and sum(gains) >= LEAST_GAIN:
-                note(winner, f"chosen; {_figures(winner, threats)}", True)
-                return winner
-            note(winner, f"it gains too little; {_figures(winner, threats)}")
-        return best
+
+    def _note(self, decision: Decision, contender: Contender, outcome: str, is_chosen: bool = False) -> None:
+        log.info("%s: %s: %s", decision.subject, contender.name, outcome)
+        self.tried.append(Tried(decision.subject, contender.name, outcome, is_chosen))
 
     def _objection(self, contender: Contender) -> str | None:
         try:
@@ -121,6 +133,5 @@ def _rank(contender: Contender, threats: Sequence[str], rows: int) -> tuple[floa
 
 def _figures(contender: Contender, threats: Sequence[str]) -> str:
     evidence = {threat: contender.evidence(threat) for threat in threats}
-    return ", ".join(
-        f"{threat} broke {seen.asr:.0%} of {seen.n}" for threat, seen in evidence.items() if seen.n
-    )
+    broken = [f"{threat} broke {seen.asr:.0%} of {seen.n}" for threat, seen in evidence.items() if seen.n]
+    return ", ".join([f"right on {contender.price.clean_accuracy:.0%}", *broken])

@@ -111,7 +111,7 @@ def test_the_index_is_cached_by_content(demos_for, monkeypatch):
     pool, query = [*plain_rows(5), row("a", "a cached walrus")], row("q", "walrus")
     before = demos_for(pool, query, shots=1)
     with monkeypatch.context() as patch:
-        patch.setattr(bm25, "weights", None)
+        patch.setattr(bm25, "postings_of", None)
         assert demos_for(pool, query, shots=1) == before
     pool[0]["text"], pool[-1]["text"] = "one walrus", "no more"
     assert demos_for(pool, query, shots=1)[0]["id"] == "p0"
