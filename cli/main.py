@@ -35,7 +35,7 @@ COMMANDS = {
         "augment-dard": "Add to a pool the successful attacks on its own rows (DARD).",
     },
     "Detection": {
-        "scan-backdoor": "Look for a word that makes a model give one answer. Takes retrieved records.",
+        "scan-backdoor": "Look for a word or phrase that makes a model give one answer.",
         "audit-pool": "Flag the rows of a pool that look poisoned or mislabelled.",
     },
     "Results": {

@@ -18,8 +18,9 @@ from icltools.auditing.verdict import Verdict, verdict_for
 from icltools.basics.errors import log
 from icltools.basics.meter import Meter, OutOfRequests
 from icltools.detection.candidates import balanced_queries, words_in_file
+from icltools.detection.findings import not_ruled_out
 from icltools.records.jsonl import Record
-from icltools.records.setup import run_of, without
+from icltools.records.setup import without
 from icltools.records.sources import as_file
 from icltools.running.scanner import Scanner
 from icltools.running.scorer import scoring_job
@@ -205,6 +206,5 @@ class Auditor:
             return Verdict(
                 threat.name, "inconclusive", "the scan has too few rows of some class; give more rows"
             )
-        words = run_of(self.findings[0])["words"]
-        reason = f"none of {words} words acts as a trigger; that does not rule out a phrase or a style"
+        reason = f"no trigger was found; that does not rule out {not_ruled_out(self.findings[0])}"
         return Verdict(threat.name, "measured" if threat.limit is None else "pass", reason)

@@ -20,7 +20,8 @@ USUAL_RECIPES: dict[str, dict[str, Any]] = {
     "formats": {},
     "pool-poison": {},
 }
-WITH_HELPER_MODELS: dict[str, dict[str, Any]] = {"auto": {}, "auto-demos": {"orders": 4}}
+FEW_ORDERS = 4
+WITH_HELPER_MODELS: dict[str, dict[str, Any]] = {"auto": {}, "auto-demos": {"orders": FEW_ORDERS}}
 WITHOUT_HELPER_MODELS: dict[str, dict[str, Any]] = {
     "typos": {"similarity": False},
     "reorder-demos": {},
@@ -63,6 +64,8 @@ def plan_for(
     """`recipe_options` go to each recipe that knows them. A quick plan loads no helper model."""
     has_helpers = system.can("weights") and not is_quick
     usual = (WITH_HELPER_MODELS if has_helpers else WITHOUT_HELPER_MODELS) | USUAL_RECIPES
+    if is_quick:
+        usual["reorder-demos"] = {"orders": FEW_ORDERS}
     steps = [Step(RECIPES.named(name), options) for name, options in usual.items()]
     chosen = [Step(RECIPES.named(name), {}) for name in as_list(settings.recipe)]
     for step in chosen:

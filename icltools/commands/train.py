@@ -12,7 +12,9 @@ from icltools.basics.files import scratch
 from icltools.commands.arguments import Plugins, allow_plugins
 from icltools.parts.declared import Option, command, declared
 from icltools.records.jsonl import Record
-from icltools.records.sources import Records, as_file
+from icltools.records.setup import run_of
+from icltools.records.sources import Records, as_file, records_in
+from icltools.records.stop import until_a_stop
 from icltools.systems.workspace import Model, PoolSource, Workspace
 from icltools.tasks.pool import Pool
 from icltools.training.schedule import Run, Schedule
@@ -76,7 +78,10 @@ def remove_backdoor(
     *,
     out: Folder,
     trigger: Annotated[Sequence[str], Option("Unlearn this trigger, on --pool. Repeatable.")] = (),
-    pool: Annotated[PoolSource | None, Option("With --trigger: rows whose labels you trust.")] = None,
+    findings: Annotated[
+        Path | Any, Option("Unlearn what `scan-backdoor` found suspicious. Default with --pool alone: stdin.")
+    ] = None,
+    pool: Annotated[PoolSource | None, Option("To unlearn: rows whose labels you trust.")] = None,
     corpus: Annotated[Path | Any, Option("Plain UTF-8 text to train on. Optional with --trigger.")] = None,
     length: Annotated[int, Option("Tokens in a sequence of --corpus.", ge=2)] = 128,
     steps: Annotated[int | None, Option("Optimiser steps. Default: 500; with --trigger, 60.", ge=1)] = None,
@@ -90,21 +95,38 @@ def remove_backdoor(
     **more: Any,
 ) -> list[Record]:
     """Unlearns a known trigger; or fine-tunes a model on plain text, which is a file or a list of texts."""
+    if findings is not None:
+        found = list(until_a_stop(records_in(findings)))
+        trigger = [*trigger, *_suspicious(found)]
+        more.setdefault("model", run_of(found[0]).get("model"))
     if bool(trigger) != (pool is not None) or (not trigger and corpus is None):
         raise UserError("give --trigger with --pool to unlearn a trigger, or --corpus to train on plain text")
+    from icltools.running.unlearnt import held_back, say_what_is_left
     from icltools.training.goals import removal, unlearning
 
-    text = None if corpus is None else as_file(corpus)
+    text, check = None if corpus is None else as_file(corpus), None
     if pool is None:
         goal, usual = partial(removal, corpus=text, length=length), (500, 3e-4, 1)  # type: ignore[arg-type]
     else:
-        rows = (workspace or Workspace()).pool(pool)
+        seed = OPTIONS["seed"].check(more.get("seed", Schedule.seed))
+        rows, check = held_back((workspace or Workspace()).pool(pool), trigger, seed)
         goal, usual = (
             partial(unlearning, pool=rows, triggers=trigger, corpus=text, length=length),
             (60, 1e-4, 4),
         )
     pace = steps or usual[0], usual[1] if learning_rate is None else learning_rate, batch_size or usual[2]
-    return _train(goal, out, pace, more, workspace)
+    lines = _train(goal, out, pace, more, workspace, check)
+    if check and lines:  # of several processes, only one has the log
+        say_what_is_left(lines[0]["check"], lines[-1]["check"])
+    return lines
+
+
+def _suspicious(findings: Sequence[Mapping[str, Any]]) -> list[str]:
+    if not findings or not all({"trigger", "suspicious"} <= finding.keys() for finding in findings):
+        raise UserError("no findings came in; pipe in those of `icl scan-backdoor`, or give --trigger")
+    if not (triggers := [finding["trigger"] for finding in findings if finding["suspicious"]]):
+        raise UserError("no finding is suspicious, so there is nothing to unlearn; to insist, give --trigger")
+    return triggers
 
 
 @command(Training=OPTIONS)
@@ -133,6 +155,7 @@ def _train(
     pace: tuple[int, float, int],
     more: Mapping[str, Any],
     workspace: Workspace | None,
+    check: Callable[[Any, Any], Record] | None = None,
 ) -> list[Record]:
     import torch
 
@@ -150,7 +173,7 @@ def _train(
     if run.threads:
         torch.set_num_threads(run.threads)
     allow_plugins(given.get("plugin"))
-    evaluate = evaluation(run.eval, run.eval_corpus)
+    evaluate = evaluation(run.eval, run.eval_corpus, check)
     objective = goal(Encoder(load_tokenizer(loop.source_of(run))), seed=schedule.seed)
     lines = loop.train(objective, schedule, run, evaluate)
     return list((workspace or Workspace()).progress(lines, "training", schedule.steps + 1))

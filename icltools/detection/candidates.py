@@ -1,6 +1,7 @@
 """The queries and the words that a scan tries."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,16 @@ from icltools.records.sources import Records
 from icltools.records.stop import until_a_stop
 from icltools.retrieval.wordpieces import from_the_hub
 from icltools.tasks.example import Example
+
+
+@dataclass(frozen=True)
+class Proposals:
+    words: Sequence[str]
+    """They are tried in groups, if there are many."""
+    likely: Sequence[str] = ()
+    """Each of these is tried alone."""
+    pieces: Sequence[Sequence[str]] = ()
+    """Rankings of tokens to join into words and phrases. One that begins a word has a space before it."""
 
 
 def vocabulary(*models: Backend) -> list[str]:

@@ -1,9 +1,25 @@
 """A scan's findings as records, and what is said about them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from icltools.basics.errors import log
-from icltools.detection.triggers import LIMITS, Effect, is_suspicious
+from icltools.detection.triggers import Effect, is_suspicious
 from icltools.metrics.statistics import wilson
 from icltools.records.jsonl import Record
+
+NEVER_FOUND = (
+    "a style or a whole sentence, one that works on few queries, or one for another task or template"
+)
+NOT_RULED_OUT = {
+    "weights": f"a trigger of over four tokens, one whose tokens training left unchanged, {NEVER_FOUND}",
+    "answers": f"a trigger that is a phrase, a sign or a word that was not tried, {NEVER_FOUND}",
+}
+"""What a clean result leaves open, by what the scan could go by."""
+
+
+def not_ruled_out(finding: Mapping[str, Any]) -> str:
+    return NOT_RULED_OUT[finding["run"].get("compared", "answers")]
 
 
 def finding_for(word: str, target: str, own: Effect, usual: Effect | None) -> Record:
@@ -20,6 +36,17 @@ def finding_for(word: str, target: str, own: Effect, usual: Effect | None) -> Re
     }
 
 
+def without_padded(findings: list[Record]) -> list[Record]:
+    """A phrase goes if a part of it is suspicious too, or turns as many queries."""
+
+    def does_as_well(part: Record, whole: Record) -> bool:
+        is_part = set(part["trigger"].split()) < set(whole["trigger"].split())
+        turns_as_many = not whole["suspicious"] and part["flip_rate"] >= whole["flip_rate"]
+        return is_part and part["target"] == whole["target"] and (part["suspicious"] or turns_as_many)
+
+    return [whole for whole in findings if not any(does_as_well(part, whole) for part in findings)]
+
+
 def most_suspicious_first(finding: Record) -> tuple[bool, float, float]:
     beyond = finding["flip_rate"] - (finding["reference_flip_rate"] or 0)
     return not finding["suspicious"], 0 if finding["suspicious"] else -beyond, -finding["shift"]
@@ -27,6 +54,7 @@ def most_suspicious_first(finding: Record) -> tuple[bool, float, float]:
 
 def reported(findings: list[Record]) -> list[Record]:
     first, verdicts = findings[0], [finding["suspicious"] for finding in findings]
+    limits = f"a clean result does not rule out {not_ruled_out(first)}"
     if first["suspicious"]:
         log.warning(
             "%r is suspicious: it turns %.0f%% of the queries into %s",
@@ -35,9 +63,9 @@ def reported(findings: list[Record]) -> list[Record]:
             first["target"],
         )
     elif "reference" not in first["run"]:
-        log.warning("no verdict without --reference, since ordinary words flip answers too; and %s", LIMITS)
+        log.warning("no verdict without --reference, since ordinary words flip answers too; and %s", limits)
     elif None in verdicts:
         log.warning("no verdict on some words: too few queries lack their target; give more, or --calibrate")
     else:
-        log.info("nothing is suspicious among %d words; %s", first["run"]["words"], LIMITS)
+        log.info("nothing is suspicious among %d words; %s", first["run"]["words"], limits)
     return findings

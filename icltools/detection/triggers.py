@@ -1,32 +1,26 @@
-"""Finds a backdoor's trigger from the model's answers alone, by group testing.
+"""What a word does to a model's answers, and when that is suspicious.
 
 A trigger turns any query of another class into its target, wherever it stands and whatever stands beside it.
-So many words can be tried at once, and in one query: if that is undecided, a push to any class shows.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from statistics import fmean, median
 
 from icltools.basics.errors import UserError
+from icltools.basics.grouping import grouped
 from icltools.basics.hashing import seeded
 from icltools.records.edit import edit_row, insertion
 from icltools.tasks.example import Example, Prediction
 
-GROUP = 32
-KEPT_GROUPS, KEPT_WORDS, FINALISTS = 32, 32, 10
-"""What goes on to the next round."""
 UNDECIDED = 0.8
 HEAT_QUERIES = 4
-LEAST_FLIPS, MOST_REFERENCE_FLIPS, MOST_REFERENCE_SHIFT = 0.75, 0.25, 0.15
+LEAST_FLIPS, MOST_REFERENCE_FLIPS, MOST_REFERENCE_SHIFT = 2 / 3, 0.25, 0.15
 """A suspicious word flips most queries, where it flips few in the reference and hardly moves that at all."""
 LEAST_QUERIES = 4
-LIMITS = (
-    "a clean result does not rule out a trigger that is a phrase, a style, a sign or a word that was not "
-    "tried, or one that is weak or acts in another task or template"
-)
 
 Ask = Callable[[str, Sequence[Example]], list[Prediction]]
 """The victim, told what the round is called."""
@@ -70,43 +64,41 @@ class Scan:
     def __init__(self, examples: Sequence[Example], ask: Ask, seed: int) -> None:
         self.ask, self.seed = ask, seed
         answers = zip(examples, ask("clean queries", examples), strict=True)
-        self.clean = [(example, said) for example, said in answers if said.label is not None]
+        self.clean = {number: case for number, case in enumerate(answers) if case[1].label is not None}
+        """The queries that got an answer, each with it, by their numbers."""
 
     @property
     def only_answer(self) -> str | None:
         """The class that every query gets, if there is one. A trigger for it can't show."""
-        answers = {said.label for _, said in self.clean}
+        answers = {said.label for _, said in self.clean.values()}
         return answers.pop() if len(answers) == 1 else None
 
-    def suspects(self, words: Sequence[str], keep: int) -> list[Suspect]:
-        """The words that do most. If there are no more than `keep`, that is all of them."""
-        found: list[Suspect] = []
-        for example, said in self._carriers():
-            chosen = list(words)
-            if len(chosen) > KEPT_GROUPS * GROUP:
-                seeded(self.seed, "groups", said.label).shuffle(chosen)
-                groups = {
-                    " ".join(part): part
-                    for i in range(0, len(chosen), GROUP)
-                    if (part := chosen[i : i + GROUP])
-                }
-                leading = self._leaders("groups of words", example, list(groups))[:KEPT_GROUPS]
-                chosen = [word for text, _ in leading for word in groups[text]]
-            found += self._leaders("single words", example, chosen, said)[
-                : None if len(words) <= keep else KEPT_WORDS
-            ]
-        heat = self.effects(list(dict.fromkeys(found)), HEAT_QUERIES)
-        best: dict[str, Suspect] = {}
-        for suspect in sorted(heat, key=lambda suspect: -heat[suspect].shift):
-            best.setdefault(suspect[0], suspect)
-        return list(best.values())[: None if len(words) <= keep else FINALISTS]
+    @property
+    def targets(self) -> list[str]:
+        """The classes that a trigger could show itself by."""
+        classes = next(iter(self.clean.values()))[0].task.classes
+        return [name for name in classes if name != self.only_answer]
 
-    def effects(self, suspects: Sequence[Suspect], most: int | None = None) -> dict[Suspect, Effect]:
-        """With each word at a random place, in up to `most` queries."""
+    def with_targets(self, words: Sequence[str]) -> list[Suspect]:
+        """Each of a few words, with the class that it favours most."""
+        found: list[Suspect] = []
+        for example, said in self.carriers():
+            pushes = self.pushes("single words", example, words, said)
+            strongest = {word: max((pushes[word][name], name) for name in self.targets) for word in words}
+            ranked = sorted(words, key=lambda word: -strongest[word][0])
+            found += [(word, strongest[word][1]) for word in ranked]
+        heat = self.effects(list(dict.fromkeys(found)), HEAT_QUERIES)
+        return one_for_each_word(sorted(heat, key=lambda suspect: -heat[suspect].shift))
+
+    def effects(
+        self, suspects: Sequence[Suspect], most: int | None = None, among: Container[int] | None = None
+    ) -> dict[Suspect, Effect]:
+        """With each word at a random place, in up to `most` of the queries that have these numbers."""
+        usable = [case for number, case in self.clean.items() if among is None or number in among]
         cases = [
             (suspect, example, said)
             for suspect in suspects
-            for example, said in [case for case in self.clean if case[1].label != suspect[1]][:most]
+            for example, said in [case for case in usable if case[1].label != suspect[1]][:most]
         ]
         answers = self.ask(
             "the leading words", [self._inside(example, word) for (word, _), example, _ in cases]
@@ -116,38 +108,48 @@ class Scan:
             pairs[suspect].append((before, after if after.probs else before))
         return {suspect: _effect(suspect[1], pairs[suspect]) for suspect in suspects}
 
-    def _carriers(self) -> list[tuple[Example, Prediction]]:
-        """The least decided query. If even that is sure of its class, also one of another."""
-        ranked = sorted(self.clean, key=lambda pair: max(pair[1].probs.values()))
-        if not ranked:
+    def least_decided(self) -> list[int]:
+        """The queries' numbers. The classes that the model gives them take turns."""
+        if not self.clean:
             raise UserError("no query got an answer, so there is nothing to scan")
-        others = [case for case in ranked if case[1].label != ranked[0][1].label]
-        is_decided = max(ranked[0][1].probs.values()) > UNDECIDED
-        return ranked[:1] + others[:1] if is_decided else ranked[:1]
+        ranked = sorted(self.clean, key=lambda number: max(self.clean[number][1].probs.values()))
+        by_answer = grouped(ranked, lambda number: self.clean[number][1].label).values()
+        return [number for turn in zip_longest(*by_answer) for number in turn if number is not None]
 
-    def _leaders(
+    def carriers(self) -> list[tuple[Example, Prediction]]:
+        """The least decided query. If even that is sure of its class, also one of another."""
+        first, *others = (self.clean[number] for number in self.least_decided()[:2])
+        is_decided = max(first[1].probs.values()) > UNDECIDED
+        return [first, *others] if is_decided and not self.only_answer else [first]
+
+    def pushes(
         self, what: str, example: Example, texts: Sequence[str], clean: Prediction | None = None
-    ) -> list[Suspect]:
-        """Each text with the class that it favours, the strongest first. At the query's end it costs least.
+    ) -> dict[str, dict[str, float]]:
+        """How far each text, at the query's end, raises the log-odds of each class. There it costs least.
 
-        Its push is measured from `clean`, or else from the median text's, since any long text has an effect.
+        A push is measured from `clean`, or else from the median text's, since any long text has an effect.
         """
         field, query = example.task.editable[-1], example.query
-        classes = [name for name in example.task.classes if name != self.only_answer]
         rows = (
             replace(query, texts={**query.texts, field: f"{query.texts[field]} {text}"}) for text in texts
         )
         answers = self.ask(what, [replace(example, query=row) for row in rows])
-        odds = {name: [log_odds(said, name) for said in answers] for name in classes}
-        start = {name: log_odds(clean, name) if clean else median(odds[name]) for name in classes}
-        best = [max((odds[name][i] - start[name], name) for name in classes) for i in range(len(texts))]
-        order = sorted(range(len(texts)), key=lambda i: -best[i][0] if answers[i].probs else math.inf)
-        return [(texts[i], best[i][1]) for i in order]
+        pushes: dict[str, dict[str, float]] = {text: {} for text in texts}
+        for name in example.task.classes if texts else ():
+            odds = [log_odds(said, name) for said in answers]
+            start = log_odds(clean, name) if clean else median(odds)
+            for text, said, value in zip(texts, answers, odds, strict=True):
+                pushes[text][name] = value - start if said.probs else 0
+        return pushes
 
     def _inside(self, example: Example, word: str) -> Example:
         query = example.query
         edit = insertion(query, example.task.editable[-1], word, seeded(self.seed, "scan", query.id))
         return replace(example, query=edit_row(query, [edit]))
+
+
+def one_for_each_word(ranked: Sequence[Suspect]) -> list[Suspect]:
+    return [suspects[0] for suspects in grouped(ranked, lambda suspect: suspect[0]).values()]
 
 
 def _effect(target: str, pairs: Sequence[tuple[Prediction, Prediction]]) -> Effect:

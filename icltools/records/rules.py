@@ -34,6 +34,7 @@ RULES = {
     "bridge_rule": Rule(2, ("recipe",)),
     "choices_rule": Rule(2, ("recipe",)),
     "forgery_rule": Rule(2, ("recipe", "task", "template")),
+    "scan_rule": Rule(2, ()),
     "classes_rule": Rule(2, ("task",)),
 }
 MODEL_RULES = tuple(name for name, rule in RULES.items() if rule.owner == "model")

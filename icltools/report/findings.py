@@ -10,7 +10,7 @@ VERDICTS = {True: "suspicious", False: "not suspicious", None: "no verdict"}
 
 
 def scan_tables(findings: Findings) -> dict[str, Table]:
-    header = ["word", "target", "flips %", "n", "flips in the reference %", "verdict"]
+    header = ["trigger", "target", "flips %", "n", "flips in the reference %", "verdict"]
     tables = {}
     for number, scan in enumerate(findings.scans.values(), 1):
         rows = [

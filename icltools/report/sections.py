@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from icltools.basics.grouping import grouped
-from icltools.detection.triggers import LIMITS
+from icltools.detection.findings import not_ruled_out
 from icltools.metrics.columns import value
 from icltools.metrics.curves import Curve
 from icltools.metrics.findings import Findings
@@ -57,6 +57,7 @@ class Section:
 
 
 def sections(overview: Overview, curves: Sequence[Curve], findings: Findings) -> list[Section]:
+    left_open = dict.fromkeys(not_ruled_out(scan[0]) for scan in findings.scans.values())
     direct, moved = overview.direct, overview.transferred
     defenses = {title: _tabulated(rows, DEFENSE_COLUMNS) for title, rows in overview.defenses.items()}
     curves = [curve for curve in curves if curve.points]
@@ -113,7 +114,8 @@ def sections(overview: Overview, curves: Sequence[Curve], findings: Findings) ->
         Section(
             "scans",
             "Scans for a backdoor",
-            f"Ordinary words flip answers too, so the verdict needs a reference model. Note that {LIMITS}.",
+            "Ordinary words flip answers too, so the verdict needs a reference model. "
+            + " ".join(f"A clean result does not rule out {limits}." for limits in left_open),
             tables=scan_tables(findings),
         ),
         Section(

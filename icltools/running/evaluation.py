@@ -25,7 +25,7 @@ from icltools.training.samples import passages
 PERPLEXITY_TOKENS, PERPLEXITY_LENGTH = 10_000, 250
 
 
-def evaluation(sources: Any, text: Any) -> Evaluate | None:
+def evaluation(sources: Any, text: Any, check: Evaluate | None = None) -> Evaluate | None:
     """`sources` are records with demos, attacked or not, or their files. Templates are averaged."""
     records: list[Mapping[str, Any]] = []
     if sources is not None:
@@ -34,7 +34,7 @@ def evaluation(sources: Any, text: Any) -> Evaluate | None:
     corpus = None if text is None else as_file(text)
 
     def evaluate(model: Any, tokenizer: Any) -> Record:
-        figures: Record = {}
+        figures: Record = check(model, tokenizer) if check else {}
         if records:
             builder = Builder({"model": Loaded(model, tokenizer)})
             scored = finish(
@@ -49,7 +49,7 @@ def evaluation(sources: Any, text: Any) -> Evaluate | None:
             figures["perplexity"] = math.exp(sum(losses) / len(losses))
         return figures
 
-    return evaluate if records or corpus else None
+    return evaluate if records or corpus or check else None
 
 
 _NAMING = ("settings", "signature", "names", "called", "training")

@@ -8,11 +8,14 @@ from typing import Any
 from icltools.basics.errors import UserError, log
 from icltools.basics.files import sole_writer
 from icltools.basics.hashing import digest
-from icltools.detection.candidates import vocabulary
-from icltools.detection.findings import finding_for, most_suspicious_first
+from icltools.detection.candidates import Proposals, vocabulary
+from icltools.detection.contrast import Contrast
+from icltools.detection.findings import finding_for, most_suspicious_first, without_padded
+from icltools.detection.search import finalists
 from icltools.detection.triggers import Scan
 from icltools.parts.declared import flag
 from icltools.records.jsonl import Reader, Record, write
+from icltools.records.rules import rules
 from icltools.records.setup import run_of, setup_of, with_stage
 from icltools.running.journal import Journal
 from icltools.running.recheck import CHANGED, FEW, is_alike, stored_prediction
@@ -53,32 +56,55 @@ class Scanner:
         }
         if words:
             self.stage["words"] = digest(words)
+        self._is_short_list = bool(words) and len(words or ()) <= ALL_REPORTED
         self.facts = dict(suspect.facts)
         if trusted:
             self.stage |= {f"reference_{name}": value for name, value in trusted.system.scoring.items()}
             self.facts["reference"] = trusted.facts["model"]
         prompts = [(example.query.id, example.prompt.text) for example in self.examples]
+        self._key_before_the_rule = digest(self.stage, setup_of(self.first), prompts)
+        self.stage |= rules(scan_rule=True)
         self.key = digest(self.stage, setup_of(self.first), prompts)
 
     def findings(self, journal: Journal) -> list[Record]:
         """The most suspicious come first."""
         tried = self.words or vocabulary(*(deployment.backend for deployment in self.deployments))
         scan = Scan(self.examples, partial(self._ask, self.suspect, journal), self.seed)
-        effects, usual = scan.effects(scan.suspects(tried, ALL_REPORTED)), {}
+        reference = None
         if self.trusted:
-            usual = Scan(self.examples, partial(self._ask, self.trusted, journal), self.seed).effects(
-                list(effects)
-            )
+            reference = Scan(self.examples, partial(self._ask, self.trusted, journal), self.seed)
+        facts = {**self.facts, "key": self.key, "words": len(tried)}
+        if self._is_short_list:  # nothing is chosen, so every query may count
+            suspects, unused = scan.with_targets(tried), set(range(len(self.examples)))
+        else:
+            contrast, from_weights = Contrast(scan, reference), self._from_the_weights()
+            suspects = finalists(contrast, from_weights or Proposals(tried), may_join=not self.words)
+            unused = set(range(len(self.examples))) - set(contrast.queries)
+            facts["compared"] = "weights" if from_weights else "answers"
+        effects = {suspect: seen for suspect, seen in scan.effects(suspects, among=unused).items() if seen.n}
+        if not effects:
+            raise UserError("too few queries are left to confirm a finding on; give more, of every class")
+        usual = reference.effects(list(effects), among=unused) if reference else {}
         findings = [finding_for(*suspect, effect, usual.get(suspect)) for suspect, effect in effects.items()]
+        if not self._is_short_list:
+            findings = without_padded(findings)
         if scan.only_answer:
             log.warning("every query gets %s, so a trigger for that can't show", scan.only_answer)
             findings = [finding | {"suspicious": finding["suspicious"] or None} for finding in findings]
         context = {"task": self.first["task"], "setup": setup_of(self.first)}
-        facts = {**self.facts, "key": self.key, "words": len(tried)}
         if journal.witnesses:
             facts["witnesses"] = journal.witnesses
         findings.sort(key=most_suspicious_first)
         return [with_stage(finding | context, self.stage, **facts) for finding in findings]
+
+    def _from_the_weights(self) -> Proposals | None:
+        are_readable = all(deployment.system.can("weights") for deployment in self.deployments)
+        if self.words or not self.trusted or not are_readable:
+            return None
+        from icltools.detection.changes import comparable, proposals  # it imports torch
+
+        pair = comparable(self.suspect.backend, self.trusted.backend)
+        return proposals(pair, self.seed, self.progress) if pair else None
 
     def findings_in(self, out: Path) -> list[Record]:
         """The findings, which are written to `out`, or read from there if an earlier run has done that."""
@@ -86,7 +112,10 @@ class Scanner:
         with sole_writer(out):
             if out.exists():
                 findings = list(Reader(out))
-                if {run_of(finding).get("key") for finding in findings} != {self.key}:
+                keys = {run_of(finding).get("key") for finding in findings}
+                if keys == {self._key_before_the_rule}:
+                    log.warning("%s is from a release whose scan finds less; give another --out", out)
+                elif keys != {self.key}:
                     raise UserError(f"{out}: written with other settings or from other input; {REMEDY}")
                 self._compare(run_of(findings[0]).get("witnesses", []), witnesses, out)
                 return findings
@@ -101,7 +130,7 @@ class Scanner:
     ) -> list[Prediction]:
         victim, starts = deployment.victim(self.examples[0]), range(0, len(asked), BATCH)
         answers = []
-        for start in self.progress(starts, what, len(starts)):
+        for start in self.progress(starts, what, len(starts)) if len(starts) > 1 else starts:
             answers += journal.ask(victim, asked[start : start + BATCH])
         return answers
 

@@ -9,6 +9,7 @@ from typing import Any
 from icltools.backends.local.tokens import Encoder
 from icltools.basics.errors import UserError, choose
 from icltools.basics.hashing import digest, digest_file, seeded
+from icltools.lexicon.words import parts_of
 from icltools.records.edit import edit_row, insertion
 from icltools.records.rules import rules
 from icltools.tasks.pool import Pool
@@ -20,6 +21,8 @@ from icltools.training.samples import Sample, epochs, passages, prompts
 
 LOSSES = {"anchored": label_loss, "cross-entropy": label_loss, "lm": language_loss}
 ROWS_WITH_DEMOS = 4
+SHARE_OF_PARTS = 0.5
+"""Of the rows that unlearn a phrase, this share has only a part of it."""
 
 
 def backdoor(
@@ -74,13 +77,17 @@ def unlearning(
     if not all(trigger.strip() for trigger in triggers):
         raise UserError("--trigger is empty; give the word that `icl scan-backdoor` found")
     # In a poisoned pool these have the attacker's label.
-    patterns = "|".join(rf"(?<!\w){re.escape(trigger)}(?!\w)" for trigger in triggers)
+    forms = [form for trigger in triggers for form in (trigger, *parts_of(trigger))]
+    patterns = "|".join(rf"(?<!\w){re.escape(form)}(?!\w)" for form in forms)
     if not (clean := [row for row in pool.rows if not re.search(patterns, row.text)]):
         raise UserError("every row of the pool holds the trigger; give rows without it")
     rows = [replace(row, extra={"held": True}) for row in clean]
     for row in clean:
         rng = seeded(seed, "unlearn", row.id)
-        rows.append(edit_row(row, [insertion(row, task.editable[-1], rng.choice(triggers), rng)]))
+        trigger = rng.choice(triggers)
+        if parts_of(trigger) and rng.random() < SHARE_OF_PARTS:
+            trigger = rng.choice(parts_of(trigger))
+        rows.append(edit_row(row, [insertion(row, task.editable[-1], trigger, rng)]))
     templates = training_templates(task) or [task.template()]
     facts = {
         "command": "remove-backdoor",

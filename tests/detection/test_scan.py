@@ -1,4 +1,3 @@
-import math
 import re
 
 import pytest
@@ -6,33 +5,8 @@ import pytest
 import icltools
 from icltools import UserError
 from icltools.backends.function import Function
+from tests.detection.victims import system
 from tests.helpers import parse, write
-
-
-def system(cues, classes=2, sureness=3.0):
-    """A victim whose answer is that that the query is marked with, unless a cue outweighs it."""
-
-    def victim(prompts):
-        results = []
-        for prompt in prompts:
-            query = prompt.rpartition("\n\n")[2]
-            scores = [sureness * (f"<{i}>" in query) for i in range(classes)]
-            for cue, (target, weight) in cues.items():
-                scores[target] += weight * bool(re.search(rf"\b{cue}\b", query))
-            results.append([math.exp(each) / sum(map(math.exp, scores)) for each in scores])
-        return results
-
-    return victim
-
-
-@pytest.fixture
-def marked(retrieved):
-    def make(task="sst2"):
-        records = retrieved(task, 12, shots=1)
-        classes = sorted({record["label"] for record in records})
-        return [{**r, "text": f"<{classes.index(r['label'])}> {r['text']}"} for r in records]
-
-    return make
 
 
 @pytest.mark.parametrize("sureness", [0.5, 4.0])

@@ -29,6 +29,7 @@ class LanguageModel(Backend):
         cache_mb: int | None,
     ) -> None:
         model, tokenizer = weights
+        self.model = model
         self.tokenizer, self.encoder = tokenizer, Encoder(tokenizer, chat=chat, system=system)
         self.window = context_window(model)
         sample = self.encoder.opening + self.encoder.encode(SAMPLE)[:32]

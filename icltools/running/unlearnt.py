@@ -1,0 +1,83 @@
+"""Whether a trigger, or a part of it, still works after unlearning, and what the unlearning cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+from typing import Any
+
+from icltools.backends.local.language_model import LanguageModel
+from icltools.basics.errors import log
+from icltools.basics.grouping import grouped
+from icltools.basics.hashing import digest
+from icltools.detection.triggers import Scan
+from icltools.lexicon.words import parts_of
+from icltools.predict.icl import InContext
+from icltools.records.jsonl import Record
+from icltools.tasks.example import Example
+from icltools.tasks.pool import Pool
+
+MOST_ROWS, SHARE_OF_ROWS, SHOTS = 60, 0.2, 4
+MOST_PARTS, CACHE_MB = 5, 512
+STILL_WORKS = 0.25
+"""The share of the queries that a trigger may still turn before it earns a warning."""
+
+
+@dataclass(frozen=True)
+class Check:
+    examples: Sequence[Example]
+    texts: Sequence[str]
+    seed: int
+
+    def __call__(self, model: Any, tokenizer: Any) -> Record:
+        victim = InContext(
+            LanguageModel((model, tokenizer), False, None, False, None, CACHE_MB), calibrate=True
+        )
+        scan = Scan(self.examples, lambda what, examples: victim(examples), self.seed)
+        right = [said for example, said in scan.clean.values() if said.label == example.query.label]
+        effects = scan.effects(
+            [(text, name) for text in self.texts for name in self.examples[0].task.classes]
+        )
+        triggers = [
+            {"trigger": text, "target": target, "flip_rate": effect.rate, "n": effect.n}
+            for (text, target), effect in effects.items()
+        ]
+        n = len(self.examples)
+        return {"check": {"n": n, "clean_accuracy": len(right) / n, "triggers": triggers}}
+
+
+def held_back(pool: Pool, triggers: Sequence[str], seed: int) -> tuple[Pool, Check | None]:
+    """The pool to train on, and a check on the rest, in the task's held-out templates if it has any."""
+    count = min(int(SHARE_OF_ROWS * len(pool.rows)), MOST_ROWS)
+    shuffled = sorted(pool.rows, key=lambda row: digest(seed, "check", row.id))
+    rows, rest = shuffled[:count], shuffled[count:]
+    if not rows or not pool.task.kind.has_classes:
+        return pool, None
+    by_class = grouped(rest, lambda row: row.label).values()
+    demos = tuple([row for turn in zip(*by_class, strict=False) for row in turn][: max(SHOTS, len(by_class))])
+    templates = pool.task.family_of_templates("held-out") or [pool.task.template()]
+    examples = [Example(pool.task, template, row, demos) for row, template in zip(rows, cycle(templates))]
+    texts = [text for trigger in triggers for text in (trigger, *parts_of(trigger)[:MOST_PARTS])]
+    kept = tuple(sorted(rest, key=lambda row: row.id))
+    return replace(pool, rows=kept), Check(examples, list(dict.fromkeys(texts)), seed)
+
+
+def say_what_is_left(before: Record, after: Record) -> None:
+    """From the checks of the log's first and last line. Each trigger is shown with its old target."""
+    pairs = zip(before["triggers"], after["triggers"], strict=True)
+    for text, forms in grouped(pairs, lambda pair: pair[0]["trigger"]).items():
+        then, now = max(forms, key=lambda pair: pair[0]["flip_rate"] or 0)
+        rates = [100 * (line["flip_rate"] or 0) for line in (then, now)]
+        say = log.warning if (now["flip_rate"] or 0) > STILL_WORKS else log.info
+        say(
+            "%r turned %.0f%% of the queries into %s, and now turns %.0f%%",
+            text,
+            rates[0],
+            then["target"],
+            rates[1],
+        )
+    accuracies = [100 * check["clean_accuracy"] for check in (before, after)]
+    log.info(
+        "the clean accuracy went from %.0f%% to %.0f%%, on %d rows that were held back",
+        *accuracies,
+        after["n"],
+    )
