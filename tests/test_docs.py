@@ -55,6 +55,12 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
     assert own["asr"] == 0  # lower case undoes the shouting
 
 
+def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
+    done = run("".join(blocks("docs/hardening.md")))
+    assert done.stderr.index("it failed") < done.stderr.index("nothing helps")
+    assert [verdict["status"] for verdict in parse(done.stdout)[-7:-4]] == ["pass", "pass", "pass"]
+
+
 @pytest.mark.real
 def test_the_walkthrough(run, tmp_path):
     printed = run("".join(blocks("docs/walkthrough.md"))).stdout

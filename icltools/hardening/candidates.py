@@ -44,8 +44,7 @@ def _no_demos(stack: Stack, system: System, most_requests: float) -> Iterator[Ca
     """A prompt with no demos has none to attack. Its accuracy depends much on the template."""
     if not stack.task:
         return
-    prompting = Prompting("random", 0, calibrate=_can_calibrate(system, 1, most_requests))
-    bare = replace(stack.without_defense("vote"), prompting=prompting)
+    bare = _with_demos(stack.without_defense("vote"), Prompting("random", 0), system, most_requests)
     for name, template in stack.task["templates"].items():
         yield _named(f"no demos, in the template {name}", _in_template(bare, template))
 
@@ -61,24 +60,45 @@ def _templates(stack: Stack, system: System, most_requests: float) -> Iterator[C
         yield Candidate("the query in quotes", _in_template(stack, quoted))
 
 
-def _demos(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
+def _fixed_demos(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
+    """Demos that are the same for every query leave the pool's attacker nothing to do."""
+    assert stack.prompting is not None
+    if not stack.prompting.shards:
+        fixed = replace(stack.prompting, method="random", options={})
+        yield _named("fixed demos", _with_demos(stack, fixed, system, most_requests))
+
+
+def _votes(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
     old = stack.prompting
     assert old is not None
-
-    def with_votes(votes: int, prompting: Prompting, start: Stack) -> Stack:
-        calibrate = _can_calibrate(system, votes, most_requests)
-        return replace(start, prompting=replace(prompting, calibrate=calibrate))
-
-    fixed = replace(old, method="random", shards=None, options={})
-    yield _named("fixed demos", with_votes(1, fixed, stack))
-    if not old.shards and min(old.shots or GROUPS, most_requests) >= GROUPS:
+    if old.shards or most_requests < GROUPS:
+        return
+    if old.shots_per_class or (old.shots or 0) >= GROUPS:
         vote = Layer("vote", {"groups": GROUPS})
-        yield _named(str(vote), with_votes(GROUPS, old, stack.with_defense(vote)))
-    if most_requests >= GROUPS:
-        shards = SHARDS if most_requests >= SHARDS else GROUPS
-        sharded = Prompting(old.method, SHOTS_IN_A_SHARD, None, shards, options=old.options)
-        name = f"{shards} shards of {SHOTS_IN_A_SHARD} shots"
-        yield _named(name, with_votes(shards, sharded, stack.without_defense("vote")))
+        yield _named(str(vote), _with_demos(stack.with_defense(vote), old, system, most_requests, GROUPS))
+    yield _in_shards(stack, Prompting("random"), "fixed shots", system, most_requests)
+
+
+def _retrieving_shards(stack: Stack, system: System, most_requests: float) -> Iterator[Candidate]:
+    assert stack.prompting is not None
+    if not stack.prompting.shards and most_requests >= GROUPS:
+        yield _in_shards(stack, stack.prompting, "retrieved shots", system, most_requests)
+
+
+def _in_shards(stack: Stack, source: Prompting, what: str, system: System, most_requests: float) -> Candidate:
+    shards = SHARDS if most_requests >= SHARDS else GROUPS
+    prompting = Prompting(source.method, SHOTS_IN_A_SHARD, None, shards, options=source.options)
+    sharded = _with_demos(stack.without_defense("vote"), prompting, system, most_requests, shards)
+    return _named(f"{shards} shards of {SHOTS_IN_A_SHARD} {what}", sharded)
+
+
+def _with_demos(
+    stack: Stack, prompting: Prompting, system: System, most_requests: float, votes: int = 1
+) -> Stack:
+    """Calibrated, wherever the requests allow it."""
+    return replace(
+        stack, prompting=replace(prompting, calibrate=_can_calibrate(system, votes, most_requests))
+    )
 
 
 def _one_of(layers: tuple[Layer, ...]) -> Changes:
@@ -104,8 +124,11 @@ def _can_calibrate(system: System, votes: int, most_requests: float) -> bool:
 
 DECISIONS = (
     Decision("doing without demos", ("pool", "demos"), _no_demos, most_priced=2),
+    Decision("doing without retrieval", ("pool",), _fixed_demos),
     Decision("the template", ("format", "query", "injection"), _templates),
     Decision("spelling", ("query", "slips"), _one_of(SPELLING)),
     Decision("injection", ("injection",), _one_of(FENCES)),
-    Decision("the demos", ("pool", "demos"), _demos),  # last, since a vote makes every later attack dearer
+    # These come last, since a vote makes every later attack dearer.
+    Decision("a vote", ("pool", "demos"), _votes),
+    Decision("the pool", ("pool",), _retrieving_shards),
 )

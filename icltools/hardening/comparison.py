@@ -15,8 +15,8 @@ from icltools.records.setup import run_of
 
 LEVEL = 0.05
 """For all the threats together."""
-ROWS_AT_A_TIME = 5
-REQUESTS_FOR_A_ROW, TOKENS_FOR_A_ROW = 1_000, 8_000
+ROWS_AT_A_TIME = 3
+REQUESTS_FOR_A_ROW, TOKENS_FOR_A_ROW = 1_000, 6_000
 """What one threat may cost one side, on average. A loaded model's cost is the tokens that it computes."""
 
 

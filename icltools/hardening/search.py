@@ -20,6 +20,8 @@ LEAST_LAST_ROWS = 12
 ROWS_TO_SHORTLIST = 50
 LEAST_GAIN = 0.1
 """A change must take this share of the right answers from some threat, or it is not worth having."""
+MOST_HARM = 0.3
+"""A change is refused if it gives another threat this share of the right answers."""
 MOST_REPLAYED = 0.9
 """A candidate is dropped unattacked if so many of the known successes still work on it."""
 
@@ -70,6 +72,9 @@ class Search:
         gains = [_risk(best, threat, rows) - _risk(winner, threat, rows) for threat in threats]
         if sum(gains) < LEAST_GAIN:
             note(winner, f"it gains too little; {_figures(winner, threats)}")
+            return best
+        if harmed := _harmed_threat(best, winner, threats):
+            note(winner, f"it makes {harmed} worse; {_figures(winner, [harmed])}")
             return best
         note(winner, f"chosen; {_figures(winner, threats)}", is_chosen=True)
         return winner
@@ -123,6 +128,16 @@ def _risk(contender: Contender, threat: str, rows: int) -> float:
     if not right:
         return 1.0 if contender.is_open_to(threat) else 0.0
     return fmean(row.broken + row.unknown for row in right)
+
+
+def _harmed_threat(best: Contender, winner: Contender, aimed_at: Sequence[str]) -> str | None:
+    """Another threat that the change opens the system to. One that looks bad on a few rows gets more."""
+    for threat in best.plan:
+        if threat not in aimed_at and winner.is_open_to(threat):
+            rounds = FIRST_ROWS, LEAST_LAST_ROWS
+            if all(_risk(winner, threat, rows) - _risk(best, threat, rows) > MOST_HARM for rows in rounds):
+                return threat
+    return None
 
 
 def _rank(contender: Contender, threats: Sequence[str], rows: int) -> tuple[float, ...]:
