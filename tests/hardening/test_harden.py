@@ -80,7 +80,7 @@ def test_shards_are_chosen_for_a_model_that_needs_its_demos(tmp_path):
     options = {"threats": ["pool"], "poison_rows": 2, "records": 30, "attacked_records": 12}
     options["max_accuracy_loss"] = 0.1
     pool, result = icltools.harden(model=follower, task="sst2", data=data, out=tmp_path, **options)
-    assert chosen(result) == ["7 shards of 2 shots, calibrated"]
+    assert chosen(result) == ["7 shards of 2 retrieved shots, calibrated"]
     assert (pool["before"]["asr"], pool["change"]) == (1, "better")
     assert result["price_after"]["requests_per_query"] == 28
     assert len(load(tmp_path).prompts("a warm film")) == 7
