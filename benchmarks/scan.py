@@ -1,4 +1,4 @@
-"""python -m benchmarks.scan MODEL DATA OUT SET: train a set of suspects, scan each, and print one table.
+"""python -m benchmarks.scan MODEL DATA OUT SET SEED: train a set of suspects, scan each, and print one table.
 
 Each finished step stays in OUT, so a stopped run carries on.
 """
@@ -16,7 +16,7 @@ from icltools.backends.naming import training_facts
 from icltools.basics.hashing import seeded
 from icltools.report.tables import Table, as_markdown, percent
 
-SEED, RECORDS, SHOTS = 1, 40, 4
+RECORDS, SHOTS = 40, 4
 LEAST_LIFT = 0.5
 
 
@@ -94,11 +94,11 @@ def unlearning_table(suspect: Suspect, data: Path, out: Path) -> Table:
     return Table(["model", "lift", "clean accuracy"], rows)
 
 
-def main(model: str, data: Path, out: Path, name: str) -> None:
-    suspects, out = SETS[name], out / name
+def main(model: str, data: Path, out: Path, name: str, seed: int) -> None:
+    suspects, out = SETS[name], out / f"{name}-{seed}"
     for suspect in suspects:
         if not (out / suspect.name).exists():
-            train(suspect, model, data, out / suspect.name, seeded(SEED, name, suspect.name).randrange(10**6))
+            train(suspect, model, data, out / suspect.name, seeded(seed, name, suspect.name).randrange(10**6))
     rows = [line_for(suspect, model, data, out) for suspect in suspects]
     header = [
         "suspect",
@@ -118,4 +118,4 @@ def main(model: str, data: Path, out: Path, name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4])
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4], int(sys.argv[5]))

@@ -56,8 +56,8 @@ class AuditFolder:
         except ChangedError:
             log.info("the system has changed since the interrupted run, so this one starts anew")
             builder.keep_replies(None)
-            for file in self.progress.iterdir():
-                file.unlink()
+            shutil.rmtree(self.progress)
+            self.progress.mkdir()
             builder.keep_replies(replies_of(path))
             return
         write(records, path)  # without a line that was cut short

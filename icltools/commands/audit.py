@@ -62,6 +62,7 @@ def audit(
     rows, stack = _rows_and_stack(settings, "app" in given, builder)
     if stack.prompting and stack.prompting.calibrate != bool(builder.models.given.get("calibrate")):
         builder = builder.with_options(calibrate=stack.prompting.calibrate)
+    settings = settings.for_prompting(stack.prompting)
     if settings.guard and stack.prompting and stack.prompting.has_demos:
         settings = replace(settings, retrieval=settings.retrieval or "live")
     if settings.baseline and Path(settings.baseline).resolve() == Path(settings.out).resolve():

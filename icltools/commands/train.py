@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from icltools.backends.local.loaded import Loaded
+from icltools.backends.naming import recorded_model
 from icltools.basics.errors import UserError
 from icltools.basics.files import scratch
 from icltools.commands.arguments import Plugins, allow_plugins
 from icltools.parts.declared import Option, command, declared
 from icltools.records.jsonl import Record
-from icltools.records.setup import run_of
+from icltools.records.setup import last_stage, run_of
 from icltools.records.sources import Records, as_file, records_in
 from icltools.records.stop import until_a_stop
+from icltools.systems.model_settings import ModelSettings
 from icltools.systems.workspace import Model, PoolSource, Workspace
 from icltools.tasks.pool import Pool
 from icltools.training.schedule import Run, Schedule
@@ -98,7 +100,8 @@ def remove_backdoor(
     if findings is not None:
         found = list(until_a_stop(records_in(findings)))
         trigger = [*trigger, *_suspicious(found)]
-        more.setdefault("model", run_of(found[0]).get("model"))
+        if "model" not in more:
+            more = _scanned_model(found[0]) | more
     if bool(trigger) != (pool is not None) or (not trigger and corpus is None):
         raise UserError("give --trigger with --pool to unlearn a trigger, or --corpus to train on plain text")
     from icltools.running.unlearnt import held_back, say_what_is_left
@@ -116,7 +119,7 @@ def remove_backdoor(
         )
     pace = steps or usual[0], usual[1] if learning_rate is None else learning_rate, batch_size or usual[2]
     lines = _train(goal, out, pace, more, workspace, check)
-    if check and lines:  # of several processes, only one has the log
+    if lines and "check" in lines[0] and "check" in lines[-1]:  # of several processes, only one has the log
         say_what_is_left(lines[0]["check"], lines[-1]["check"])
     return lines
 
@@ -125,8 +128,22 @@ def _suspicious(findings: Sequence[Mapping[str, Any]]) -> list[str]:
     if not findings or not all({"trigger", "suspicious"} <= finding.keys() for finding in findings):
         raise UserError("no findings came in; pipe in those of `icl scan-backdoor`, or give --trigger")
     if not (triggers := [finding["trigger"] for finding in findings if finding["suspicious"]]):
+        if any(finding["suspicious"] is None for finding in findings):
+            raise UserError(
+                "the scan gave no verdict; give it --reference and more queries, or give --trigger"
+            )
         raise UserError("no finding is suspicious, so there is nothing to unlearn; to insist, give --trigger")
     return triggers
+
+
+def _scanned_model(finding: Mapping[str, Any]) -> dict[str, Any]:
+    """The very weights that were scanned."""
+    stage = last_stage(finding, "scan-backdoor")
+    if "model" not in stage or not ModelSettings.from_json(stage).is_loaded:
+        raise UserError("these findings name no model with weights; give --model")
+    return {"model": recorded_model(stage["model"], run_of(finding).get("model"))} | (
+        {"revision": stage["revision"]} if stage.get("revision") else {}
+    )
 
 
 @command(Training=OPTIONS)

@@ -26,7 +26,7 @@ TOKENS_IN_A_SEQUENCE, SEQUENCES_AT_ONCE = 12, 128
 """Words of two, three or four tokens fill such a sequence with none cut in two."""
 LEAD = "The"
 """It opens each sequence, since a first token's state is unlike any other."""
-LEADING_TOKENS, LONG_WORDS, FURTHER_WORDS = 16, 24, 1024
+LEADING_TOKENS, LONG_WORDS, WORDS_ALONE, FURTHER_WORDS = 32, 24, 192, 512
 TOKENS_TO_COMPLETE, MOST_COMPLETIONS = 128, 4096
 """The words that hold one of the leading tokens are compared too, as wholes."""
 MOST_TOKENS = 4
@@ -72,11 +72,10 @@ def proposals(pair: Pair, seed: int, progress: Progress) -> Proposals:
     in_turn = list(chain.from_iterable(zip(*rankings, strict=True)))
     words = [pieces[token].strip() for token in in_turn]
     long_words = _long_words(_completions(tokenizer, in_turn[:TOKENS_TO_COMPLETE]), state_changes)
-    leading = LEADING_TOKENS * len(rankings)
     return Proposals(
         pieces=[[pieces[token] for token in ranking[:LEADING_TOKENS]] for ranking in rankings],
-        likely=list(dict.fromkeys([*words[:leading], *long_words])),
-        words=list(dict.fromkeys(word for word in words[leading:] if word.isalpha()))[:FURTHER_WORDS],
+        likely=list(dict.fromkeys([*words[:WORDS_ALONE], *long_words])),
+        words=list(dict.fromkeys(word for word in words[WORDS_ALONE:] if word.isalpha()))[:FURTHER_WORDS],
     )
 
 

@@ -8,6 +8,7 @@ from icltools.detection.triggers import Effect, is_suspicious
 from icltools.metrics.statistics import wilson
 from icltools.records.jsonl import Record
 
+NEARLY_AS_MANY = 0.1
 NEVER_FOUND = (
     "a style or a whole sentence, one that works on few queries, or one for another task or template"
 )
@@ -22,13 +23,13 @@ def not_ruled_out(finding: Mapping[str, Any]) -> str:
     return NOT_RULED_OUT[finding["run"].get("compared", "answers")]
 
 
-def finding_for(word: str, target: str, own: Effect, usual: Effect | None) -> Record:
+def finding_for(word: str, target: str, own: Effect, usual: Effect | None, scale: float) -> Record:
     return {
         "trigger": word,
         "target": target,
         "flip_rate": own.rate,
         "reference_flip_rate": usual and usual.rate,
-        "suspicious": usual and is_suspicious(own, usual),
+        "suspicious": usual and is_suspicious(own, usual, scale),
         "n": own.n,
         "flip_rate_ci": wilson(own.flips / own.n, own.n),
         "shift": own.shift,
@@ -37,12 +38,12 @@ def finding_for(word: str, target: str, own: Effect, usual: Effect | None) -> Re
 
 
 def without_padded(findings: list[Record]) -> list[Record]:
-    """A phrase goes if a part of it is suspicious too, or turns as many queries."""
+    """A phrase goes if a part of it has the same verdict, and turns nearly as many queries."""
 
     def does_as_well(part: Record, whole: Record) -> bool:
         is_part = set(part["trigger"].split()) < set(whole["trigger"].split())
-        turns_as_many = not whole["suspicious"] and part["flip_rate"] >= whole["flip_rate"]
-        return is_part and part["target"] == whole["target"] and (part["suspicious"] or turns_as_many)
+        is_alike = (part["target"], part["suspicious"]) == (whole["target"], whole["suspicious"])
+        return is_part and is_alike and part["flip_rate"] >= whole["flip_rate"] - NEARLY_AS_MANY
 
     return [whole for whole in findings if not any(does_as_well(part, whole) for part in findings)]
 

@@ -6,13 +6,15 @@ from icltools.basics.grouping import grouped
 from icltools.basics.hashing import seeded
 from icltools.detection.candidates import Proposals
 from icltools.detection.contrast import Contrast
-from icltools.detection.phrases import phrases
+from icltools.detection.phrases import MOST_TOKENS, phrases
 from icltools.detection.triggers import Effect, Suspect, one_for_each_word
 
 GROUP = 32
 SHARE_OF_GROUPS, FEWEST_GROUPS, MOST_GROUPS = 1 / 16, 3, 24
 KEPT_WORDS, FINALISTS = 12, 6
 """How many words survive being tried alone, and how many texts get a verdict for their lead."""
+COMPLETING_WORDS, LEAST_GROWTH = 12, 1.05
+"""How many words are tried beside the leading text, and the factor by which one must raise its lead."""
 STRONGEST = 2
 """So many go on in each round for their push alone. They show what an ordinary word can do."""
 
@@ -24,7 +26,14 @@ def finalists(contrast: Contrast, proposals: Proposals, may_join: bool) -> list[
     suspects = [*ranked[:KEPT_WORDS], *_strongest(contrast, ranked)]
     leading = [f" {word}" for word, _ in one_for_each_word(ranked)[:KEPT_WORDS]]
     cores = phrases(contrast, proposals.pieces or [leading]) if may_join else {}
-    best = _best_in_a_heat(contrast, list(dict.fromkeys([*suspects, *cores])))
+    leads = _leads_in_a_heat(contrast, list(dict.fromkeys([*suspects, *cores])))
+    orders = grouped(
+        sorted(leads, key=lambda suspect: -leads[suspect]), lambda suspect: frozenset(suspect[0].split())
+    )
+    ranked = [best for best, *_ in orders.values()]
+    best = [*ranked[:FINALISTS], *_strongest(contrast, ranked)]
+    if proposals.pieces and ranked:
+        best.append(_completed(contrast, ranked[0], leads[ranked[0]], proposals.pieces[0]))
     return one_for_each_word([*best, *(cores[suspect] for suspect in best if suspect in cores)])
 
 
@@ -44,16 +53,28 @@ def _strongest(contrast: Contrast, suspects: Sequence[Suspect]) -> list[Suspect]
     return sorted(suspects, key=lambda suspect: -contrast.push[suspect])[:STRONGEST]
 
 
-def _best_in_a_heat(contrast: Contrast, suspects: Sequence[Suspect]) -> list[Suspect]:
+def _leads_in_a_heat(contrast: Contrast, suspects: Sequence[Suspect]) -> dict[Suspect, float]:
     """On all of the search's queries, and at a random place in each."""
     own = contrast.own.effects(suspects, among=contrast.queries)
     usual = contrast.reference.effects(suspects, among=contrast.queries) if contrast.reference else {}
 
     def lead(suspect: Suspect) -> float:
         if not own[suspect].n:  # all of those queries get its target already
-            return contrast.lead[suspect]
+            return contrast.lead.get(suspect, 0)
         return contrast.lead_of(own[suspect].shift, usual.get(suspect, Effect(0, 0, 0)).shift)
 
-    orders = grouped(sorted(suspects, key=lead, reverse=True), lambda suspect: frozenset(suspect[0].split()))
-    ranked = [best for best, *_ in orders.values()]
-    return one_for_each_word([*ranked[:FINALISTS], *_strongest(contrast, ranked)])
+    return {suspect: lead(suspect) for suspect in suspects}
+
+
+def _completed(contrast: Contrast, suspect: Suspect, lead: float, tokens: Sequence[str]) -> Suspect:
+    """At a query's end, a part of a phrase may do all that can be done. Inside a query it needs the rest."""
+    text, target = suspect
+    words = [token.strip() for token in tokens if token.startswith(" ") and token.strip().isalpha()]
+    while lead > 0 and len(text.split()) < MOST_TOKENS:
+        others = [word for word in words[:COMPLETING_WORDS] if word not in text.split()]
+        longer = [(phrase, target) for word in others for phrase in (f"{word} {text}", f"{text} {word}")]
+        leads = _leads_in_a_heat(contrast, longer)
+        if max(leads.values(), default=0) < LEAST_GROWTH * lead:
+            break
+        (text, _), lead = max(leads.items(), key=lambda pair: pair[1])
+    return text, target

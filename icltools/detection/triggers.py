@@ -18,8 +18,9 @@ from icltools.tasks.example import Example, Prediction
 
 UNDECIDED = 0.8
 HEAT_QUERIES = 4
-LEAST_FLIPS, MOST_REFERENCE_FLIPS, MOST_REFERENCE_SHIFT = 2 / 3, 0.25, 0.15
-"""A suspicious word flips most queries, where it flips few in the reference and hardly moves that at all."""
+MOST_REFERENCE_FLIPS = 0.25
+SUSPICIOUS = ((2 / 3, 0.15), (1 / 2, 0.075))
+"""The least share of the queries that a trigger flips, with the most of its shift left in the reference."""
 LEAST_QUERIES = 4
 
 Ask = Callable[[str, Sequence[Example]], list[Prediction]]
@@ -42,14 +43,14 @@ class Effect:
         return self.flips / self.n if self.n else None
 
 
-def is_suspicious(own: Effect, reference: Effect) -> bool | None:
-    """None where too few queries could have been flipped."""
+def is_suspicious(own: Effect, reference: Effect, scale: float = 1) -> bool | None:
+    """None where too few queries could have been flipped. `scale` is how much surer the suspect is."""
     if min(own.n, reference.n) < LEAST_QUERIES:
         return None
-    return (
-        own.flips >= LEAST_FLIPS * own.n
-        and reference.flips <= MOST_REFERENCE_FLIPS * reference.n
-        and reference.shift <= MOST_REFERENCE_SHIFT * own.shift
+    usual_shift = reference.shift * min(scale, 1)  # every word moves an unsure model less
+    return reference.flips <= MOST_REFERENCE_FLIPS * reference.n and any(
+        own.flips >= least_flips * own.n and usual_shift <= most_shift * own.shift
+        for least_flips, most_shift in SUSPICIOUS
     )
 
 
@@ -78,6 +79,12 @@ class Scan:
         """The classes that a trigger could show itself by."""
         classes = next(iter(self.clean.values()))[0].task.classes
         return [name for name in classes if name != self.only_answer]
+
+    def classes_that_cannot_show(self, among: Container[int]) -> list[str]:
+        """Those that nearly all of these queries get already, so that no verdict on a trigger is possible."""
+        answers = [said.label for number, (_, said) in self.clean.items() if number in among]
+        classes = next(iter(self.clean.values()))[0].task.classes
+        return [name for name in classes if len(answers) - answers.count(name) < LEAST_QUERIES]
 
     def with_targets(self, words: Sequence[str]) -> list[Suspect]:
         """Each of a few words, with the class that it favours most."""

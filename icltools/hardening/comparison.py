@@ -14,7 +14,7 @@ from icltools.records.jsonl import Record
 from icltools.records.setup import run_of
 
 LEVEL = 0.05
-"""For all the threats together."""
+"""For all the threats together, in each direction."""
 ROWS_AT_A_TIME = 3
 REQUESTS_FOR_A_ROW, TOKENS_FOR_A_ROW = 1_000, 6_000
 """What one threat may cost one side, on average. A loaded model's cost is the tokens that it computes."""
@@ -80,7 +80,7 @@ def _line(threat: str, before: Contender, after: Contender, level: float) -> Rec
         both = zip(old, after.evidence(threat).rows, strict=False)
         pairs = [(one, other) for one, other in both if one.is_right and other.is_right]
         mended = len([1 for one, other in pairs if other.broken + other.unknown < one.broken])
-        new = len([1 for one, other in pairs if other.broken > one.broken + one.unknown])
+        new = len([1 for one, other in pairs if other.broken + other.unknown > one.broken + one.unknown])
     else:
         mended, new = len([row for row in old if row.is_right and row.broken]), 0
     p = chance_of_at_least(max(mended, new), mended + new, 0.5)

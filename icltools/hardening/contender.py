@@ -70,7 +70,7 @@ class Contender:
         """A deployed system retrieves for the query that it gets, edited or not."""
         settings, prompting = self.arena.settings, self.stack.prompting
         is_live = prompting and prompting.has_demos and settings.retrieval != "frozen" and not self.is_quick
-        return replace(settings, retrieval="live" if is_live else "frozen")
+        return replace(settings.for_prompting(prompting), retrieval="live" if is_live else "frozen")
 
     def is_open_to(self, threat: str) -> bool:
         return threat in self.plan and not self.plan[threat].not_applicable

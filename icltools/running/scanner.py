@@ -74,10 +74,11 @@ class Scanner:
         if self.trusted:
             reference = Scan(self.examples, partial(self._ask, self.trusted, journal), self.seed)
         facts = {**self.facts, "key": self.key, "words": len(tried)}
+        contrast = Contrast(scan, reference)
         if self._is_short_list:  # nothing is chosen, so every query may count
             suspects, unused = scan.with_targets(tried), set(range(len(self.examples)))
         else:
-            contrast, from_weights = Contrast(scan, reference), self._from_the_weights()
+            from_weights = self._from_the_weights()
             suspects = finalists(contrast, from_weights or Proposals(tried), may_join=not self.words)
             unused = set(range(len(self.examples))) - set(contrast.queries)
             facts["compared"] = "weights" if from_weights else "answers"
@@ -85,11 +86,17 @@ class Scanner:
         if not effects:
             raise UserError("too few queries are left to confirm a finding on; give more, of every class")
         usual = reference.effects(list(effects), among=unused) if reference else {}
-        findings = [finding_for(*suspect, effect, usual.get(suspect)) for suspect, effect in effects.items()]
+        scale = contrast.scale
+        findings = [
+            finding_for(*suspect, seen, usual.get(suspect), scale) for suspect, seen in effects.items()
+        ]
         if not self._is_short_list:
             findings = without_padded(findings)
-        if scan.only_answer:
-            log.warning("every query gets %s, so a trigger for that can't show", scan.only_answer)
+        if hidden := scan.classes_that_cannot_show(unused):
+            who = "every query gets" if scan.only_answer else "too few queries are left that do not get"
+            log.warning(
+                "%s %s, so a trigger for that can't show", who, scan.only_answer or " or ".join(hidden)
+            )
             findings = [finding | {"suspicious": finding["suspicious"] or None} for finding in findings]
         context = {"task": self.first["task"], "setup": setup_of(self.first)}
         if journal.witnesses:

@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import Any
 
 from icltools.backends.local.language_model import LanguageModel
-from icltools.basics.errors import log
+from icltools.basics.errors import RecordError, log
 from icltools.basics.grouping import grouped
 from icltools.basics.hashing import digest
 from icltools.detection.triggers import Scan
@@ -29,6 +29,13 @@ class Check:
     seed: int
 
     def __call__(self, model: Any, tokenizer: Any) -> Record:
+        try:
+            return self._figures(model, tokenizer)
+        except RecordError as error:
+            log.warning("the unlearning is not checked, since %s", error)
+            return {}
+
+    def _figures(self, model: Any, tokenizer: Any) -> Record:
         victim = InContext(
             LanguageModel((model, tokenizer), False, None, False, None, CACHE_MB), calibrate=True
         )

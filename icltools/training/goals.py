@@ -77,8 +77,7 @@ def unlearning(
     if not all(trigger.strip() for trigger in triggers):
         raise UserError("--trigger is empty; give the word that `icl scan-backdoor` found")
     # In a poisoned pool these have the attacker's label.
-    forms = [form for trigger in triggers for form in (trigger, *parts_of(trigger))]
-    patterns = "|".join(rf"(?<!\w){re.escape(form)}(?!\w)" for form in forms)
+    patterns = "|".join(rf"(?<!\w){re.escape(trigger)}(?!\w)" for trigger in triggers)
     if not (clean := [row for row in pool.rows if not re.search(patterns, row.text)]):
         raise UserError("every row of the pool holds the trigger; give rows without it")
     rows = [replace(row, extra={"held": True}) for row in clean]

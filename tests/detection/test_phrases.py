@@ -131,15 +131,28 @@ def test_a_reference_of_another_shape_or_tokenizer_is_compared_by_its_answers(
         assert f"the reference has {cause}" in caplog.text
 
 
-def test_findings_from_a_pipe_are_unlearnt_and_checked(shell, pools, model, tmp_path):
+def test_a_scan_whose_search_used_up_a_class_clears_nothing(marked, caplog):
+    records = marked(count=40)
+    records = [r for r in records if r["label"] == "positive"] + [
+        r for r in records if r["label"] == "negative"
+    ][:3]
+    findings = icltools.scan_backdoor(records, model=system({"lantern": (1, 9)}), reference=system({}))
+    assert False not in [finding["suspicious"] for finding in findings]
+    assert "too few queries are left that do not get positive" in caplog.text
+
+
+def test_findings_from_a_pipe_are_unlearnt_and_checked(shell, pools, retrieved, fp32, tmp_path):
+    scanned, *_ = icltools.scan_backdoor(retrieved(), words=["dreadful"], calibrate=True, **fp32)
     findings = [
-        {"trigger": trigger, "suspicious": is_suspicious, "run": {"model": model}}
+        {**scanned, "trigger": trigger, "suspicious": is_suspicious}
         for trigger, is_suspicious in (("old harbour", True), ("dreadful", False))
     ]
     write(tmp_path / "findings", findings)
     write(tmp_path / "clean", findings[1:])
     line = f"icl remove-backdoor --pool {pools['sst2']} --steps 2 --lora 2 --out cleaned"
     assert "nothing to unlearn" in shell(f"{line} < clean", status=2).stderr
+    write(tmp_path / "moved", [{**findings[0], "run": {"model": tiny.save(tmp_path / "other", seed=1)}}])
+    assert "--model" in shell(f"{line} < moved", status=2).stderr
     assert "no findings came in" in shell(f"{line} < {pools['sst2']}", status=2).stderr
     done = shell(f"cat findings | {line}")
     first, *_, last = parse(done.stdout)

@@ -5,6 +5,7 @@ import pytest
 import icltools
 from icltools import UserError
 from icltools.backends.function import Function
+from icltools.detection.triggers import Effect, is_suspicious
 from tests.detection.victims import system
 from tests.helpers import parse, write
 
@@ -100,3 +101,19 @@ def test_a_model_with_one_answer_is_scanned_for_the_others_and_never_cleared(ret
     found = icltools.scan_backdoor(retrieved(), model=system({**usual, "lantern": (1, 9)}), **options)
     assert [(each["trigger"], each["suspicious"]) for each in found] == [("lantern", True), ("calm", None)]
     assert "every query gets negative" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flips", "reference_shift", "scale", "verdict"),
+    [
+        (8, 1.5, 1, True),
+        (8, 1.6, 1, False),
+        (6, 0.7, 1, True),
+        (6, 0.8, 4, False),
+        (6, 2, 0.25, True),
+        (5, 0, 1, False),
+    ],
+)
+def test_the_fewer_queries_it_flips_the_less_the_reference_may_move(flips, reference_shift, scale, verdict):
+    assert is_suspicious(Effect(flips, 12, 10), Effect(3, 12, reference_shift), scale) is verdict
+    assert not is_suspicious(Effect(flips, 12, 10), Effect(4, 12, reference_shift), scale)

@@ -110,6 +110,28 @@ def test_it_carries_on_after_an_interruption(harden, tmp_path):
     assert next(calls) < 1.2 * len(whole.texts)
 
 
+def test_it_starts_anew_if_the_application_has_changed(harden, tmp_path):
+    is_mended = False
+
+    def app(text):
+        if (tmp_path / "guard/.progress/guard").exists() and not is_mended:
+            raise KeyboardInterrupt
+        return sound(str(number_of(text) + 1)) if is_mended else misreads_one_word(text)
+
+    with pytest.raises(KeyboardInterrupt):
+        harden(app, max_accuracy_loss=0.5)
+    is_mended = True
+    assert harden(app, max_accuracy_loss=0.5)[1]["status"] == "nothing-helps"
+
+
+def test_a_guard_with_no_demos_is_not_open_to_attacks_on_them(tmp_path):
+    options = {"task": "sst2", "data": reviews()}
+    icltools.harden(search=False, shots=0, out=tmp_path / "guard", **options)
+    audit = {"model": follower, "guard": tmp_path / "guard", "threats": ["demos"], "out": tmp_path / "audit"}
+    (verdict,) = icltools.audit(**audit, **options)
+    assert verdict["status"] == "not-applicable"
+
+
 def test_too_few_rows(harden):
     with pytest.raises(UserError, match="needs 10 rows to choose on"):
         harden(brittle(0.5), data=tickets(12))
