@@ -5,7 +5,7 @@ endif
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard bench-scan reference
+.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard bench-scan check-device reference
 
 PYTHON ?= python3
 ifneq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 11))' 2>&1),True)
@@ -73,8 +73,11 @@ test-guard: wheels ## the guard, in a new environment that has only its own whee
 bench-guard: $(VENV) ## how long a guard takes to load and to answer, with DATA/sst2 as its pool
 	python -m benchmarks.guard $(or $(DATA),examples/data)
 
-bench-scan: $(VENV) ## train suspects from MODEL on DATA, and scan each; SET=tuning has three others
-	python -m benchmarks.scan $(MODEL) $(or $(DATA),$(error give DATA)) $(OUT)/suspects $(or $(SET),judged)
+bench-scan: $(VENV) ## train suspects from MODEL on DATA, and scan each; another SEED draws other triggers
+	python -m benchmarks.scan $(MODEL) $(or $(DATA),$(error give DATA)) $(OUT)/suspects $(or $(SET),judged) $(or $(SEED),1)
+
+check-device: $(VENV) ## compare the engine with plain passes and train a few steps, on a GPU if there is one
+	python -m benchmarks.device $(MODEL)
 
 bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25
 	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) $(BENCH)
