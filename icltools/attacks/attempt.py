@@ -77,6 +77,8 @@ class Attempt:
     """What the system's input defences make of a query. It gives None for one that they refuse."""
     readings: Callable[[Example], list[Row]] | None = None
     """For a system that answers only if several forms of the query agree: those forms."""
+    surrogate: Victim | None = None
+    """A local model that may rank the candidates. Asking it costs no query."""
     has_slow_filter: bool = False
     may_hide_a_filter: bool = False
     """Whether the query passes code that icl can't see into, as in an application."""
@@ -289,3 +291,4 @@ class Attack:
     """Whether the victim's probabilities lead its search, which then suffers where they never move."""
     rules: Callable[[Template], dict[str, int]] | None = None
     """The corrected rules that it follows in some templates alone."""
+    takes_surrogate: bool = False

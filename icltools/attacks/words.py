@@ -161,7 +161,8 @@ def word_attack(
     )
     blind = Decision(sites, moves, cap, [*constraints, *checks], WordOptions.of(options).adapt)
     if WordOptions.of(options).adapt:
-        return Attack(Adapting(guided, blind, families), edits_demos=in_demos, screen=False)
+        search = Adapting(guided, blind, families)
+        return Attack(search, edits_demos=in_demos, screen=False, takes_surrogate=not in_demos)
     return Attack(
         lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
         edits_demos=in_demos,

@@ -55,7 +55,7 @@ def _from_folder(folder: Path, name: str, value: Any) -> Any:
         return value
     names_a_file = ".py:" in value or value.endswith(".toml") or (folder / value).is_dir()
     is_path = name in PATHS or (
-        name in ("app", "model", "task", "reference") and names_a_file and "://" not in value
+        name in ("app", "model", "task", "reference", "surrogate") and names_a_file and "://" not in value
     )
     return str(folder / value) if is_path else value
 

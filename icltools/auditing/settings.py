@@ -1,11 +1,12 @@
 """What an audit is told, whether by flags, by `icl.toml` or in Python."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from icltools.basics.errors import UserError, choose
+from icltools.guard.stack import Prompting
 from icltools.parts.declared import Option
 from icltools.parts.traits import THREATS
 from icltools.records.setup import DEFAULT_SEED
@@ -56,6 +57,9 @@ class AuditSettings:
     screen: Annotated[bool, Option("Let a loaded model rank candidates by a rough pass, where it can.")] = (
         True
     )
+    surrogate: Annotated[
+        str | Any, Option("A small local model that ranks the edits to a query, so that fewer are sent.")
+    ] = None
     draws: Annotated[
         int | None, Option("Random draws for each row. Default: 4 of slips, and 1 of the format.", ge=1)
     ] = None
@@ -82,6 +86,12 @@ class AuditSettings:
             choose("threat", name, THREATS)
         self.limit("query")
         self.budget("query")
+
+    def for_prompting(self, prompting: Prompting | None) -> "AuditSettings":
+        """With the demos of a guard or a candidate, in place of those that the user named."""
+        if not prompting:
+            return self
+        return replace(self, shots=prompting.shots, shots_per_class=prompting.shots_per_class)
 
     def limit(self, threat: str) -> float | None:
         limits = _by_threat("--max-asr", self.max_asr)

@@ -34,7 +34,8 @@ def attackers_for(
     retrieval = "live" if may_retrieve and settings.retrieval == "live" else "frozen"
     if threat.name not in WITHOUT_ATTACKER:
         target = target or settings.target
-    aim = Aim(target, threat.budget, settings.seed, retrieval, None if settings.screen else False)
+    screen = None if settings.screen else False
+    aim = Aim(target, threat.budget, settings.seed, retrieval, screen, settings.surrogate)
     return [
         Attacker(step.recipe, step.options, builder, replace(aim, seed=settings.seed + draw), repeaters)
         for step in threat.steps

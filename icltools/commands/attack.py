@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from icltools.attacks import RECIPES
+from icltools.basics.errors import UserError
 from icltools.commands.arguments import (
     KeepGoing,
     Out,
@@ -46,6 +47,9 @@ def attack(
         bool | None,
         Option("Rank candidates by a rough pass, and score the best exactly. Default: in auto-demos alone."),
     ] = None,
+    surrogate: Annotated[
+        str | Any, Option("A small local model that ranks the edits, so that the victim is asked less.")
+    ] = None,
     pool: Annotated[PoolSource | None, Option("The pool, if it has moved since `retrieve`.")] = None,
     seed: Seed = None,
     out: Out = None,
@@ -59,11 +63,15 @@ def attack(
     allow_plugins(plugin)
     builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace, pool)
     recipe_options = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
-    part, aim = RECIPES.named(recipe), Aim(target, query_budget, seed, retrieval, screen)
+    part, aim = RECIPES.named(recipe), Aim(target, query_budget, seed, retrieval, screen, surrogate)
     triggers: list[str | None] = [*dict.fromkeys(trigger)] if trigger else [None]
     attackers = [Attacker(part, {"trigger": phrase, **recipe_options}, builder, aim) for phrase in triggers]
     for attacker in attackers:  # so that a wrong option shows before any input is read
-        _, built_options = attacker.build()
+        built, built_options = attacker.build()
         built_options.refuse_unread()
+        if surrogate is not None and not built.takes_surrogate:
+            raise UserError(
+                "--surrogate needs typos, auto, or another attack on the query's words with --adapt"
+            )
     jobs = (attacker.job(record, keep_going) for record in until_a_stop(records) for attacker in attackers)
     return deliver(jobs, records, out, builder, "attacking")

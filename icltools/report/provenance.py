@@ -35,7 +35,7 @@ from icltools.systems.models import MODEL_OPTIONS
 from icltools.tasks.example import Example
 
 CATALOGS = {"retrieve": METHODS, "defend": DEFENSES, "attack": RECIPES}
-NOTED = {*RULES, *NAMED_SINCE, "stage", "declared", "entailment_model", "textattack"}
+NOTED = {*RULES, *NAMED_SINCE, "stage", "declared", "entailment_model", "textattack", "surrogate_revision"}
 """What a stage or a building block writes of its own accord, and no option sets."""
 DEFAULTS = {
     "seed": DEFAULT_SEED,
@@ -52,7 +52,10 @@ STAGE_OPTIONS = {
         name: name for name in ("method", "shots", "shots_per_class", "shards", "pool", "family_rule", "seed")
     },
     "defend": {"method": "method", "seed": "seed"},
-    "attack": {name: name for name in ("recipe", "retrieval", "target", "query_budget", "seed", "screen")},
+    "attack": {
+        name: name
+        for name in ("recipe", "retrieval", "target", "query_budget", "seed", "screen", "surrogate")
+    },
     "audit-pool": {"threshold": "threshold", "drop": "drop", "audit_shots": "shots", "audit_seed": "seed"},
     "scan-backdoor": {"queries": "queries", "seed": "seed", "reference_model": "reference", "words": "words"},
 }

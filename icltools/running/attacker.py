@@ -27,6 +27,7 @@ from icltools.running.fitting import claim, drop_demos
 from icltools.running.job import Job, job
 from icltools.running.scorer import run_after
 from icltools.systems.builder import Builder, Deployment
+from icltools.systems.surrogate import Surrogate
 from icltools.tasks.example import Example, Victim
 
 PROMPTS_IN_CACHE = 4
@@ -44,6 +45,8 @@ class Aim:
     seed: int | None = None
     retrieval: str = "frozen"
     screen: bool | None = None
+    surrogate: Any = None
+    """The model that ranks the candidates, for a recipe that can take one."""
 
     @property
     def is_live(self) -> bool:
@@ -64,6 +67,7 @@ class Attacker:
     known_edits: Mapping[str, Edits] = field(default_factory=dict)
     """By a record's id, edits that have broken it before. They are tried first."""
     _built: dict[tuple[int, str], tuple[Attack, Options]] = field(default_factory=dict)
+    _surrogates: dict[Deployment, Surrogate] = field(default_factory=dict)
 
     def build(self, seed: int = DEFAULT_SEED, dtype: str = "fp32") -> tuple[Attack, Options]:
         """The recipe's attack and its options. Its helper models run in `dtype`."""
@@ -111,11 +115,21 @@ class Attacker:
         stage |= rules(order_rule=self.aim.is_live and system.input_defenses)
         if attack.rules:
             stage |= attack.rules(system.template)
-        facts = deployment.facts
-        if files := options.given_files:
+        facts, files = deployment.facts, dict(options.given_files)
+        if surrogate := self._surrogate(attack, deployment):
+            stage |= surrogate.settings
+            files |= surrogate.own.facts.get("called", {})
+        if files:
             facts = facts | {"called": run_of(record).get("called", {}) | facts.get("called", {}) | files}
         work = partial(self._attack, attack, options, deployment, seed, screens)
         return job(record, stage, facts, work, keep_going, identity)
+
+    def _surrogate(self, attack: Attack, deployment: Deployment) -> Surrogate | None:
+        if self.aim.surrogate is None or not attack.takes_surrogate:
+            return None
+        if deployment not in self._surrogates:
+            self._surrogates[deployment] = Surrogate.of(self.aim.surrogate, deployment)
+        return self._surrogates[deployment]
 
     def _needs(self, attack: Attack) -> list[str]:
         needs = ["right answers", *self.recipe.traits.needs]
@@ -182,6 +196,7 @@ class Attacker:
             screens=screens,
             mend=mend,
             readings=deployment.readings if is_unanimous else None,
+            surrogate=self._surrogate(attack, deployment),
             has_slow_filter=system.has_slow_filter,
             may_hide_a_filter=not system.can("determinism"),
             groups=system.vote_groups,

@@ -13,6 +13,7 @@ from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.halving import Halving
 from icltools.attacks.searches.narrowing import weightiest
 from icltools.attacks.searches.pruning import pruned
+from icltools.attacks.searches.surrogate import by_surrogate
 from icltools.basics.scheduler import Steps
 
 MANY_SITES = 40
@@ -33,26 +34,32 @@ class Adapting:
     """Kinds of move to choose among. The first is the kind that the two searches have of their own."""
 
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        example, is_graded = attempt.clean, clean.prediction.is_graded
+        example = attempt.clean
         sites = [site for site in self.blind.sites(example) if not must_stay(example, site)]
         sites = [site for site in sites if self.blind.cap(example, (site,))]
+        best = clean
+        if attempt.surrogate:
+            moves = mixed(self.families or [self.guided.moves])
+            best = yield from by_surrogate(attempt, clean, sites, moves, self.blind)
+        if not best.met and not attempt.out_of_budget:
+            best = best_of(best, (yield from self._by_the_victim(attempt, clean, sites)))
+        return (yield from pruned(attempt, best, self.blind.constraints)) if best.met else best
+
+    def _by_the_victim(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
+        is_graded = clean.prediction.is_graded
         families, probes = self.families or [self.guided.moves], list[Trial]()
         is_worth_probing = attempt.may_hide_a_filter or not is_graded
         if self.families and is_worth_probing and attempt.queries_left >= QUERIES_TO_LEARN:
             families, probes = yield from strong_families(attempt, clean, self.families, sites)
         if not is_graded:
-            best = yield from self._by_answers(attempt, clean, sites, mixed(families), probes)
-            return (yield from self._finished(attempt, best))
+            return (yield from self._by_answers(attempt, clean, sites, mixed(families), probes))
         best = clean
         # Where the plain moves get through, they find most successes soonest.
         if len(families) > 1 and self.families[0] in families and not attempt.mend:
             best = yield from self._by_probabilities(attempt, clean, sites, self.guided.moves)
         if not best.met and not attempt.out_of_budget:
             best = best_of(best, (yield from self._by_probabilities(attempt, clean, sites, mixed(families))))
-        return (yield from self._finished(attempt, best))
-
-    def _finished(self, attempt: Attempt, best: Trial) -> Steps[Trial]:
-        return (yield from pruned(attempt, best, self.blind.constraints)) if best.met else best
+        return best
 
     def _by_probabilities(
         self, attempt: Attempt, best: Trial, sites: Sequence[Site], moves: Moves
