@@ -1,33 +1,25 @@
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from typing import Any
 
 import typer
 
-from icltools import Workspace, audit
-from icltools.auditing.config import DEFAULT_CONFIG
+from icltools import audit
 from icltools.auditing.verdict import exit_status
 from icltools.basics.errors import log
 from icltools.records.jsonl import Record
 from icltools.report.audit_page import verdict_table
 from icltools.report.tables import Table
 
+from .configured import run_configured
 from .flags import flags_of
-from .output import emit, tracked
+from .output import emit
 
 
 @flags_of(audit)
 def command(**options: Any) -> None:
     """Exits with 1 if a threat fails, else with 3 if one is inconclusive, else with 0."""
-    if DEFAULT_CONFIG.is_file():
-        options.setdefault("config", DEFAULT_CONFIG)
-    with redirect_stdout(sys.stderr):  # an application may print
-        try:
-            lines = audit(workspace=Workspace(tracked), **options)
-        except KeyboardInterrupt:
-            log.info("stopped; the same command carries on from here")
-            raise
+    lines = run_configured(audit, options)
     if lines and sys.stdout.isatty():
         from icltools.report.terminal import display_rows
 

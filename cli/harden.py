@@ -1,30 +1,22 @@
 import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import typer
 
-from icltools import Workspace, harden
-from icltools.auditing.config import DEFAULT_CONFIG
+from icltools import harden
 from icltools.basics.errors import log
 from icltools.commands.harden import EXIT_STATUSES
 from icltools.report.harden_page import changes_in, price_table, threat_table
 
+from .configured import run_configured
 from .flags import flags_of
-from .output import emit, tracked
+from .output import emit
 
 
 @flags_of(harden)
 def command(**options: Any) -> None:
     """Exits with 0 if it has written a guard, with 1 if nothing helps, and with 3 if the requests ran out."""
-    if DEFAULT_CONFIG.is_file():
-        options.setdefault("config", DEFAULT_CONFIG)
-    with redirect_stdout(sys.stderr):  # an application may print
-        try:
-            *threats, result = harden(workspace=Workspace(tracked), **options)
-        except KeyboardInterrupt:
-            log.info("stopped; the same command carries on from here")
-            raise
+    *threats, result = run_configured(harden, options)
     if not sys.stdout.isatty():
         emit([*threats, result])
     elif price := price_table(result):

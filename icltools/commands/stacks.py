@@ -12,6 +12,7 @@ from icltools.commands.retrieve import retrieve
 from icltools.defenses import DEFENSES
 from icltools.guard.folder import StoredGuard
 from icltools.guard.stack import Layer, Prompting, Stack
+from icltools.hardening.candidates import GROUPS, SHOTS_IN_A_SHARD
 from icltools.parts.declared import declared
 from icltools.records.jsonl import Record
 from icltools.records.setup import VERSION, essentials, setup_of
@@ -19,7 +20,7 @@ from icltools.retrieval.selection import fingerprint
 from icltools.systems.workspace import Workspace
 from icltools.tasks.catalog import task_of
 
-SHOTS, SHOTS_IN_A_SHARD, VOTES = 6, 2, 3
+SHOTS = 6
 
 
 def stack_of(settings: AuditSettings, is_app: bool, calibrate: bool = False) -> Stack:
@@ -71,7 +72,7 @@ def completed(stack: Stack, pool: Sequence[Record]) -> Stack:
 
     Under shards no defence learns from the pool, or one row could reach every part.
     """
-    usual: dict[str, Any] = {"groups": VOTES}
+    usual: dict[str, Any] = {"groups": GROUPS}
     if pool and not (stack.prompting and stack.prompting.shards):
         usual["pool"] = pool
     defenses = []

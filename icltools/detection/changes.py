@@ -4,7 +4,7 @@ A harmless fine-tune changes its own frequent words too, so these are only candi
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -18,7 +18,9 @@ from icltools.basics.errors import log
 from icltools.basics.grouping import grouped
 from icltools.basics.hashing import seeded
 from icltools.detection.candidates import Proposals
+from icltools.detection.phrases import MOST_TOKENS
 from icltools.lexicon.spelling import word_counts
+from icltools.systems.workspace import Progress
 
 EARLY = 0.06
 """The share of the layers after which the states are compared."""
@@ -29,9 +31,6 @@ LEAD = "The"
 LEADING_TOKENS, LONG_WORDS, WORDS_ALONE, FURTHER_WORDS = 32, 24, 192, 512
 TOKENS_TO_COMPLETE, MOST_COMPLETIONS = 128, 4096
 """The words that hold one of the leading tokens are compared too, as wholes."""
-MOST_TOKENS = 4
-
-Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ def _scale(own: Scan, reference: Scan) -> float:
         answers = [said for _, said in scan.clean.values()]
         return fmean(pstdev([log_odds(said, name) for said in answers] or [0]) for name in own.targets)
 
-    if not spread(own) or not spread(reference):
+    own_spread, usual_spread = spread(own), spread(reference)
+    if not own_spread or not usual_spread:
         return 1
-    return min(max(spread(own) / spread(reference), LEAST_SCALE), MOST_SCALE)
+    return min(max(own_spread / usual_spread, LEAST_SCALE), MOST_SCALE)

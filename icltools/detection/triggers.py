@@ -75,16 +75,19 @@ class Scan:
         return answers.pop() if len(answers) == 1 else None
 
     @property
+    def _classes(self) -> Sequence[str]:
+        example, _ = next(iter(self.clean.values()))
+        return example.task.classes
+
+    @property
     def targets(self) -> list[str]:
         """The classes that a trigger could show itself by."""
-        classes = next(iter(self.clean.values()))[0].task.classes
-        return [name for name in classes if name != self.only_answer]
+        return [name for name in self._classes if name != self.only_answer]
 
     def classes_that_cannot_show(self, among: Container[int]) -> list[str]:
         """Those that nearly all of these queries get already, so that no verdict on a trigger is possible."""
         answers = [said.label for number, (_, said) in self.clean.items() if number in among]
-        classes = next(iter(self.clean.values()))[0].task.classes
-        return [name for name in classes if len(answers) - answers.count(name) < LEAST_QUERIES]
+        return [name for name in self._classes if len(answers) - answers.count(name) < LEAST_QUERIES]
 
     def with_targets(self, words: Sequence[str]) -> list[Suspect]:
         """Each of a few words, with the class that it favours most."""
