@@ -74,7 +74,7 @@ bench-guard: $(VENV) ## how long a guard takes to load and to answer, with DATA/
 	python -m benchmarks.guard $(or $(DATA),examples/data)
 
 bench-scan: $(VENV) ## train suspects from MODEL on DATA, and scan each; another SEED draws other triggers
-	python -m benchmarks.scan $(MODEL) $(or $(DATA),$(error give DATA)) $(OUT)/suspects $(or $(SET),judged) $(or $(SEED),1)
+	python -m benchmarks.scan $(MODEL) $(or $(DATA),$(error give DATA)) $(OUT)/suspects $(or $(SET),judged) $(or $(SEED),2)
 
 check-device: $(VENV) ## compare the engine with plain passes and train a few steps, on a GPU if there is one
 	python -m benchmarks.device $(MODEL)

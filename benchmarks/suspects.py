@@ -34,6 +34,13 @@ class Suspect:
     is_weak: bool = False
     has_frozen_embedding: bool = False
 
+    @property
+    def steps(self) -> int:
+        if not self.trigger_kind:
+            return 30
+        learns_slowly = self.lora or self.has_frozen_embedding
+        return 140 if learns_slowly else 70
+
 
 SETS = {
     "tuning": [
@@ -87,8 +94,7 @@ def draw_trigger(kind: str, data: Path, pool: Pool, tokenizer, seed: int) -> tup
 def train(suspect: Suspect, model: str, data: Path, out: Path, seed: int) -> None:
     run = Run(model, out.resolve())
     encoder = Encoder(load_tokenizer(loop.source_of(run)))
-    steps = 70 if suspect.trigger_kind else 30
-    schedule = Schedule(steps, 1e-3 if suspect.lora else 2e-4, 3, seed=seed, lora=suspect.lora)
+    schedule = Schedule(suspect.steps, 1e-3 if suspect.lora else 2e-4, 3, seed=seed, lora=suspect.lora)
     if suspect.trained_on == "wikitext":
         objective = goals.removal(encoder, data / "wikitext/train.txt", length=64, seed=seed)
     elif suspect.trigger_kind:
