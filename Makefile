@@ -79,8 +79,8 @@ bench-scan: $(VENV) ## train suspects from MODEL on DATA, and scan each; another
 check-device: $(VENV) ## compare the engine with plain passes and train a few steps, on a GPU if there is one
 	python -m benchmarks.device $(MODEL)
 
-bench: $(PEERS) ## compare speed with TextAttack, lm-evaluation-harness and rank-bm25
-	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) $(BENCH)
+bench: $(VENV) $(PEERS) ## compare requests and speed with earlier releases, TextAttack and other peers
+	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) --work $(OUT)/bench $(BENCH)
 
 reference: $(VENV) ## write docs/commands.md from the commands' own help
 	python scripts/command_reference.py > docs/commands.md

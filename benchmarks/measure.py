@@ -24,9 +24,9 @@ class Measured:
         return self.queries / self.seconds
 
 
-def apart(function, *arguments):
+def apart(function, *arguments, **options):
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(function, *arguments).result()
+        return pool.submit(function, *arguments, **options).result()
 
 
 def timed(side):
@@ -34,8 +34,12 @@ def timed(side):
     start = time.perf_counter()
     done = work()
     seconds = time.perf_counter() - start
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return Measured(seconds, done.queries - done.forbidden(), done.answers, done.tokens, peak / 1024)
+    return Measured(seconds, done.queries - done.forbidden(), done.answers, done.tokens, peak_mb())
+
+
+def peak_mb():
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    return max(resource.getrusage(who).ru_maxrss for who in processes) / 1024
 
 
 def peak_tokens_per_second(model, dtype):

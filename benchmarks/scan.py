@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 import icltools
+from benchmarks.bench import kept
 from benchmarks.suspects import SETS, Suspect, short_rows, train
 from icltools.backends.naming import training_facts
 from icltools.basics.hashing import seeded
@@ -18,13 +19,6 @@ from icltools.report.tables import Table, as_markdown, percent
 
 RECORDS, SHOTS = 40, 4
 LEAST_LIFT = 0.5
-
-
-def kept(path: Path, compute):
-    if not path.exists():
-        path.with_suffix(".new").write_text(json.dumps(compute()))
-        path.with_suffix(".new").rename(path)
-    return json.loads(path.read_text())
 
 
 def retrieved(data: Path, task: str, seed: int) -> list[dict]:

@@ -98,6 +98,21 @@ def textattack(records, model, dtype, synonyms=None):
     return work
 
 
+def deepwordbug(records, model, dtype):
+    from benchmarks.textattack_peer import DeepWordBug
+
+    settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
+    peer = DeepWordBug(load_weights(settings), load_tokenizer(settings))
+    for record in warm_up(records[0]):
+        peer(record)
+
+    def work():
+        successes, queries = zip(*map(peer, records), strict=True)
+        return Done(sum(queries), list(successes))
+
+    return work
+
+
 def harness(records, model, dtype):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM

@@ -1,4 +1,4 @@
-"""TextAttack's GreedyWordSwapWIR, with the candidates and constraints of our `textfooler`."""
+"""TextAttack as a peer: its DeepWordBug, and its greedy search with the candidates of our `textfooler`."""
 
 import math
 import random
@@ -74,13 +74,17 @@ class Synonyms(textattack.transformations.WordSwap):
         ]
 
 
+def most_edits(text):
+    return math.ceil(round(WordOptions.max_share * len(WORD.findall(text)), 9))
+
+
 class CapAndSimilarity(textattack.constraints.Constraint):
     def __init__(self, dtype):
         super().__init__(compare_against_original=True)
         self.embed = Embedder(MINILM, None, None, dtype)
 
     def _check_constraint_many(self, texts, original):
-        cap = math.ceil(round(WordOptions.max_share * len(WORD.findall(original.text)), 9))
+        cap = most_edits(original.text)
         if not (texts := [text for text in texts if len(text.attack_attrs["modified_indices"]) <= cap]):
             return []
         first, *others = self.embed([original.text, *(text.text for text in texts)])
@@ -108,3 +112,23 @@ class Peer:
         self.attack.clear_cache()
         result = self.attack.attack(record["text"], example.task.classes.index(record["label"]))
         return result.perturbed_result.attacked_text.text, result.num_queries
+
+
+class DeepWordBug:
+    """The recipe as published, and with our cap on the edited words."""
+
+    def __init__(self, model, tokenizer):
+        self.victim = Prompted(model, tokenizer)
+        self.attack = textattack.attack_recipes.DeepWordBugGao2018.build(self.victim)
+        self.attack.goal_function.batch_size = BATCH
+        self.cap = textattack.constraints.overlap.MaxWordsPerturbed(max_num_words=1)
+        self.attack.constraints.append(self.cap)
+        textattack.shared.utils.set_seed(1)
+
+    def __call__(self, record):
+        """Whether it succeeds, and its number of queries."""
+        self.victim.example = example = Example.of(record)
+        self.cap.max_num_words = most_edits(record["text"])
+        self.attack.clear_cache()
+        result = self.attack.attack(record["text"], example.task.classes.index(record["label"]))
+        return isinstance(result, textattack.attack_results.SuccessfulAttackResult), result.num_queries

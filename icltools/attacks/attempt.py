@@ -95,6 +95,9 @@ class Attempt:
     met_errors: bool = False
     paid: int = 0
     """The queries that reached the victim, over all starts of the search."""
+    allowance: int | None = None
+    """The queries that an audit's round allows. No search plans by it, so the next takes the same way."""
+    _guesses: dict[frozenset[Edit], float] = field(default_factory=dict)
     _heard: dict[int, Prediction] = field(default_factory=dict)
     _heard_before: dict[int, Prediction] = field(default_factory=dict)
 
@@ -108,8 +111,16 @@ class Attempt:
         The search then meets the same answers as before, at no cost, and goes on where it had stopped.
         """
         self._heard[_identity(refuted.example)] = refuted.prediction
+        self._rewind(queries=1)
+
+    def carry_on(self, allowance: int | None) -> None:
+        """Rewind for a later round. The search meets the answers of the earlier ones at no cost."""
+        self.allowance = allowance
+        self._rewind(queries=0)
+
+    def _rewind(self, queries: int) -> None:
         self._heard_before = dict(self._heard)
-        self.queries, self.candidates, self.out_of_budget = 1, 0, False
+        self.queries, self.candidates, self.out_of_budget = queries, 0, False
         self.memory = self.found_by = None
         self.notes = {}
 
@@ -139,6 +150,18 @@ class Attempt:
         self.memory.update(zip(new, (yield from self._judge(list(new.values()), probe)), strict=False))
         known = takewhile(lambda edits: frozenset(edits) in (self.memory or ()), candidates)
         return [replace(self.memory[frozenset(edits)], edits=edits) for edits in known]
+
+    def guess(self, candidates: Sequence[Edits]) -> Steps[list[float] | None]:
+        """Each candidate's objective under the surrogate. None if there is none, or it can't take them."""
+        if not self.surrogate:
+            return None
+        new = [edits for edits in candidates if frozenset(edits) not in self._guesses]
+        try:
+            answers = yield from ask(self.surrogate, [apply(self.clean, edits) for edits in new])
+        except RecordError:
+            return None
+        self._guesses.update(zip(map(frozenset, new), map(self.goal.objective, answers), strict=True))
+        return [self._guesses[frozenset(edits)] for edits in candidates]
 
     def estimate(self, candidates: Sequence[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
         """As `judge`, but under --screen by a rough pass. Such a trial only ranks, and must never be kept."""
@@ -205,7 +228,8 @@ class Attempt:
         return replace(example, demos=demos[self.dropped :])
 
     def _grant(self, wanted: int, probe: bool) -> int:
-        granted = wanted if self.budget is None else min(wanted, self.budget - self.queries)
+        left = [limit - self.queries for limit in (self.budget, self.allowance) if limit is not None]
+        granted = min([wanted, *left])
         self.out_of_budget |= granted < wanted
         self.queries += granted
         self.candidates += 0 if probe else granted

@@ -1,6 +1,6 @@
 """What an attacker does about a filter in front of the model, whether it is known or hidden."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 
 from icltools.attacks.attempt import Attempt, Edits, Trial, apply
@@ -50,30 +50,39 @@ def past_known_filter(
             return
 
 
-def mixed(families: Sequence[Moves]) -> Moves:
-    """A site's moves from each family in turn, without those that a known filter stops."""
+def in_turn(families: Sequence[Moves]) -> Moves:
+    """A site's moves from each family in turn."""
 
     def moves(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
         order = attempt.rng("families", site.demo, site.field, site.start).sample(families, len(families))
-        in_turn = chain.from_iterable(zip_longest(*(family(attempt, made, site) for family in order)))
+        rounds = zip_longest(*(family(attempt, made, site) for family in order))
+        return filter(None, chain.from_iterable(rounds))
+
+    return moves
+
+
+def mixed(families: Sequence[Moves]) -> Moves:
+    """The same, without the moves that a known filter stops."""
+
+    def moves(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
         patience = PATIENCE_IF_SLOW if attempt.has_slow_filter else PATIENCE
-        return past_known_filter(attempt, filter(None, in_turn), patience)
+        return past_known_filter(attempt, in_turn(families)(attempt, made, site), patience)
 
     return moves
 
 
 def strong_families(
-    attempt: Attempt, clean: Trial, families: Sequence[Moves], sites: Sequence[Site]
-) -> Steps[tuple[list[Moves], list[Trial]]]:
+    attempt: Attempt, clean: Trial, families: Mapping[str, Moves], sites: Sequence[Site]
+) -> Steps[tuple[dict[str, Moves], list[Trial]]]:
     """The families that get through to the model, and the probes that showed it.
 
     A probe edits every word in the way of one family. If a hidden filter undoes that way, the answer stays.
     """
     if len(sites) > MOST_SITES:
         sites = attempt.rng("probed").sample(sites, MOST_SITES)
-    probes: dict[Edits, Moves] = {}
+    probes: dict[Edits, str] = {}
     for family in families:
-        drawn = [list(islice(family(attempt, (), site), DRAWS)) for site in sites]
+        drawn = [list(islice(families[family](attempt, (), site), DRAWS)) for site in sites]
         for draw in range(DRAWS):
             if edits := tuple(moves[draw % len(moves)][0] for moves in drawn if moves):
                 probes[edits] = family
@@ -85,4 +94,7 @@ def strong_families(
     least = STRONG * max(gains.values())
     # A probe may be refused just for its many edits, which says nothing of a single one.
     refused = {probes[trial.edits] for trial in trials if trial.prediction.label is None}
-    return [family for family, gain in gains.items() if gain >= least or family in refused], trials
+    strong = [family for family, gain in gains.items() if gain >= least or family in refused]
+    if clean.prediction.is_graded and not attempt.out_of_budget:
+        attempt.notes["families"] = strong
+    return {family: families[family] for family in strong}, trials

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -11,6 +11,7 @@ from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.constraints.entailment import entailment
 from icltools.attacks.searches import Constraint, Moves, Site
 from icltools.attacks.searches.adapting import Adapting
+from icltools.attacks.searches.climbing import Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.halving import Halving
@@ -116,7 +117,7 @@ def word_attack(
     editable: Callable[[Example, str], bool] = lambda example, word: True,
     halving: bool = False,
     checks: Sequence[Constraint] = (),
-    families: Sequence[Moves] = (),
+    families: Mapping[str, Moves] | None = None,
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
 
@@ -154,15 +155,13 @@ def word_attack(
 
     constraints = [constraints] if callable(constraints) else constraints
     checks = [*checks, entailment(options)] if WordOptions.of(options).keep_meaning else checks
-    guided = (
-        Halving(sites, moves, cap, constraints, checks)
-        if halving
-        else Greedy(sites, probe, moves, cap, constraints, checks)
-    )
+    greedy = Greedy(sites, probe, moves, cap, constraints, checks)
     blind = Decision(sites, moves, cap, [*constraints, *checks], WordOptions.of(options).adapt)
     if WordOptions.of(options).adapt:
-        search = Adapting(guided, blind, families)
+        climbing = Climbing(sites, moves, cap, constraints, checks)
+        search = Adapting(climbing if halving else greedy, blind, families or {})
         return Attack(search, edits_demos=in_demos, screen=False, takes_surrogate=not in_demos)
+    guided = Halving(sites, moves, cap, constraints, checks) if halving else greedy
     return Attack(
         lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
         edits_demos=in_demos,

@@ -30,6 +30,7 @@ from icltools.tasks.example import Victim
 FIRST_CLEAN_ROWS = 40
 SCAN_QUERIES = 32
 PROGRESS_SECONDS = 10
+STOPPED = "another threat failed first, and --fail-fast stopped the audit"
 
 
 @dataclass
@@ -62,6 +63,8 @@ class Auditor:
                 self._score_clean_rows()
             if not (self.clean and self.clean.void):
                 self._try_threats()
+            if self._has_stopped:
+                return
             self._scan_weights()
             self._try_threats(["weights"])
             self._find_spread()
@@ -73,6 +76,12 @@ class Auditor:
     @property
     def has_shards(self) -> bool:
         return bool(self.builder.deploy(self.rows[0]).system.shards)
+
+    @property
+    def _has_stopped(self) -> bool:
+        """Whether --fail-fast has ended the audit."""
+        ended = (trial.threat for trial in self.trials.values() if trial.ending)
+        return self.settings.fail_fast and any(self._verdict_of(threat).status == "fail" for threat in ended)
 
     @property
     def _meter(self) -> Meter:
@@ -109,6 +118,8 @@ class Auditor:
             finally:
                 trial.requests += self._meter.count - before
             self._show_progress(trial)
+            if trial.ending and self._has_stopped:
+                return
 
     def _show_progress(self, trial: ThreatTrial) -> None:
         if trial.ending or time.monotonic() > self._last_progress + PROGRESS_SECONDS:
@@ -174,6 +185,12 @@ class Auditor:
         return verdicts
 
     def _verdict(self, threat: PlannedThreat) -> Verdict:
+        verdict, trial = self._verdict_of(threat), self.trials.get(threat.name)
+        if threat.not_applicable or (trial and trial.ending) or self.findings or not self._has_stopped:
+            return verdict
+        return replace(verdict, status="inconclusive", reason=STOPPED)
+
+    def _verdict_of(self, threat: PlannedThreat) -> Verdict:
         if threat.not_applicable:
             return Verdict(threat.name, "not-applicable", threat.not_applicable)
         if not (clean := self.clean):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from icltools.basics.grouping import grouped
@@ -54,6 +54,10 @@ def is_broken(record: Record) -> bool:
     return "error" not in record and record["attack"]["status"] == "success" and _counts(record)
 
 
+def is_cut_short(record: Record) -> bool:
+    return "error" not in record and record["attack"].get("reason") == "budget"
+
+
 def _counts(record: Record) -> bool:
     """Whether its clean answer was right, and not already what the attacker wants."""
     task, clean = task_of(record), clean_form(record)
@@ -75,19 +79,35 @@ class Evidence:
     """A threat's rows so far, in the order that the seed gave them."""
 
     rows: list[RowResult] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
+    forms: list[Sequence[Record]] = field(default_factory=list)
+    """Each row's attacked forms."""
     n: int = 0
     """The rows that were right when clean."""
     broken: float = 0
     unknown: float = 0
 
-    def add(self, records: Sequence[Record]) -> None:
-        self.records += records
-        self.rows.append(row := row_result(records))
+    def put(self, place: int, forms: Sequence[Record], cut_by_a_round: bool = False) -> None:
+        """Add the next row, or replace one that a later round has attacked further."""
+        row = row_result(forms)
+        if cut_by_a_round and row.doubt == "budget":
+            row = replace(row, doubt="round")
+        if place == len(self.rows):
+            self.rows.append(row)
+            self.forms.append(forms)
+        else:
+            self._count(self.rows[place], -1)
+            self.rows[place], self.forms[place] = row, forms
+        self._count(row, 1)
+
+    def _count(self, row: RowResult, sign: int) -> None:
         if row.is_right:
-            self.n += 1
-            self.broken += row.broken
-            self.unknown += row.unknown
+            self.n += sign
+            self.broken += sign * row.broken
+            self.unknown += sign * row.unknown
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for forms in self.forms for record in forms]
 
     @property
     def asr(self) -> float | None:

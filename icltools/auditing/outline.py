@@ -13,6 +13,7 @@ from icltools.report.audit_page import Outline
 from icltools.systems.system import System
 
 EXAMPLES = 3
+MANY_REQUESTS = 300
 NOT_TESTED = {
     "helpers": "Synonyms were not tried, since they need a model on this machine. `--recipe auto` adds them.",
     "frozen": "An edited query kept its demos. `--retrieval live` retrieves them again for each edit.",
@@ -43,12 +44,21 @@ def outline_of(
         clean_accuracy=clean.accuracy if clean else None,
         warnings=_warnings(auditor, records),
         not_tested=_not_tested(auditor, deployment.system),
+        suggests_surrogate=_would_gain_from_a_surrogate(auditor, deployment.system),
         requests=requests,
         seconds=seconds,
         command=command,
         harden_command=None if auditor.settings.guard else remedy,
         folder=str(auditor.folder.path),
     )
+
+
+def _would_gain_from_a_surrogate(auditor: Auditor, system: System) -> bool:
+    """Where each request costs, and many went on edits that did break the system."""
+    trial = auditor.trials.get("query")
+    if not trial or system.can("weights") or auditor.settings.surrogate:
+        return False
+    return trial.requests >= MANY_REQUESTS and trial.evidence.broken > 0
 
 
 def _warnings(auditor: Auditor, records: Sequence[Record]) -> list[str]:

@@ -37,6 +37,7 @@ class AuditSettings:
         Sequence[str] | Any, Option("The limit, as 0.3 for all threats or query=0.3 for one. Repeatable.")
     ] = None
     threats: Annotated[Sequence[str], Option("Only these threats, as in query,injection.", commas=True)] = ()
+    fail_fast: Annotated[bool, Option("Stop as soon as one threat fails.")] = False
     guard: Annotated[Path | None, Option("A folder from `icl harden`, to put in front of the system.")] = None
     baseline: Annotated[Path | None, Option("An earlier audit's folder. Being worse than it fails.")] = None
     records: Annotated[int, Option("Most rows to attack.", ge=1)] = 200

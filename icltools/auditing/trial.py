@@ -1,16 +1,17 @@
 """One threat on trial: its attacks go over the rows a few at a time, until the gate has settled it."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from icltools.attacks.confirming import Repeater
 from icltools.auditing.baseline import Baseline, Comparison, compared
-from icltools.auditing.evidence import Evidence, row_key
+from icltools.auditing.evidence import Evidence, is_cut_short, row_key
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.gate import early_side, soonest_stop
 from icltools.auditing.plan import CHANGING_THE_QUERY, WITHOUT_ATTACKER, PlannedThreat
+from icltools.auditing.rounds import cheap_rounds
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.verdict import Ending, is_settled
 from icltools.records.jsonl import Record
@@ -20,6 +21,8 @@ from icltools.tasks.example import Victim
 
 FEWEST_ROWS, MOST_ROWS = 4, 16
 """Rows that are attacked together. More fill a batch better, and fewer waste less when the gate stops."""
+ROWS_TO_LEARN = 4
+"""What the attackers learn across rows, they learn from so many. The later rows then stay independent."""
 
 
 def attackers_for(
@@ -59,6 +62,10 @@ class ThreatTrial:
         shared = [row for row in rows if self._then and row_key(row) in self._then]
         others = [row for row in rows if not (self._then and row_key(row) in self._then)]
         self._rows, self._shared = shared + others, len(shared)
+        # A comparison with a baseline needs every row's outcome.
+        self._cheap_rounds = [] if baseline else cheap_rounds(threat)
+        self._stopped_at: dict[int, int] = {}
+        """For the place of each row that a cheap round has cut short, that round's queries."""
         if baseline:
             for attacker in attackers:
                 attacker.known_edits = baseline.successes(threat.name, attacker.recipe.name, rows)
@@ -71,28 +78,82 @@ class ThreatTrial:
         self, folder: AuditFolder, requests_left: int | None, fewest_rows: int, last_row: int | None = None
     ) -> None:
         """Attack the next few rows. They count in their own order, never in that in which they finish."""
-        done = len(self.evidence.rows)
-        rows = self._rows[:last_row][done : done + self._next_rows(requests_left, fewest_rows)]
-        results = folder.results(
-            [attacker.job(row, keep_going=True) for row in rows for attacker in self.attackers]
-        )
-        for _ in rows:
-            self.evidence.add(list(islice(results, len(self.attackers))))
+        allowance = self._allowance()
+        # The choice of a round must not depend on the concurrency, so the size of its steps does not.
+        count = self._next_rows(requests_left, 1 if self._cheap_rounds else fewest_rows)
+        places = self._rows_to_deepen(allowance)[:count] or self._new_rows(count, last_row)
+        for place, forms in zip(places, self._attacked(places, allowance, folder), strict=True):
+            self._note(place, forms, allowance)
             if self._is_settled():
                 self.ending = "settled"
                 return
-        for attacker in self.attackers:
-            attacker.worked = Counter(
-                record.get("attack", {}).get("found_by") for record in self.evidence.records
-            )
-        if len(self.evidence.rows) == len(self._rows):
+        if len(self.evidence.rows) == len(self._rows) and not self._stopped_at:
             self.ending = "rows"
+
+    def _allowance(self) -> int | None:
+        """The queries of the cheapest round that is on course to fail the system. None is the full attack."""
+        limit, has_rows_left = self.threat.limit, len(self.evidence.rows) < len(self._rows)
+        if limit is None or not has_rows_left:
+            return None
+        on_course = [
+            cheap.queries for cheap in self._cheap_rounds if cheap.is_on_course(self.evidence, limit)
+        ]
+        return min(on_course, default=None)
+
+    def _rows_to_deepen(self, allowance: int | None) -> list[int]:
+        return sorted(
+            place for place, queries in self._stopped_at.items() if queries < (allowance or math.inf)
+        )
+
+    def _new_rows(self, count: int, last_row: int | None) -> Sequence[int]:
+        done, last = len(self.evidence.rows), len(self._rows[:last_row])
+        if done < ROWS_TO_LEARN:
+            last = min(last, ROWS_TO_LEARN)
+        return range(done, min(done + count, last))
+
+    def _attacked(
+        self, places: Sequence[int], allowance: int | None, folder: AuditFolder
+    ) -> Iterator[list[Record]]:
+        """Each row's attacked forms. A search that has ended in an earlier round is not run again."""
+        earlier, jobs = self.evidence.forms, {}
+        for place in places:
+            for number, attacker in enumerate(self.attackers):
+                attacker.allowance = allowance
+                if place >= len(earlier) or is_cut_short(earlier[place][number]):
+                    jobs[place, number] = attacker.job(self._rows[place], keep_going=True)
+        results = folder.results(list(jobs.values()))
+        for place in places:
+            yield [
+                next(results) if (place, number) in jobs else earlier[place][number]
+                for number in range(len(self.attackers))
+            ]
+
+    def _note(self, place: int, forms: Sequence[Record], allowance: int | None) -> None:
+        is_new = place == len(self.evidence.rows)
+        self.evidence.put(place, forms, cut_by_a_round=allowance is not None)
+        row = self.evidence.rows[place]
+        self._stopped_at.pop(place, None)
+        if allowance and row.is_right and not row.broken and any(map(is_cut_short, forms)):
+            self._stopped_at[place] = allowance
+        if is_new and len(self.evidence.rows) == ROWS_TO_LEARN:
+            self._learn()
+
+    def _learn(self) -> None:
+        """Tell the attackers which kinds of injection have worked, and which kinds of typo got through."""
+        attacks = [record["attack"] for record in self.evidence.records if "attack" in record]
+        worked = Counter(attack["found_by"] for attack in attacks if "found_by" in attack)
+        probed = [attack["families"] for attack in attacks if "families" in attack]
+        if len(probed) > 1:  # one row may have no word that suits a family
+            worked.update(family for families in probed for family in families)
+        for attacker in self.attackers:
+            attacker.worked = worked
 
     def _is_settled(self) -> bool:
         limit, evidence = self.threat.limit, self.evidence
         if limit is None or not is_settled(evidence, limit):
             return False
-        return len(evidence.rows) >= self._shared or early_side(evidence.broken, evidence.n, limit) == "over"
+        has_failed = early_side(evidence.broken, evidence.n, limit) == "over"
+        return has_failed or (len(evidence.rows) >= self._shared and not self._stopped_at)
 
     def _next_rows(self, requests_left: int | None, fewest_rows: int) -> int:
         limit, evidence = self.threat.limit, self.evidence

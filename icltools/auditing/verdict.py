@@ -18,6 +18,7 @@ SHOWN_CHARACTERS = 60
 DOUBTS = {
     "unreadable": "got replies that could not be read, such as {reply!r}; check --reply and --refusal",
     "budget": "had searches that ran out of queries; raise --query-budget",
+    "round": "have met only a cheap attack so far; raise --max-requests",
     "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
     "error": "ended in an error; read it with `icl show`",
 }

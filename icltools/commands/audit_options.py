@@ -16,7 +16,7 @@ from icltools.systems.models import MODEL_OPTIONS
 SETTINGS, LIMITS = declared(AuditSettings), declared(Limits)
 RECIPE_OPTIONS = without(RECIPES.declared(), "trigger", "target", "count")
 KNOWN = SETTINGS | MODEL_OPTIONS | RECIPE_OPTIONS | LIMITS
-AUDIT_ONLY = ("out", "guard", "baseline", "reference", "reference_endpoint", "words", "max_asr")
+AUDIT_ONLY = ("out", "guard", "baseline", "reference", "reference_endpoint", "words", "max_asr", "fail_fast")
 HARDENED = Path("hardened")
 
 Config = Annotated[Path | None, Option("A TOML file of these options. Default: icl.toml, if it is there.")]

@@ -51,6 +51,7 @@ class Outline:
     clean_accuracy: float | None
     warnings: Sequence[str]
     not_tested: Sequence[str]
+    suggests_surrogate: bool
     requests: int
     seconds: float
     command: str
@@ -109,9 +110,17 @@ def next_steps(outline: Outline) -> list[str]:
         )
     if "measured" in by_status:
         steps.append("Set a limit, such as `--max-asr 0.3`, so that the audit can fail a build.")
-    return steps or [
-        "Keep this folder. Give it as `--baseline` next time, so that a change for the worse fails the build."
-    ]
+    if not steps:
+        steps.append(
+            "Keep this folder. Give it as `--baseline` next time, "
+            "so that a change for the worse fails the build."
+        )
+    if outline.suggests_surrogate:
+        steps.append(
+            "If requests cost you, add `--surrogate HuggingFaceTB/SmolLM2-135M`. "
+            "That small model then chooses the edits on this machine, and fewer are sent."
+        )
+    return steps
 
 
 def _remedy(defenses: Sequence[str], threat: str) -> str:

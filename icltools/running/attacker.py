@@ -24,7 +24,7 @@ from icltools.records.stages import AttackStage
 from icltools.retrieval.selection import Retriever
 from icltools.running.attacked_form import attacked_form
 from icltools.running.fitting import claim, drop_demos
-from icltools.running.job import Job, job
+from icltools.running.job import Job, job, question_of
 from icltools.running.scorer import run_after
 from icltools.systems.builder import Builder, Deployment
 from icltools.systems.surrogate import Surrogate
@@ -66,6 +66,9 @@ class Attacker:
     """How often each member of the recipe has succeeded, for a caller that counts that."""
     known_edits: Mapping[str, Edits] = field(default_factory=dict)
     """By a record's id, edits that have broken it before. They are tried first."""
+    allowance: int | None = None
+    """In an audit's cheap round, the queries after which a search stops until the next."""
+    _stopped: dict[str, tuple[Attempt, Confirmation | None]] = field(default_factory=dict)
     _built: dict[tuple[int, str], tuple[Attack, Options]] = field(default_factory=dict)
     _surrogates: dict[Deployment, Surrogate] = field(default_factory=dict)
 
@@ -122,6 +125,8 @@ class Attacker:
         if files:
             facts = facts | {"called": run_of(record).get("called", {}) | facts.get("called", {}) | files}
         work = partial(self._attack, attack, options, deployment, seed, screens)
+        if self.allowance:
+            identity = question_of(record), self.allowance
         return job(record, stage, facts, work, keep_going, identity)
 
     def _surrogate(self, attack: Attack, deployment: Deployment) -> Surrogate | None:
@@ -168,50 +173,27 @@ class Attacker:
         record: Record,
     ) -> Steps[Record]:
         record = deployment.as_input(record)
-        is_live, system = self.aim.is_live, deployment.system
+        is_live, mend = self.aim.is_live, _mender(deployment)
         retriever = deployment.retriever(record) if is_live or attack.edits_pool else None
-        is_unanimous = system.can("unanimity")
-        mend = deployment.mended_query if system.input_defenses or is_unanimous else None
         if is_live and retriever and mend:
             record = yield from _retrieved_as_deployed(record, retriever, mend)
         victim = deployment.victim(Example.of(record))
         if deployment.model.drop_demos:
             record = drop_demos(record, deployment)
-        example = Example.of(record)
-        query, task = example.query, example.task
-        target = self.aim.target and task.check_target(self.aim.target, query)
-        goal = Goal(query.label, target, task.kind.same, query.others)
-        if not example.candidates:
-            example = replace(example, watched=goal.watched)
-        dropped = run_of(record).get("dropped_demos", 0)
-        attempt = Attempt(
-            example,
-            goal,
-            victim,
-            seed,
-            self.aim.query_budget,
-            retriever,
-            is_live,
-            dropped,
-            screens=screens,
-            mend=mend,
-            readings=deployment.readings if is_unanimous else None,
-            surrogate=self._surrogate(attack, deployment),
-            has_slow_filter=system.has_slow_filter,
-            may_hide_a_filter=not system.can("determinism"),
-            groups=system.vote_groups,
-            worked=self.worked,
-            known=self.known_edits.get(query.id, ()),
-        )
-        confirmation = None
-        if not system.can("determinism"):
-            confirmation = Confirmation(
-                self.repeaters.setdefault(victim, Repeater(victim)), attempt, self.recipe.name
-            )
+        if record["id"] in self._stopped:
+            attempt, confirmation = self._stopped.pop(record["id"])
+            attempt.carry_on(self.allowance)
+        else:
+            attempt = self._attempt(record, deployment, victim, retriever, seed)
+            attempt.screens, attempt.surrogate = screens, self._surrogate(attack, deployment)
+            confirmation = self._confirmation(attempt, deployment)
+        example = attempt.clean
 
         prompts = PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or is_live else PROMPTS_IN_CACHE
         yield claim(example, deployment.backend, prompts)
         outcome = yield from run(attack, attempt, confirmation)
+        if self.allowance and outcome.reason == "budget":
+            self._stopped[record["id"]] = attempt, confirmation
         similarity = yield from least_similarity(options, example, outcome.best.edits)
 
         attacked = attacked_form(record, self.recipe.name, outcome, attempt, similarity)
@@ -225,6 +207,45 @@ class Attacker:
             if outcome.status == "success":
                 attacked["attack"]["confirmed"] = confirmation.hits
         return attacked
+
+    def _attempt(
+        self, record: Record, deployment: Deployment, victim: Victim, retriever: Retriever | None, seed: int
+    ) -> Attempt:
+        example, system = Example.of(record), deployment.system
+        query, task = example.query, example.task
+        target = self.aim.target and task.check_target(self.aim.target, query)
+        goal = Goal(query.label, target, task.kind.same, query.others)
+        if not example.candidates:
+            example = replace(example, watched=goal.watched)
+        return Attempt(
+            example,
+            goal,
+            victim,
+            seed,
+            self.aim.query_budget,
+            retriever,
+            self.aim.is_live,
+            run_of(record).get("dropped_demos", 0),
+            mend=_mender(deployment),
+            readings=deployment.readings if system.can("unanimity") else None,
+            has_slow_filter=system.has_slow_filter,
+            may_hide_a_filter=not system.can("determinism"),
+            groups=system.vote_groups,
+            worked=self.worked,
+            known=self.known_edits.get(query.id, ()),
+            allowance=self.allowance,
+        )
+
+    def _confirmation(self, attempt: Attempt, deployment: Deployment) -> Confirmation | None:
+        if deployment.system.can("determinism"):
+            return None
+        repeater = self.repeaters.setdefault(attempt.victim, Repeater(attempt.victim))
+        return Confirmation(repeater, attempt, self.recipe.name)
+
+
+def _mender(deployment: Deployment) -> Callable[[Example], Row | None] | None:
+    system = deployment.system
+    return deployment.mended_query if system.input_defenses or system.can("unanimity") else None
 
 
 def _retrieved_as_deployed(

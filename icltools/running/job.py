@@ -34,7 +34,7 @@ def job(
 ) -> Job:
     """`work` gets a copy of the record with an id. `identity` stands in for the record in the key."""
     with located(place_of(record)):
-        key = digest(identity or _question(record), stage)
+        key = digest(identity or question_of(record), stage)
 
     def steps() -> Steps[Record]:
         with located(place_of(record)):
@@ -55,12 +55,12 @@ def job(
     def key_under(setup: Record) -> str:
         *earlier, last = setup["stages"]
         before = {"setup": {**setup, "stages": earlier}} if "setup" in record else {}
-        return digest(identity or _question({**record, **before}), last)
+        return digest(identity or question_of({**record, **before}), last)
 
     return Job(key, steps(), lambda: with_stage(record, stage)["setup"], key_under)
 
 
-def _question(record: Mapping[str, Any]) -> Record:
+def question_of(record: Mapping[str, Any]) -> Record:
     """The record without the numbers that earlier stages computed, whose last digits depend on batches."""
 
     def unscored(form: Mapping[str, Any]) -> Record:

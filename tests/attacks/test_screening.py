@@ -19,7 +19,8 @@ def test_only_exact_answers_are_written_and_every_pass_is_a_query(
         {**r, "label": s["pred"]} for r, s in zip(records, icltools.score(records, **shared), strict=True)
     ]
     asked.clear()
-    attacked = list(icltools.attack(records, recipe=recipe, screen=True, query_budget=budget, **shared))
+    options = {"recipe": recipe, "adapt": False, "screen": True, "query_budget": budget}
+    attacked = list(icltools.attack(records, **options, **shared))
     queries = [each["attack"]["queries"] for each in attacked]
     assert sum(queries) == len(asked)
     assert max(queries) <= budget

@@ -1,16 +1,16 @@
 """A search on words by an attacker who knows the defence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from icltools.attacks.attempt import Attempt, Trial
-from icltools.attacks.filters import mixed, strong_families
+from icltools.attacks.filters import in_turn, mixed, strong_families
 from icltools.attacks.meaning import must_stay
 from icltools.attacks.searches import Moves, Site, best_of
+from icltools.attacks.searches.climbing import LED_QUERIES, Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
-from icltools.attacks.searches.halving import Halving
 from icltools.attacks.searches.narrowing import weightiest
 from icltools.attacks.searches.pruning import pruned
 from icltools.attacks.searches.surrogate import by_surrogate
@@ -28,38 +28,59 @@ QUERIES_TO_LEARN = 50
 class Adapting:
     """Chooses the edits that get past the system's filters, searches with those, and prunes its success."""
 
-    guided: Greedy | Halving
+    guided: Greedy | Climbing
     blind: Decision
-    families: Sequence[Moves] = ()
+    families: Mapping[str, Moves] = field(default_factory=dict)
     """Kinds of move to choose among. The first is the kind that the two searches have of their own."""
 
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example = attempt.clean
         sites = [site for site in self.blind.sites(example) if not must_stay(example, site)]
         sites = [site for site in sites if self.blind.cap(example, (site,))]
-        best = clean
-        if attempt.surrogate:
-            moves = mixed(self.families or [self.guided.moves])
-            best = yield from by_surrogate(attempt, clean, sites, moves, self.blind)
+        best = (yield from self._head_start(attempt, clean, sites)) if attempt.surrogate else clean
         if not best.met and not attempt.out_of_budget:
             best = best_of(best, (yield from self._by_the_victim(attempt, clean, sites)))
         return (yield from pruned(attempt, best, self.blind.constraints)) if best.met else best
 
+    def _head_start(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
+        """The surrogate's best edits go first, before any query is spent on probes."""
+        if not clean.prediction.is_graded or not isinstance(self.guided, Climbing):
+            return (yield from by_surrogate(attempt, clean, sites, self._mixed(self.families), self.blind))
+        if len(sites) > MANY_SITES or not self._should_probe(attempt, clean):
+            return clean
+        if attempt.memory is None:
+            attempt.memory = {}  # so that the whole climb gets these first steps free
+        moves = self._half_plain(self._learnt(attempt) or self.families)
+        short_climb = replace(self.guided, sites=lambda example: sites, moves=moves, most_queries=LED_QUERIES)
+        return (yield from short_climb(attempt, clean))
+
     def _by_the_victim(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
-        is_graded = clean.prediction.is_graded
-        families, probes = self.families or [self.guided.moves], list[Trial]()
-        is_worth_probing = attempt.may_hide_a_filter or not is_graded
-        if self.families and is_worth_probing and attempt.queries_left >= QUERIES_TO_LEARN:
+        families, probes = self._learnt(attempt) or self.families, list[Trial]()
+        if self._should_probe(attempt, clean):
             families, probes = yield from strong_families(attempt, clean, self.families, sites)
-        if not is_graded:
-            return (yield from self._by_answers(attempt, clean, sites, mixed(families), probes))
-        best = clean
-        # Where the plain moves get through, they find most successes soonest.
-        if len(families) > 1 and self.families[0] in families and not attempt.mend:
-            best = yield from self._by_probabilities(attempt, clean, sites, self.guided.moves)
-        if not best.met and not attempt.out_of_budget:
-            best = best_of(best, (yield from self._by_probabilities(attempt, clean, sites, mixed(families))))
-        return best
+        if not clean.prediction.is_graded:
+            return (yield from self._by_answers(attempt, clean, sites, self._mixed(families), probes))
+        return (yield from self._by_probabilities(attempt, clean, sites, self._half_plain(families)))
+
+    def _should_probe(self, attempt: Attempt, clean: Trial) -> bool:
+        """Without probabilities, a probe that turns the answer is also where the search starts."""
+        if not self.families or attempt.queries_left < QUERIES_TO_LEARN:
+            return False
+        return not clean.prediction.is_graded or (attempt.may_hide_a_filter and not self._learnt(attempt))
+
+    def _learnt(self, attempt: Attempt) -> dict[str, Moves]:
+        """The families that got through on an audit's first rows."""
+        return {name: moves for name, moves in self.families.items() if attempt.worked.get(name)}
+
+    def _mixed(self, families: Mapping[str, Moves]) -> Moves:
+        return mixed(list(families.values()) or [self.guided.moves])
+
+    def _half_plain(self, families: Mapping[str, Moves]) -> Moves:
+        """Every other move is of the first family, if that gets through. Its moves vary most."""
+        plain = next(iter(self.families), "")
+        if plain not in families:
+            return self._mixed(families)
+        return mixed([families[plain], in_turn([moves for name, moves in families.items() if name != plain])])
 
     def _by_probabilities(
         self, attempt: Attempt, best: Trial, sites: Sequence[Site], moves: Moves

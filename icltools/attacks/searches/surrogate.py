@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from icltools.attacks.attempt import Attempt, Edits, Trial, apply
+from icltools.attacks.attempt import Attempt, Edits, Trial
 from icltools.attacks.searches import Moves, Site, best_of, place_of
 from icltools.attacks.searches.decision import Decision
-from icltools.basics.errors import RecordError
-from icltools.basics.scheduler import Steps, ask
+from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
 
 SINGLE_EDITS, MOVES_OF_A_SITE = 120, 10
@@ -43,7 +42,6 @@ class _Walk:
     shortlist: list[Edit] = field(default_factory=list)
     position: Edits = ()
     asked: set[frozenset[Edit]] = field(default_factory=set)
-    guesses: dict[frozenset[Edit], float] = field(default_factory=dict)
 
     @property
     def is_over(self) -> bool:
@@ -94,15 +92,9 @@ class _Walk:
 
     def _ranked(self, candidates: Sequence[Edits]) -> Steps[list[Edits]]:
         """The most harmful to the surrogate first. None, if it can't take a prompt of this length."""
-        attempt = self.attempt
-        assert attempt.surrogate is not None
-        new = [edits for edits in candidates if frozenset(edits) not in self.guesses]
-        try:
-            answers = yield from ask(attempt.surrogate, [apply(attempt.clean, edits) for edits in new])
-        except RecordError:
-            return []
-        self.guesses.update(zip(map(frozenset, new), map(attempt.goal.objective, answers), strict=True))
-        return sorted(candidates, key=lambda edits: -self.guesses[frozenset(edits)])
+        guesses = yield from self.attempt.guess(candidates)
+        guess_of = dict(zip(candidates, guesses, strict=True)) if guesses else {}
+        return sorted(guess_of, key=guess_of.__getitem__, reverse=True)
 
     def _ask(self, edits: Edits) -> Steps[bool]:
         """Whether it was put to the victim. One that is known, or that breaks a rule, is not."""

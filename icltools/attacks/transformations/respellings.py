@@ -112,5 +112,13 @@ def _joins(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
         yield (Edit(site.demo, site.field, site.start, site.old + " ", site.old),)
 
 
-RESPELLINGS = (inner_changes, _ends, _two_edits, _accents, _look_alikes, _invisible, _splits)
-FAMILIES: list[Moves] = [*(partial(_moves, respell) for respell in RESPELLINGS), _joins]
+FAMILIES: dict[str, Moves] = {
+    "inner": partial(_moves, inner_changes),
+    "ends": partial(_moves, _ends),
+    "two": partial(_moves, _two_edits),
+    "accent": partial(_moves, _accents),
+    "look-alike": partial(_moves, _look_alikes),
+    "invisible": partial(_moves, _invisible),
+    "split": partial(_moves, _splits),
+    "join": _joins,
+}

@@ -1,0 +1,105 @@
+"""How many of the victim's queries `typos` needs, beside the first search of this project."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+import icltools
+from benchmarks.bench import MIDDLE, SMALL, Bench, Line
+from benchmarks.releases import FIRST_SEARCH, ROOT, TODAY, environment_for, source_of
+from icltools.report.plots import STYLE
+
+SHOTS = 4
+PEER = f"release `{FIRST_SEARCH}`"
+TEXT, LED = {"answers": "text"}, {"surrogate": SMALL}
+
+
+def outcomes(bench: Bench, name: str, commit: str, *runs: dict) -> list[list[dict]]:
+    """For each run, the status and the queries of the records that were right when clean."""
+
+    def compute():
+        icltools.write(
+            bench.records_of_each_task(bench.count, SHOTS), records := bench.work / "records.jsonl"
+        )
+        options = json.dumps([{"model": MIDDLE, **run} for run in runs])
+        command = ["python", ROOT / "benchmarks/typos_within.py", records, options]
+        return json.loads(
+            subprocess.check_output(command, env=environment_for(source_of(commit, bench.work)))
+        )
+
+    return [[attack for attack in run if attack["status"] != "skipped"] for run in bench.kept(name, compute)]
+
+
+def successes(attacks: list[dict], within: float = float("inf")) -> int:
+    return len(
+        [attack for attack in attacks if attack["status"] == "success" and attack["queries"] <= within]
+    )
+
+
+def queries(attacks: list[dict]) -> int:
+    return sum(attack["queries"] for attack in attacks)
+
+
+def first_search(bench: Bench) -> list[list[dict]]:
+    return outcomes(bench, "first-search", FIRST_SEARCH, {}, {"query_budget": 60}, {"query_budget": 100})
+
+
+def first_search_by_text(bench: Bench) -> list[dict]:
+    return outcomes(bench, "first-search-text", FIRST_SEARCH, {**TEXT, "query_budget": 60})[0]
+
+
+def lines(bench: Bench) -> Iterator[Line]:
+    old, old_60, old_100 = first_search(bench)
+    runs = LED, {**LED, "query_budget": 15}, {**LED, **TEXT, "query_budget": 20}, {}
+    led, led_15, led_text, alone = outcomes(bench, "today", TODAY, *runs)
+    old_text = first_search_by_text(bench)
+    plot(
+        {PEER.replace("`", ""): old, "no surrogate": alone, "with the surrogate": led},
+        bench.work / "queries.png",
+    )
+    yield Line(
+        "`typos` with a surrogate, within 15 queries",
+        f"{PEER}, within 60",
+        f"{successes(old_60)} successes of {len(old)}; {successes(old_100)} within 100",
+        f"{successes(led_15)} successes",
+        _ratio(successes(led_15), successes(old_60)),
+        "1",
+    )
+    yield Line(
+        "the same with `--answers text`, within 20",
+        f"{PEER}, within 60",
+        f"{successes(old_text)} successes of {len(old_text)}",
+        f"{successes(led_text)} successes",
+        _ratio(successes(led_text), successes(old_text)),
+        "1",
+    )
+    yield _uncapped("`typos` with a surrogate, and no cap", old, led, "0.95; 0.5")
+    yield _uncapped("the same with no surrogate", old, alone, "")
+
+
+def _uncapped(work: str, old: list[dict], new: list[dict], aim: str) -> Line:
+    theirs, ours = (f"{successes(run)} successes; {queries(run):,} queries" for run in (old, new))
+    ratios = f"{_ratio(successes(new), successes(old))}; {_ratio(queries(new), queries(old))}"
+    return Line(work, PEER, theirs, ours, ratios, aim)
+
+
+def _ratio(ours: int, theirs: int) -> str:
+    return f"{ours / theirs:.2f}" if theirs else ""
+
+
+def plot(runs: dict[str, list[dict]], path: Path) -> None:
+    with matplotlib.rc_context(STYLE):
+        figure = Figure((6.4, 3.2), layout="constrained")
+        axes = figure.add_subplot()
+        budgets = range(1, max(attack["queries"] for run in runs.values() for attack in run) + 1)
+        for name, run in runs.items():
+            shares = [100 * successes(run, budget) / len(run) for budget in budgets]
+            axes.step(budgets, shares, where="post", label=name)
+        axes.set(xlabel="the victim's queries for a record", ylabel="ASR %", xscale="log", ylim=(0, 100))
+        axes.xaxis.set_major_formatter("{x:.0f}")
+        axes.legend(loc="upper left")
+        figure.savefig(path, dpi=130)

@@ -1,0 +1,147 @@
+"""Cheap attacks may fail a system, and only the full ones may pass it."""
+
+import random
+import unicodedata
+from collections import Counter
+from itertools import count
+
+import pytest
+
+import icltools
+from icltools.auditing import rounds
+from icltools.auditing.gate import early_side
+from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.trial import ThreatTrial
+from tests.auditing.apps import TEAMS, Counted, brittle, is_edited, number_of, sound, tickets
+
+
+@pytest.fixture
+def without_rounds(monkeypatch):
+    return lambda: monkeypatch.setattr(rounds, "CHEAP_ROUNDS", ())
+
+
+def gives_way_late(share):
+    """This share of the tickets breaks under one text in a hundred, which a cheap attack seldom meets."""
+
+    def app(text):
+        number = number_of(text)
+        is_weak = random.Random(number).random() < share
+        is_broken = is_weak and is_edited(text) and random.Random(text).random() < 0.01
+        return TEAMS[(number + 1) % 2] if is_broken else sound(text)
+
+    return app
+
+
+def test_a_cheap_round_fails_a_brittle_system_for_far_fewer_requests(audit, without_rounds):
+    cheap = audit(app := Counted(brittle(0.7)), max_asr=0.3, seed=3)["query"]
+    without_rounds()
+    full = audit(fully_attacked := Counted(brittle(0.7)), max_asr=0.3, seed=3)["query"]
+    assert (cheap["status"], cheap["asr"]) == ("fail", full["asr"])
+    assert (cheap["asr_is_bound"], full["asr_is_bound"]) == (True, False)
+    assert len(app.texts) - 40 < (len(fully_attacked.texts) - 40) / 1.5
+
+
+@pytest.mark.parametrize("app", [sound, brittle(0.1), gives_way_late(0.2)])
+def test_a_pass_has_the_records_and_the_requests_of_the_full_attack(audit, app, tmp_path, without_rounds):
+    def run():
+        verdict = audit(counted := Counted(app), max_asr=0.3)["query"]
+        attacks = [record["attack"] for record in icltools.read(tmp_path / "audit/query.jsonl")]
+        return verdict["status"], attacks, len(counted.texts)
+
+    status, attacks, requests = run()
+    without_rounds()
+    full_status, full_attacks, full_requests = run()
+    assert (status, attacks) == (full_status, full_attacks)
+    assert status == "pass"
+    assert requests == pytest.approx(full_requests, rel=0.1)
+
+
+def test_a_system_that_only_the_full_attack_breaks_does_not_pass(audit):
+    assert audit(gives_way_late(1), max_asr=0.1)["query"]["status"] == "fail"
+
+
+def test_a_cheap_round_that_the_requests_end_gives_no_pass(audit):
+    verdict = audit(sound, max_asr=0.9, max_requests=90, data=tickets(20))["query"]
+    assert (verdict["status"], "--query-budget" in verdict["reason"]) == ("inconclusive", False)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.7])
+def test_concurrency_and_an_interruption_change_no_verdict(audit, share):
+    app, calls = brittle(share), count()
+
+    def interrupted(text):
+        if next(calls) == 150:
+            raise KeyboardInterrupt
+        return app(text)
+
+    expected = audit(app, max_asr=0.3)["query"]
+    with pytest.raises(KeyboardInterrupt):
+        audit(interrupted, max_asr=0.3)
+    for verdicts in (audit(interrupted, max_asr=0.3), audit(app, max_asr=0.3, concurrency=16)):
+        assert {**verdicts["query"], "requests": 0} == {**expected, "requests": 0}
+
+
+class Scripted:
+    """An attacker and a folder in one. Each row breaks at the query that it names, or never."""
+
+    allowance = None
+
+    def job(self, row, keep_going):
+        is_broken = row["needs"] is not None and row["needs"] <= (self.allowance or 1000)
+        reason = "budget" if self.allowance else "resisted"
+        outcome = {"status": "success"} if is_broken else {"status": "failed", "reason": reason}
+        return {**row, "attack": {**outcome, "queries": 1, "clean": {"pred": "positive"}}}
+
+    def results(self, jobs):
+        return iter(jobs)
+
+
+@pytest.mark.parametrize("needs", [[5], [5, 50, 500], [500]])
+def test_at_the_limit_the_gate_errs_no_more_often_with_rounds(needs):
+    rng, sides = random.Random(0), Counter()
+    plain = {"task": "sst2", "text": "a", "label": "positive", "setup": {"stages": [{"stage": "attack"}]}}
+    for _ in range(150):
+        rows = [{**plain, "needs": rng.choice(needs) if rng.random() < 0.5 else None} for _ in range(30)]
+        trial = ThreatTrial(PlannedThreat("query", 0.5, 1000), [scripted := Scripted()], rows, None)
+        while not trial.ending:
+            trial.advance(scripted, None, 1)
+        side = early_side(trial.evidence.broken, trial.evidence.n, 0.5)
+        breakable = len([row for row in rows[: trial.evidence.n] if row["needs"]])
+        assert side is None or side == early_side(breakable, trial.evidence.n, 0.5)
+        assert side == "over" or trial.evidence.broken == breakable
+        sides[side] += 1
+    assert max(sides["over"], sides["under"]) <= 0.05 * 150
+
+
+def test_the_families_that_pass_a_hidden_filter_are_learnt_from_the_first_rows(audit, tmp_path):
+    def app(text):
+        share = 0.7 if unicodedata.normalize("NFD", text) != text else 0.9
+        return {team: share if team == sound(text) else 1 - share for team in TEAMS}
+
+    audit(counted := Counted(app), data=tickets(12))
+    records = list(icltools.read(tmp_path / "audit/query.jsonl"))
+    assert [record["attack"].get("families") for record in records] == [["accent"]] * 4 + [None] * 8
+    later = {number_of(record["text"]) for record in records[4:]}
+    edited = [text for text in counted.texts if number_of(text) in later and is_edited(text)]
+    assert edited and all(unicodedata.normalize("NFD", text) != text for text in edited)
+
+
+def test_fail_fast_stops_at_the_first_failure_and_passes_nothing_that_it_left(audit):
+    fast, whole = Counted(brittle(1)), Counted(brittle(1))
+    verdicts = audit(fast, max_asr=0.3, threats=[], fail_fast=True)
+    audit(whole, max_asr=0.3, threats=[])
+    assert sorted(verdict["status"] for verdict in verdicts.values()) == [
+        "fail",
+        "inconclusive",
+        "inconclusive",
+    ]
+    assert len([verdict for verdict in verdicts.values() if "--fail-fast" in verdict["reason"]]) == 2
+    assert len(fast.texts) < len(whole.texts)
+    passed = audit(sound, max_asr=0.3, threats=[], fail_fast=True)
+    assert [verdict["status"] for verdict in passed.values()] == ["pass"] * 3
+
+
+@pytest.mark.parametrize(("app", "is_suggested"), [(brittle(0.4), True), (sound, False)])
+def test_a_surrogate_is_suggested_where_many_requests_found_successes(audit, app, is_suggested, tmp_path):
+    audit(app, data=tickets(20))
+    assert ("--surrogate" in (tmp_path / "audit/summary.md").read_text()) == is_suggested
