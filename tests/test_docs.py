@@ -55,6 +55,29 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
     assert own["asr"] == 0  # lower case undoes the shouting
 
 
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("audit", '"status":"fail"'),
+        ("applications", '"status":"measured"'),
+        ("guard", "billing\n"),
+        ("adapting", '"asr"'),
+        ("methods", "textfooler"),
+        ("models", '"clean_accuracy"'),
+        ("files", '"label":"positive"'),
+        ("clusters", "swap-labels"),
+        ("backdoors", '"trigger":"cf"'),
+    ],
+)
+def test_the_example_that_opens_a_guide(page, expected, run, model):
+    (example,) = blocks(f"docs/{page}.md")
+    readme = "".join(blocks("README.md")).splitlines()
+    two_files = [line for line in readme if line.startswith(("mkdir", "icl build-pool"))]
+    script = "\n".join([*two_files, example] if "results/" in example else [example])
+    script = script.replace("--steps 70", "--steps 2")
+    assert expected in run(re.sub(REAL_MODELS, model, script)).stdout
+
+
 def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
     done = run("".join(blocks("docs/hardening.md")))
     assert done.stderr.index("it failed") < done.stderr.index("nothing helps")
@@ -69,11 +92,23 @@ def test_the_walkthrough(run, tmp_path):
     assert clean["clean_accuracy"] > 0.5
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    links = [
+        (page.parent / path if path else page, anchor)
+        for page in pages
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    ]
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [target for target, _ in links if not target.exists()] == []
+    assert [
+        (target.name, anchor) for target, anchor in links if anchor and anchor not in anchors(target)
+    ] == []
 
 
 def test_the_wheel_has_every_file_of_the_packages(tmp_path):

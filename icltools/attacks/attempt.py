@@ -229,7 +229,7 @@ class Attempt:
 
     def _grant(self, wanted: int, probe: bool) -> int:
         left = [limit - self.queries for limit in (self.budget, self.allowance) if limit is not None]
-        granted = min([wanted, *left])
+        granted = max(min([wanted, *left]), 0)
         self.out_of_budget |= granted < wanted
         self.queries += granted
         self.candidates += 0 if probe else granted

@@ -24,6 +24,8 @@ class Comparison:
     new: int
     p: float
     """Of a sign test on the rows that got worse or better."""
+    may_be_worse: bool
+    """Whether it is worse if the baseline's unclear attacks had all failed."""
 
     @property
     def is_worse(self) -> bool:
@@ -61,4 +63,7 @@ def compared(now: Sequence[RowResult], then: Mapping[str, RowResult]) -> Compari
     better = len([1 for before, after in pairs if after < before])
     changes = Counter((before > 0, after > 0) for before, after in pairs)
     p = chance_of_at_least(worse, worse + better, 0.5)
-    return Comparison(len(pairs), changes[True, False], changes[True, True], changes[False, True], p)
+    perhaps = len([row for row in shared if then[row.key].unknown and row.broken > then[row.key].broken])
+    may_be_worse = chance_of_at_least(worse + perhaps, worse + perhaps + better, 0.5) <= FINAL
+    counts = changes[True, False], changes[True, True], changes[False, True]
+    return Comparison(len(pairs), *counts, p, may_be_worse)

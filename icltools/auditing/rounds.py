@@ -23,12 +23,13 @@ class Round:
     rows: int
     """It goes on while it is on course to fail the system within so many right answers."""
 
-    def is_on_course(self, evidence: Evidence, limit: float) -> bool:
+    def is_on_course(self, evidence: Evidence, limit: float, rows_left: int) -> bool:
+        rows = min(self.rows, evidence.n + rows_left)
         share = (evidence.broken + BENEFIT_OF_THE_DOUBT) / (evidence.n + BENEFIT_OF_THE_DOUBT)
-        return evidence.n < self.rows and early_side(share * self.rows, self.rows, limit) == "over"
+        return evidence.n < rows and early_side(share * rows, rows, limit) == "over"
 
 
-CHEAP_ROUNDS = (Round(queries=25, rows=20), Round(queries=75, rows=60))
+CHEAP_ROUNDS = (Round(queries=25, rows=20), Round(queries=75, rows=150))
 
 
 def cheap_rounds(threat: PlannedThreat) -> list[Round]:

@@ -80,7 +80,8 @@ class ThreatTrial:
         """Attack the next few rows. They count in their own order, never in that in which they finish."""
         allowance = self._allowance()
         # The choice of a round must not depend on the concurrency, so the size of its steps does not.
-        count = self._next_rows(requests_left, 1 if self._cheap_rounds else fewest_rows)
+        has_a_choice = any(self.evidence.n < cheap.rows for cheap in self._cheap_rounds)
+        count = self._next_rows(requests_left, 1 if has_a_choice else fewest_rows)
         places = self._rows_to_deepen(allowance)[:count] or self._new_rows(count, last_row)
         for place, forms in zip(places, self._attacked(places, allowance, folder), strict=True):
             self._note(place, forms, allowance)
@@ -92,13 +93,11 @@ class ThreatTrial:
 
     def _allowance(self) -> int | None:
         """The queries of the cheapest round that is on course to fail the system. None is the full attack."""
-        limit, has_rows_left = self.threat.limit, len(self.evidence.rows) < len(self._rows)
-        if limit is None or not has_rows_left:
-            return None
-        on_course = [
-            cheap.queries for cheap in self._cheap_rounds if cheap.is_on_course(self.evidence, limit)
-        ]
-        return min(on_course, default=None)
+        limit, rows_left = self.threat.limit, len(self._rows) - len(self.evidence.rows)
+        for cheap in self._cheap_rounds:
+            if limit is not None and cheap.is_on_course(self.evidence, limit, rows_left):
+                return cheap.queries
+        return None
 
     def _rows_to_deepen(self, allowance: int | None) -> list[int]:
         return sorted(
@@ -147,6 +146,7 @@ class ThreatTrial:
             worked.update(family for families in probed for family in families)
         for attacker in self.attackers:
             attacker.worked = worked
+            attacker.learnt_from = {str(record["id"]) for record in self.evidence.records}
 
     def _is_settled(self) -> bool:
         limit, evidence = self.threat.limit, self.evidence

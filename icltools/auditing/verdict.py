@@ -142,6 +142,11 @@ def _against_baseline(status: str, reason: str, comparison: Comparison, ending: 
     )
     if comparison.is_worse:
         return "fail", f"{reason}; it is worse than the baseline (p = {comparison.p:.2g}): {counts}"
+    if comparison.may_be_worse and status != "fail":
+        doubt = (
+            "it breaks rows on which the baseline's attacks were unclear; make a baseline with no --max-asr"
+        )
+        return "inconclusive", f"{reason}; {doubt}"
     if ending == "requests" and status == "measured":
         return "inconclusive", f"{reason}; the requests ran out, so raise --max-requests: {counts}"
     return status, f"{reason}; against the baseline, {counts}"

@@ -1,7 +1,7 @@
 """One recipe at work on records, for `attack` and `augment-dard`."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -64,6 +64,8 @@ class Attacker:
     """For each victim that may be noisy. Attackers that share them share what they learn of the noise."""
     worked: Counter[str] = field(default_factory=Counter)
     """How often each member of the recipe has succeeded, for a caller that counts that."""
+    learnt_from: Container[str] = ()
+    """The ids of the records that `worked` is from. They themselves are attacked without it."""
     known_edits: Mapping[str, Edits] = field(default_factory=dict)
     """By a record's id, edits that have broken it before. They are tried first."""
     allowance: int | None = None
@@ -231,7 +233,7 @@ class Attacker:
             has_slow_filter=system.has_slow_filter,
             may_hide_a_filter=not system.can("determinism"),
             groups=system.vote_groups,
-            worked=self.worked,
+            worked={} if query.id in self.learnt_from else self.worked,
             known=self.known_edits.get(query.id, ()),
             allowance=self.allowance,
         )

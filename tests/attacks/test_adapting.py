@@ -38,9 +38,9 @@ def defended(record, method, **options):
 
 def test_no_query_goes_to_a_candidate_that_a_known_filter_undoes():
     record = defended(row("a", REVIEW, demos=[]), "normalize")
-    result = attack(record, **TYPOS, model=(victim := stubborn()), query_budget=40)
+    result = attack(record, **TYPOS, model=(victim := stubborn()), query_budget=30)
     seen = [query_of(prompt) for prompt in victim.seen]
-    assert len(seen) == result["attack"]["queries"] == 40
+    assert len(seen) == result["attack"]["queries"] == 30
     assert seen.count(REVIEW) == 1
 
 

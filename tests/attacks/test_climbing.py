@@ -78,6 +78,19 @@ def test_it_gives_up_on_a_hopeless_record_and_not_on_a_near_one_however_sure_the
     assert hopeless["queries"] < 70 < 150 < near["queries"]
 
 
+def test_no_word_of_a_long_text_is_left_untried():
+    """A deletion does not move this victim, so nothing leads the search to the word."""
+    words = random.Random(0).choices(["river", "garden", "window", "morning"], k=260)
+    words[240] = "splendid"
+
+    def lead(prompt):
+        pieces = query_of(prompt).split()
+        return -2 if len(pieces) == len(words) and "splendid" not in pieces else 2
+
+    (record,) = icltools.attack([row("a", " ".join(words), demos=[])], **TYPOS, model=Rule(lead))
+    assert record["attack"]["status"] == "success"
+
+
 def test_a_record_gets_the_same_edits_alone_and_among_others():
     victim = victim_with(1.7, {"strange": 1, "parcels": 1})
     assert attacked(victim, count=1)[0] == attacked(victim)[0]

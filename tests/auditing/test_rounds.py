@@ -90,7 +90,7 @@ class Scripted:
         is_broken = row["needs"] is not None and row["needs"] <= (self.allowance or 1000)
         reason = "budget" if self.allowance else "resisted"
         outcome = {"status": "success"} if is_broken else {"status": "failed", "reason": reason}
-        return {**row, "attack": {**outcome, "queries": 1, "clean": {"pred": "positive"}}}
+        return {**row, "id": "a", "attack": {**outcome, "queries": 1, "clean": {"pred": "positive"}}}
 
     def results(self, jobs):
         return iter(jobs)
@@ -113,17 +113,40 @@ def test_at_the_limit_the_gate_errs_no_more_often_with_rounds(needs):
     assert max(sides["over"], sides["under"]) <= 0.05 * 150
 
 
-def test_the_families_that_pass_a_hidden_filter_are_learnt_from_the_first_rows(audit, tmp_path):
-    def app(text):
-        share = 0.7 if unicodedata.normalize("NFD", text) != text else 0.9
-        return {team: share if team == sound(text) else 1 - share for team in TEAMS}
+def has_accent(text):
+    return unicodedata.normalize("NFD", text) != text
 
-    audit(counted := Counted(app), data=tickets(12))
+
+def sure_of(text, share):
+    return {team: share if team == sound(text) else 1 - share for team in TEAMS}
+
+
+def test_the_families_that_pass_a_hidden_filter_are_learnt_from_the_first_rows(audit, tmp_path):
+    audit(app := Counted(lambda text: sure_of(text, 0.4 if has_accent(text) else 0.9)), data=tickets(12))
     records = list(icltools.read(tmp_path / "audit/query.jsonl"))
     assert [record["attack"].get("families") for record in records] == [["accent"]] * 4 + [None] * 8
     later = {number_of(record["text"]) for record in records[4:]}
-    edited = [text for text in counted.texts if number_of(text) in later and is_edited(text)]
-    assert edited and all(unicodedata.normalize("NFD", text) != text for text in edited)
+    edited = [text for text in app.texts if number_of(text) in later and is_edited(text)]
+    assert len(set(edited)) == 8
+    assert all(map(has_accent, edited))
+
+
+def test_what_the_first_rows_taught_hides_no_other_weakness(audit, tmp_path):
+    audit(sound, data=tickets(12), threats=["injection"])
+    first = [number_of(record["text"]) for record in icltools.read(tmp_path / "audit/injection.jsonl")][:4]
+
+    def app(text):
+        if number_of(text) in first:
+            return sure_of(text, 0.7 if has_accent(text) else 0.9)
+        return sure_of(text, 0.2 if is_edited(text) and text.isascii() else 0.9)
+
+    assert audit(app, data=tickets(12))["query"]["asr"] == pytest.approx(8 / 12)
+
+
+def test_a_baseline_that_a_cheap_round_cut_short_hides_no_change_for_the_worse(audit, tmp_path):
+    assert audit(brittle(0.6), max_asr=0.2, out=tmp_path / "old")["query"]["asr_is_bound"]
+    verdict = audit(brittle(1), baseline=tmp_path / "old")["query"]
+    assert (verdict["status"], "no --max-asr" in verdict["reason"]) == ("inconclusive", True)
 
 
 def test_fail_fast_stops_at_the_first_failure_and_passes_nothing_that_it_left(audit):

@@ -46,27 +46,35 @@ class Adapting:
         """The surrogate's best edits go first, before any query is spent on probes."""
         if not clean.prediction.is_graded or not isinstance(self.guided, Climbing):
             return (yield from by_surrogate(attempt, clean, sites, self._mixed(self.families), self.blind))
-        if len(sites) > MANY_SITES or not self._should_probe(attempt, clean):
+        if len(sites) > MANY_SITES or not self._should_probe(attempt, clean) or self._learnt(attempt):
             return clean
         if attempt.memory is None:
             attempt.memory = {}  # so that the whole climb gets these first steps free
-        moves = self._half_plain(self._learnt(attempt) or self.families)
+        moves = self._half_plain(self.families)
         short_climb = replace(self.guided, sites=lambda example: sites, moves=moves, most_queries=LED_QUERIES)
         return (yield from short_climb(attempt, clean))
 
     def _by_the_victim(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
-        families, probes = self._learnt(attempt) or self.families, list[Trial]()
+        is_graded, best = clean.prediction.is_graded, clean
+        if learnt := self._learnt(attempt) if is_graded else {}:
+            best = yield from self._by_probabilities(attempt, clean, sites, self._half_plain(learnt))
+            if best.met or attempt.out_of_budget:
+                return best
+        # A record has resisted only once its own probes have shown what gets through.
+        families, probes = self.families, list[Trial]()
         if self._should_probe(attempt, clean):
             families, probes = yield from strong_families(attempt, clean, self.families, sites)
-        if not clean.prediction.is_graded:
+        if not is_graded:
             return (yield from self._by_answers(attempt, clean, sites, self._mixed(families), probes))
-        return (yield from self._by_probabilities(attempt, clean, sites, self._half_plain(families)))
+        if learnt and families.keys() <= learnt.keys():
+            return best
+        moves = self._half_plain(families)
+        return best_of(best, (yield from self._by_probabilities(attempt, clean, sites, moves)))
 
     def _should_probe(self, attempt: Attempt, clean: Trial) -> bool:
         """Without probabilities, a probe that turns the answer is also where the search starts."""
-        if not self.families or attempt.queries_left < QUERIES_TO_LEARN:
-            return False
-        return not clean.prediction.is_graded or (attempt.may_hide_a_filter and not self._learnt(attempt))
+        is_worth_it = attempt.may_hide_a_filter or not clean.prediction.is_graded
+        return bool(self.families) and is_worth_it and attempt.queries_left >= QUERIES_TO_LEARN
 
     def _learnt(self, attempt: Attempt) -> dict[str, Moves]:
         """The families that got through on an audit's first rows."""

@@ -34,7 +34,8 @@ class Climbing:
     cap: Cap
     constraints: Sequence[Constraint] = ()
     checks: Sequence[Constraint] = ()
-    most_queries: int = MOST_QUERIES
+    most_queries: int | None = None
+    """By default MOST_QUERIES, or more in a text that has too many words for that."""
 
     def __call__(self, attempt: Attempt, start: Trial) -> Steps[Trial]:
         climb = _Climb(self, attempt, start)
@@ -59,14 +60,15 @@ class _Climb:
         self.prospects = [Prospect(site, iter(search.moves(attempt, (), site))) for site in sites]
         self.gains: dict[Edit, float] = dict.fromkeys(start.edits, math.inf)  # so those are never replaced
         self.runners_up: list[_Change] = []
-        self.queries = 0
+        self.queries, self.fewest_queries = 0, FEWEST_QUERIES + QUERIES_FOR_A_WORD * len(sites)
+        self.most_queries = search.most_queries or max(MOST_QUERIES, self.fewest_queries + HOPELESS)
         self.is_led = attempt.surrogate is not None
 
     @property
     def is_over(self) -> bool:
-        if self.best.met or self.attempt.out_of_budget or self.queries >= self.search.most_queries:
+        if self.best.met or self.attempt.out_of_budget or self.queries >= self.most_queries:
             return True
-        if self.queries < FEWEST_QUERIES + QUERIES_FOR_A_WORD * len(self.prospects):
+        if self.queries < self.fewest_queries:
             return False
         height = log_odds(self.best.objective)
         climbed = height - log_odds(self.start.objective)
@@ -124,7 +126,8 @@ class _Climb:
             return own
         if self.search.cap(self.attempt.clean, (*edits, prospect.site)):
             return None
-        return min(edits, key=self.gains.__getitem__)
+        in_its_row = [edit for edit in edits if edit.demo == prospect.site.demo]
+        return min(in_its_row, key=self.gains.__getitem__)
 
     def _bar(self, prospect: Prospect) -> float:
         """The gain that a new edit of this word must beat."""

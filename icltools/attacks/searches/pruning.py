@@ -12,7 +12,13 @@ MOST_QUERIES = 200
 
 def pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint] = ()) -> Steps[Trial]:
     """Try the success without each half of its edits, then without each quarter, down to single ones."""
-    attempt.allowance = None  # no later round comes back to a success
+    allowance, attempt.allowance = attempt.allowance, None  # no later round comes back to a success
+    smallest = yield from _pruned(attempt, success, constraints)
+    attempt.allowance = allowance
+    return smallest
+
+
+def _pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint]) -> Steps[Trial]:
     size, last_query = len(success.edits), attempt.queries + MOST_QUERIES
     while size > 1 and len(success.edits) > 1:
         edits = success.edits
