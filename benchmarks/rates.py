@@ -86,7 +86,7 @@ def _successes_a_second(work: str, name: str, peer: Measured, ours: Measured, ai
 
 
 def _rates(work: str, name: str, peer: Measured, ours: Measured, unit: str) -> Line:
-    theirs, own = (f"{side.rate:.3g} {unit} a second" for side in (peer, ours))
+    theirs, own = (f"{side.rate:,.2f} {unit} a second" for side in (peer, ours))
     if peer.answers:
         same = [their for their, our in zip(peer.answers, ours.answers, strict=False) if their == our]
         own += f"; the same result in {len(same)} of {len(peer.answers)}"
