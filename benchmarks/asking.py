@@ -44,41 +44,26 @@ def queries(attacks: list[dict]) -> int:
     return sum(attack["queries"] for attack in attacks)
 
 
-def first_search(bench: Bench) -> list[list[dict]]:
-    return outcomes(bench, "first-search", FIRST_SEARCH, {}, {"query_budget": 60}, {"query_budget": 100})
-
-
-def first_search_by_text(bench: Bench) -> list[dict]:
-    return outcomes(bench, "first-search-text", FIRST_SEARCH, {**TEXT, "query_budget": 60})[0]
-
-
 def lines(bench: Bench) -> Iterator[Line]:
-    old, old_60, old_100 = first_search(bench)
+    budgets = {}, {"query_budget": 60}, {"query_budget": 100}
+    old, old_60, old_100 = outcomes(bench, "first-search", FIRST_SEARCH, *budgets)
     runs = LED, {**LED, "query_budget": 15}, {**LED, **TEXT, "query_budget": 20}, {}
     led, led_15, led_text, alone = outcomes(bench, "today", TODAY, *runs)
-    old_text = first_search_by_text(bench)
+    (old_text,) = outcomes(bench, "first-search-text", FIRST_SEARCH, {**TEXT, "query_budget": 60})
     plot(
         {PEER.replace("`", ""): old, "no surrogate": alone, "with the surrogate": led},
         bench.work / "queries.png",
     )
-    yield Line(
-        "`typos` with a surrogate, within 15 queries",
-        f"{PEER}, within 60",
-        f"{successes(old_60)} successes of {len(old)}; {successes(old_100)} within 100",
-        f"{successes(led_15)} successes",
-        _ratio(successes(led_15), successes(old_60)),
-        "1",
-    )
-    yield Line(
-        "the same with `--answers text`, within 20",
-        f"{PEER}, within 60",
-        f"{successes(old_text)} successes of {len(old_text)}",
-        f"{successes(led_text)} successes",
-        _ratio(successes(led_text), successes(old_text)),
-        "1",
-    )
+    with_more = f"; {successes(old_100)} within 100"
+    yield _capped("`typos` with a surrogate, within 15 queries", old_60, led_15, with_more)
+    yield _capped("the same with `--answers text`, within 20", old_text, led_text)
     yield _uncapped("`typos` with a surrogate, and no cap", old, led, "0.95; 0.5")
     yield _uncapped("the same with no surrogate", old, alone, "")
+
+
+def _capped(work: str, old: list[dict], new: list[dict], remark: str = "") -> Line:
+    theirs, ours = f"{successes(old)} successes of {len(old)}{remark}", f"{successes(new)} successes"
+    return Line(work, f"{PEER}, within 60", theirs, ours, _ratio(successes(new), successes(old)), "1")
 
 
 def _uncapped(work: str, old: list[dict], new: list[dict], aim: str) -> Line:

@@ -1,4 +1,4 @@
-"""Timing one side in a process of its own, so that its peak memory is its own too."""
+"""Timing one side in a process of its own, so that it shares no loaded model or cache with another."""
 
 import multiprocessing
 import resource
@@ -17,7 +17,6 @@ class Measured:
     queries: int
     answers: list
     tokens: int
-    peak_mb: float
 
     @property
     def rate(self):
@@ -34,7 +33,7 @@ def timed(side):
     start = time.perf_counter()
     done = work()
     seconds = time.perf_counter() - start
-    return Measured(seconds, done.queries - done.forbidden(), done.answers, done.tokens, peak_mb())
+    return Measured(seconds, done.queries - done.forbidden(), done.answers, done.tokens)
 
 
 def peak_mb():

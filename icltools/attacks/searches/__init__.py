@@ -23,9 +23,14 @@ def place_of(edit: Edit) -> tuple[int | None, str, int]:
     return edit.demo, edit.field, edit.start
 
 
-def allowed(constraint: Constraint, clean: Example, candidates: Sequence[Edits]) -> Steps[list[Edits]]:
-    kept = constraint(clean, candidates)
-    return (yield from kept) if isinstance(kept, Generator) else list(kept)
+def allowed(
+    constraints: Sequence[Constraint], clean: Example, candidates: Sequence[Edits]
+) -> Steps[list[Edits]]:
+    """The candidates that pass each constraint in turn."""
+    for constraint in constraints:
+        kept = constraint(clean, candidates)
+        candidates = (yield from kept) if isinstance(kept, Generator) else list(kept)
+    return list(candidates)
 
 
 def improved(
@@ -35,10 +40,7 @@ def improved(
     for trial in sorted(
         (trial for trial in trials if trial.merit > best.merit), key=lambda trial: trial.merit, reverse=True
     ):
-        kept = [trial.edits]
-        for check in checks:
-            kept = yield from allowed(check, clean, kept)
-        if kept:
+        if (yield from allowed(checks, clean, [trial.edits])):
             return trial
     return best
 

@@ -140,9 +140,7 @@ class _Climb:
 
     def ask(self, changes: Sequence[_Change]) -> Steps[None]:
         change_of = {self._with(change): change for change in changes}
-        candidates = list(change_of)
-        for constraint in self.search.constraints:
-            candidates = yield from allowed(constraint, self.attempt.clean, candidates)
+        candidates = yield from allowed(self.search.constraints, self.attempt.clean, list(change_of))
         trials = yield from self.attempt.judge(candidates)
         self.queries += len(changes)
         best = yield from improved(self.attempt.clean, self.best, trials, self.search.checks)

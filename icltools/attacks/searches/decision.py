@@ -106,5 +106,5 @@ class Decision:
         kept = [turn for turn in turns if self.cap(attempt.clean, turn)]
         for constraint in self.constraints:
             if len(kept) == len(turns):
-                kept = yield from allowed(constraint, attempt.clean, kept)
+                kept = yield from allowed([constraint], attempt.clean, kept)
         return len(kept) == len(turns)

@@ -37,8 +37,7 @@ class Greedy:
                 continue
             candidates = [best.edits + move for move in self.moves(attempt, best.edits, site)]
             candidates = [edits for edits in candidates if self.cap(clean, edits)]
-            for constraint in self.constraints:
-                candidates = yield from allowed(constraint, clean, candidates)
+            candidates = yield from allowed(self.constraints, clean, candidates)
             _, trials = yield from attempt.sift(candidates)
             best = yield from improved(clean, best, trials, self.checks)
         return best

@@ -108,9 +108,7 @@ class _Race:
         if self.over:
             return
         clean, owner = self.attempt.clean, {edits: site for site, entry in entries.items() for edits in entry}
-        candidates = list(owner)
-        for constraint in self.search.constraints:
-            candidates = yield from allowed(constraint, clean, candidates)
+        candidates = yield from allowed(self.search.constraints, clean, list(owner))
         estimates, trials = yield from self.attempt.sift(candidates)
         for trial in estimates:
             site, lead = owner[trial.edits], ((len(trial.edits), trial.objective), trial.edits[-1:])

@@ -28,9 +28,7 @@ def _pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint])
                 return success
             dropped = set(edits[start : start + size])
             fewer = tuple(edit for edit in success.edits if edit not in dropped)
-            candidates = [fewer] if fewer else []
-            for constraint in constraints:
-                candidates = yield from allowed(constraint, attempt.clean, candidates)
+            candidates = yield from allowed(constraints, attempt.clean, [fewer] if fewer else [])
             trials = yield from attempt.judge(candidates, probe=True)
             success = next((trial for trial in trials if trial.met), success)
     return success
