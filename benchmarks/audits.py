@@ -60,8 +60,10 @@ def audit(bench: Bench, name: str, commit: str, model: str, task: str, *options:
 
 
 def query_audit(bench: Bench, commit: str, task: str, *options: str) -> dict:
+    """The system has 4 random demos, as in the rows that attack the same model."""
     name = "-".join(["query-audit", commit, task, *(["led"] if options else [])])
-    return audit(bench, name, commit, MIDDLE, task, "--threats", "query", *options)
+    system = ["--method", "random", "--shots", "4"]
+    return audit(bench, name, commit, MIDDLE, task, *system, "--threats", "query", *options)
 
 
 def first_audit(bench: Bench) -> dict:
