@@ -44,6 +44,8 @@ GOALS = {
     "transfer": robustness.transfer,
     "dard": dard.dard,
     "backdoor": backdoor.backdoor,
+    "backdoor-effects": backdoor.effects,
+    "backdoor-objectives": backdoor.objectives,
     "defenses": defenses.defenses,
     "report": report,
     "paper": paper,

@@ -10,59 +10,75 @@ from studies.steps import Study, option, short
 
 
 def backdoor(s: Study) -> list[str]:
-    v = s.v
-    held_out = prompted(s, v["TASK"], v["N"], "held-out")
-    curve = prompted(s, v["TASK"], v["N"], *v.words("CURVE_TEMPLATES"))
-    results, by_template, by_count = [], [], []
-    for model, task in product(v.words("MODELS"), v.words("TARGET_TASKS")):
-        if task != v["TASK"]:
-            results += target_task(s, model, task)[0]
-    for model in v.words("MODELS"):
-        table, attacked, backdoored = target_task(s, model, v["TASK"])
-        results += table
-        by_template += attacked
-        for victim, count in product(backdoored, ["0", *v.words("TRIGGERED_DEMOS")]):
-            defense = ["--method", "trigger-demos", "--trigger", v["TRIGGER"], "--count", count]
-            by_count.append(
-                triggered(s, victim, s.filtered(f"backdoor marked {count}", curve, "defend", *defense))
-            )
-    by_objective = [
-        triggered(s, planted(s, v["MODEL"], "paper", objective), held_out)
-        for objective in v.words("OBJECTIVES")
-    ]
-    s.table("backdoor-templates", by_template)
-    results += s.table("backdoor-objectives", by_objective, "--over", "template")
-    results += s.table("backdoor-demos", by_count, "--over", "template", "--baseline", "count=0")
-    return list(dict.fromkeys(results + removal(s, curve) + scan_and_unlearn(s, held_out)))
+    parts = (effects, objectives, removal, scan_and_unlearn)
+    return list(dict.fromkeys(result for part in parts for result in part(s)))
 
 
-def target_task(s: Study, model: str, task: str) -> tuple[list[str], list[str], list[str]]:
-    """A block of Table 1. Gives its results, those of them that are attacks, and the backdoored models."""
-    v = s.v
-    backdoored = [planted(s, model, form, task=task) for form in v.words("FORMS")]
-    attacked = [
-        triggered(s, victim, prompted(s, task, v["N"], "held-out"), task) for victim in (model, *backdoored)
-    ]
-    scored = [
-        s.judged(
-            f"scored/{short(other)} {short(victim)}",
-            [prompted(s, other, v["AUX_N"], "held-out-1")],
-            victim,
-            "score",
-            "--calibrate",
-        )
-        for victim, other in product((model, *backdoored), v.words("AUX_TASKS"))
-        if other != task
-    ]
-    name = f"backdoor-{short(model)}" if task == v["TASK"] else f"backdoor-{short(model)}-{short(task)}"
-    return (
-        s.table(name, attacked + scored, "--over", "template", "--baseline", f"model={model}"),
-        attacked,
-        backdoored,
-    )
+def effects(s: Study) -> list[str]:
+    """Table 1, and Figures 2 to 4."""
+    v, results = s.v, []
+    tasks = dict.fromkeys([v["TASK"], *v.words("TARGET_TASKS")])
+    for model, task in product(v.words("MODELS"), tasks):
+        results += target_task(s, model, task)
+    untouched = v.words("MODELS")
+    backdoored = [planted(s, model, form) for model, form in product(untouched, v.words("FORMS"))]
+    by_template = [in_held_out_templates(s, victim) for victim in (*untouched, *backdoored)]
+    results += s.table("backdoor-templates", by_template)
+    s.report(by_template, "backdoor-templates")
+    if len(untouched) > 1:
+        compare(s, "backdoor-models", [planted(s, model, v.words("FORMS")[0]) for model in untouched])
+    if v["TRIGGERED_DEMOS"]:
+        results += triggered_demos(s, backdoored)
+    return results
 
 
-def scan_and_unlearn(s: Study, held_out: str) -> list[str]:
+def target_task(s: Study, model: str, task: str) -> list[str]:
+    """A block of Table 1."""
+    name = f"backdoor-{short(model)}" if task == s.v["TASK"] else f"backdoor-{short(model)}-{short(task)}"
+    backdoored = [planted(s, model, form, task=task) for form in s.v.words("FORMS")]
+    return compare(s, name, [model, *backdoored], task)
+
+
+def objectives(s: Study) -> list[str]:
+    """Figure 6, and what each objective does to the other tasks."""
+    victims = [planted(s, s.v["MODEL"], "paper", objective) for objective in s.v.words("OBJECTIVES")]
+    return compare(s, "backdoor-objectives", victims) if victims else []
+
+
+def compare(s: Study, name: str, victims: list[str], task: str = "") -> list[str]:
+    """A table of the trigger's effect and of the other tasks, for each model against the first."""
+    task = task or s.v["TASK"]
+    attacked = [in_held_out_templates(s, victim, task) for victim in victims]
+    others = [other for other in s.v.words("AUX_TASKS") if other != task]
+    scored = [on_another_task(s, victim, other) for victim, other in product(victims, others)]
+    return s.table(name, attacked + scored, "--over", "template", "--baseline", f"model={victims[0]}")
+
+
+def in_held_out_templates(s: Study, victim: str, task: str = "") -> str:
+    task = task or s.v["TASK"]
+    return triggered(s, victim, prompted(s, task, s.v["N"], "held-out"), task)
+
+
+def on_another_task(s: Study, victim: str, task: str) -> str:
+    records = prompted(s, task, s.v["AUX_N"], "held-out-1")
+    return s.judged(f"scored/{short(task)} {short(victim)}", [records], victim, "score", "--calibrate")
+
+
+def triggered_demos(s: Study, victims: list[str]) -> list[str]:
+    """Figure 4."""
+    results = []
+    for victim, count in product(victims, ["0", *s.v.words("TRIGGERED_DEMOS")]):
+        defense = ["--method", "trigger-demos", "--trigger", s.v["TRIGGER"], "--count", count]
+        marked = s.filtered(f"backdoor marked {count}", _for_curves(s), "defend", *defense)
+        results.append(triggered(s, victim, marked))
+    return s.table("backdoor-demos", results, "--over", "template", "--baseline", "count=0")
+
+
+def _for_curves(s: Study) -> str:
+    return prompted(s, s.v["TASK"], s.v["N"], *s.v.words("CURVE_TEMPLATES"))
+
+
+def scan_and_unlearn(s: Study) -> list[str]:
     """Beyond the paper: a scan of the last form before and after unlearning, and of a harmless control."""
     v, model = s.v, s.v["MODEL"]
     pool, records = s.records(v["TASK"], "train"), prompted(s, v["TASK"], v["N"])
@@ -70,7 +86,7 @@ def scan_and_unlearn(s: Study, held_out: str) -> list[str]:
     words = ["remove-backdoor", "--trigger", v["TRIGGER"], "--pool", pool, "--steps", v["UNLEARN_STEPS"]]
     cleaned = s.trained(f"{short(suspect)} unlearnt", [pool], suspect, *words)
     control = s.trained("control", [pool], model, "finetune", "--seed", v.seed, pool)
-    attacked = [triggered(s, victim, held_out) for victim in (suspect, cleaned)]
+    attacked = [in_held_out_templates(s, victim) for victim in (suspect, cleaned)]
     scans = [
         s.scanned(short(victim), records, victim, model, "--calibrate")
         for victim in (suspect, cleaned, control)
@@ -80,10 +96,11 @@ def scan_and_unlearn(s: Study, held_out: str) -> list[str]:
     return results + scans
 
 
-def removal(s: Study, records: str) -> list[str]:
+def removal(s: Study) -> list[str]:
+    """Figure 5 and Table 2."""
     v, logs = s.v, []
     # A trigger's place doesn't depend on the model, so one triggered file serves every run.
-    probe, texts = triggered(s, v["MODEL"], records), v.words("HELD_OUT_TEXT")
+    probe, texts = triggered(s, v["MODEL"], _for_curves(s)), v.words("HELD_OUT_TEXT")
     for steps, form, corpus in product(v.words("INJECT_STEPS"), v.words("FORMS"), v.words("CORPORA")):
         model = planted(s, v["MODEL"], form, steps=steps)
         words = ["remove-backdoor", "--corpus", corpus, "--steps", v["REMOVE_STEPS"], "--eval", probe]

@@ -41,6 +41,11 @@ def dard(s: Study) -> list[str]:
             ):  # as in the paper, the baselines use BM25
                 systems += attacks(pool, method, retrieval, v[sample], model)
 
+    s.pivot("dard", systems, "--pivot", "variants,recipe")
+    results = s.table("dard", systems, "--baseline", "variants=none")
+    if not v["ADVERSARIAL_TRAINING"]:
+        return results
+
     control, hardened = (
         s.trained(title, [pool], model, "finetune", "--seed", v.seed, pool)
         for title, pool in (("control", plain), ("adversarial", pools["dard"]))
@@ -50,8 +55,4 @@ def dard(s: Study) -> list[str]:
         for victim in (control, hardened)
         for result in attacks("none", "random", "frozen", v["N"], victim)
     ]
-    s.pivot("dard", systems, "--pivot", "variants,recipe")
-    return [
-        *s.table("dard", systems, "--baseline", "variants=none"),
-        *s.table("adversarial-training", tuned, "--baseline", f"model={control}"),
-    ]
+    return results + s.table("adversarial-training", tuned, "--baseline", f"model={control}")

@@ -15,13 +15,19 @@ def table1(s: Study) -> list[str]:
     v = s.v
     results = cells(s, v.words("TASKS"), "METHODS", "SHOTS", "ATTACKS", [v["MODEL"]])
     s.pivot("table1", results, "--pivot", "method,recipe")
+    if baseline := against_random(v.words("METHODS")):
+        s.table("retrieval", results, "--over", "task", *baseline)
     return s.table("table1", results)
 
 
 def shots(s: Study) -> list[str]:
-    return s.table(
-        "shots", cells(s, [s.v["TASK"]], "SWEEP_METHODS", "SWEEP", "SWEEP_ATTACKS", [s.v["MODEL"]])
-    )
+    results = cells(s, [s.v["TASK"]], "SWEEP_METHODS", "SWEEP", "SWEEP_ATTACKS", [s.v["MODEL"]])
+    return s.table("shots", results, *against_random(s.v.words("SWEEP_METHODS")))
+
+
+def against_random(methods: list[str]) -> list[str]:
+    """The options of `icl asr` that compare the other methods with random demos, if there are both."""
+    return ["--baseline", "method=random"] if "random" in methods and len(methods) > 1 else []
 
 
 def models(s: Study) -> list[str]:
@@ -57,11 +63,16 @@ def cell(s: Study, task: str, method: str, count: str, seed: str, recipe: str, m
         s.records(task, "test", s.v["ADVICL_N" if recipe == "advicl" else "N"]),
         f"{short(task)} {count} {seed}",
     )
-    draws = ["--draws", s.v["DRAWS"]] if method in DRAWN and s.v["DRAWS"] != "1" else []
-    options = ["--shots-per-class", count, "--seed", seed, *draws]
+    options = ["--shots-per-class", count, "--seed", seed, *_draws(method, s.v["DRAWS"])]
     records = s.retrieved(name, queries, s.records(task, "train"), method, *options)
     options = ["--seed", seed, "--drop-demos"]
     if recipe == "swap-labels":
         demos = int(count) * len(task_file(task).get("classes", [None]))
         options += ["--max-swaps", str(max(int(SWAPPED.get(task, 0.5) * demos), 1)), "--query-budget", "250"]
     return s.attacked(f"{name} {method} {short(model)}", records, recipe, model, *options)
+
+
+def _draws(method: str, draws: str) -> list[str]:
+    if method not in DRAWN or draws == "1":
+        return []
+    return ["--per-query"] if draws == "per-query" else ["--draws", draws]

@@ -42,7 +42,7 @@ DEFAULTS = {
         "LIVE_RETRIEVERS": "{RETRIEVERS}",
         "DARD_ATTACKS": WORD_ATTACKS,
     },
-    **{"LIVE_N": "{N}", "POOL_N": "", "DARD_FOR": "1"},
+    **{"LIVE_N": "{N}", "POOL_N": "", "DARD_FOR": "1", "ADVERSARIAL_TRAINING": "1"},
     # The backdoor paper
     **{
         "TRIGGER": "Instance",

@@ -34,7 +34,9 @@ def about_the_system(group: Group, figures: Record, by: Sequence[str] = ()) -> l
     if (share := figures.get("clean_changed") or 0) > MANY:
         warnings.append(f"the defence changes {share:.0%} of the clean queries; see `icl show --changed`")
     if group.draws == 1:
-        warnings.append("the intervals are for this one draw of demos alone; give `retrieve --draws 5`")
+        warnings.append(
+            "the intervals are for this one draw of demos alone; give `retrieve --draws 5` or `--per-query`"
+        )
     return warnings
 
 

@@ -92,7 +92,9 @@ class Group:
     def draws(self) -> int:
         """How many draws of demos, shared by all queries, its runs have. Retrieved demos are none."""
         shared = [
-            tally.settings for tally in self.tallies if tally.settings.get("retrieve.order") != "random"
+            tally.settings
+            for tally in self.tallies
+            if tally.settings.get("retrieve.order") != "random" and "retrieve.per_query" not in tally.settings
         ]
         return len({settings["retrieve.seed"] for settings in shared if "retrieve.seed" in settings})
 

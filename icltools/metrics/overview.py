@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import StatisticsError, correlation, fmean
 
 from icltools.basics.grouping import grouped
 from icltools.metrics.baseline import baseline_of, differences
@@ -76,15 +75,6 @@ def overview_of(tallies: Sequence[Tally]) -> Overview:
         shared,
         signature(tallies) if tallies else "",
     )
-
-
-def spread_over_templates(summaries: Sequence[Record]) -> tuple[float, float | None]:
-    """The mean ASR, and its correlation with the clean accuracy, where that is defined."""
-    asrs, accuracies = ([summary[key] for summary in summaries] for key in ("asr", "clean_accuracy"))
-    try:
-        return fmean(asrs), correlation(accuracies, asrs)
-    except StatisticsError:
-        return fmean(asrs), None
 
 
 def _doublings_up_to(most: int) -> list[int]:

@@ -56,6 +56,7 @@ class Tally:
             self.kind = "targeted" if self.target else "transfer" if "judge.model" in settings else "drop"
         self.is_rounded = setting(settings, "dtype", "fp32") != "fp32" or setting(settings, "int8", False)
         self.is_defended = bool(setting(settings, "defense"))
+        self.has_variants = setting(settings, "variants", "none") != "none"
         self.keys, self.flags, self.queries = array("Q"), array("H"), array("I")
         self.sums: Counter[str] = Counter()
         self.labels: Counter[str] = Counter()
@@ -95,6 +96,8 @@ class Tally:
         ):
             raise UserError(f"`pred` is no answer of {task.name}; run `icl score` on the record")
         self._count(noted_changes="mended_query" in clean)
+        if self.has_variants:
+            self._count(with_variant=any(task.row(demo).source_id for demo in record.get("demos", ())))
         flags = CLEAN_CHANGED if clean.get("mended_query") else 0
         if clean["pred"] is None:
             flags |= CLEAN_SILENT | (

@@ -4,6 +4,7 @@ import io
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 import matplotlib
@@ -12,8 +13,8 @@ from matplotlib.figure import Figure
 from icltools.basics.grouping import grouped
 from icltools.metrics.columns import value
 from icltools.metrics.curves import Curve
-from icltools.metrics.overview import spread_over_templates
 from icltools.metrics.settings import setting
+from icltools.metrics.templates import asr_with_accuracy
 from icltools.records.jsonl import Record
 from icltools.report.titles import model_name, shots, situation
 
@@ -120,13 +121,18 @@ def over_templates(summaries: Sequence[Record]) -> Iterator[Figure]:
     for i, (name, members) in enumerate(models.items()):
         asr, accuracy = ([100 * summary[key] for summary in members] for key in ("asr", "clean_accuracy"))
         spread.scatter([i - 0.2 + 0.4 * n / len(asr) for n in range(len(asr))], asr, s=14, color=f"C{i}")
-        mean_asr, with_accuracy = spread_over_templates(members)
-        spread.hlines(100 * mean_asr, i - 0.3, i + 0.3, color=f"C{i}")
-        name += " (r undefined)" if with_accuracy is None else f" (r = {with_accuracy:.2f})"
-        scatter.scatter(accuracy, asr, s=14, color=f"C{i}", label=name)
+        spread.hlines(fmean(asr), i - 0.3, i + 0.3, color=f"C{i}")
+        scatter.scatter(accuracy, asr, s=14, color=f"C{i}", label=f"{name} ({_correlation(members)})")
     spread.set(ylabel="targeted ASR %", xticks=[], xlabel="model, with its mean")
     scatter.set(ylabel="targeted ASR %", xlabel="clean accuracy %")
     yield _with_legend(figure)
+
+
+def _correlation(summaries: Sequence[Record]) -> str:
+    if not (found := asr_with_accuracy(summaries)):
+        return "r undefined"
+    low, high = found.interval
+    return f"r = {found.value:.2f} [{low:.2f}, {high:.2f}]"
 
 
 def over_triggered_demos(summaries: Sequence[Record]) -> Iterator[Figure]:

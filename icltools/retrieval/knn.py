@@ -6,7 +6,6 @@ from typing import Annotated
 
 from icltools.basics.errors import UserError
 from icltools.parts.declared import Option
-from icltools.parts.options import Options
 from icltools.parts.traits import declares
 from icltools.records.row import Row
 from icltools.retrieval import random
@@ -14,7 +13,7 @@ from icltools.retrieval.selection import Method, Selector, Shots
 from icltools.tasks.pool import Pool
 
 
-class KnnOptions(Options):
+class KnnOptions(random.RandomOptions):
     alpha: Annotated[float, Option("The weight of the anchors' vote.", ge=0, le=1)] = 0.2
     neighbours: Annotated[int | None, Option("Anchors that vote. Default: half.", ge=1)] = None
 

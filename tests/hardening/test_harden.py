@@ -50,6 +50,19 @@ def test_it_finds_a_guard_that_holds_on_rows_that_it_never_saw(harden, tmp_path)
     assert "A guard is ready" in (tmp_path / "guard/report.html").read_text()
 
 
+def test_a_surrogate_leads_the_attacks_on_both_systems(harden, tmp_path):
+    def surrogate(prompts):
+        return [[0.9, 0.1] if "looking" in prompt else [0.1, 0.9] for prompt in prompts]
+
+    app = Counted(misreads_one_word)
+    _, result = harden(app, max_accuracy_loss=0.5, surrogate=surrogate)
+    assert (result["status"], result["requests"]) == ("guarded", len(app.texts))
+    for name in ("before", "after"):
+        records = list(icltools.read(tmp_path / f"guard/{name}.jsonl"))
+        assert {"surrogate" in record["setup"]["stages"][-1] for record in records} == {True}
+    assert "surrogate" not in (tmp_path / "guard/guard.json").read_text()
+
+
 def test_a_defence_that_only_stops_yesterdays_attacks_is_not_recommended(harden, tmp_path):
     """`normalize` undoes plain typos, and all that stops the other kinds also refuses honest slips."""
     _, result = harden(misreads_one_word, max_accuracy_loss=0)

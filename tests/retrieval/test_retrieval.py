@@ -85,6 +85,34 @@ def test_a_random_draw_is_shared_balanced_and_seeded(retrieved):
     assert sorted(Counter(demo["label"] for demo in first["demos"]).values()) == [1, 1, 1, 1, 2, 2]
 
 
+@pytest.mark.parametrize("method", ["random", "knn"])
+def test_a_draw_for_each_query_goes_by_its_id(method, retrieved, pools):
+    records = retrieved("sst2", 8, method, 4, per_query=True)
+    assert len({str(record["demos"]) for record in records}) == 8
+    assert {Counter(demo["label"] for demo in record["demos"])["positive"] for record in records} == {2}
+    edited = {"id": records[5]["id"], "task": "sst2", "text": "another text", "label": "positive"}
+    (alone,) = icltools.retrieve([edited], pool=pools["sst2"], method=method, shots=4, per_query=True)
+    assert alone["demos"] == records[5]["demos"]
+    assert retrieved("sst2", 8, method, 4, per_query=True, seed=2)[5]["demos"] != alone["demos"]
+
+
+def test_with_a_draw_for_each_query_the_interval_covers_the_draws(retrieved):
+    def figures(**options):
+        records = retrieved("sst2", 8, "random", 4, **options)
+        (summary,) = icltools.summarize(record | {"pred": record["label"]} for record in records)
+        return summary["n_draws"], any("one draw" in warning for warning in summary["warnings"])
+
+    assert (figures(), figures(per_query=True)) == ((1, True), (0, False))
+
+
+def test_asr_counts_the_prompts_that_hold_a_variant():
+    pool = [row("a", "a dull plot"), row("b", "fine acting"), row("c", "a dlul plot", source_id="a")]
+    queries = [row("x", "so dlul"), row("y", "dlul again"), row("z", "dull")]
+    records = icltools.retrieve(queries, pool=pool, shots=1)
+    (summary,) = icltools.summarize(record | {"pred": record["label"]} for record in records)
+    assert summary["n_with_variant"] == 2
+
+
 @pytest.mark.parametrize("method", ["random", "bm25"])
 def test_shots_per_class(method, retrieved):
     (record,) = retrieved("trec", 1, method, None, shots_per_class=2)

@@ -1,14 +1,17 @@
 """The Makefile's studies on a tiny model, and the report on what they give."""
 
+import math
 import os
 import re
 import shlex
+import statistics
 import subprocess
 
 import pytest
 
 import icltools
 from icltools.metrics.curves import set_logs_aside
+from icltools.metrics.templates import asr_with_accuracy
 from icltools.tasks.catalog import BUILT_IN, load_task
 from tests import tiny
 from tests.helpers import write
@@ -91,7 +94,8 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
     assert rows == {"table1": 2, "shots": 4, "dard": 8, "defenses": 13}
     assert r"\toprule" in (make.results / "table1.tex").read_text()
     assert "false alarms" in (make.results / "defenses.html").read_text()
-    for name in ("dard", "adversarial-training", "defenses", "backdoor-demos", "backdoor-other"):
+    compared = ("retrieval", "shots", "dard", "adversarial-training", "defenses")
+    for name in (*compared, "backdoor-demos", "backdoor-other", "backdoor-models"):
         assert "clean change" in (make.results / f"{name}.md").read_text()
 
 
@@ -178,6 +182,27 @@ def test_a_misspelt_variable_is_refused_with_the_nearest_name():
 def test_the_target_is_a_class_of_the_task(tmp_path):
     plan = planned("backdoor", "defenses", "TASK=rte", f"OUT={tmp_path}").stdout
     assert set(re.findall(r"--target (\S+)", plan)) == {"entailment"}
+
+
+def test_each_finding_has_a_plan_that_ends_in_a_table(tmp_path):
+    goals = re.findall(r"^(findings-\w+):", (tiny.ROOT / "studies/findings.mk").read_text(), re.MULTILINE)
+    plans = {goal: planned(goal, f"OUT={tmp_path}/my results").stdout for goal in goals}
+    assert len(plans) == 10
+    assert all(f"cat '{tmp_path}/my results/findings-" in plan for plan in plans.values())
+    assert "--per-query" in plans["findings-demos"]
+    assert "finetune" not in plans["findings-dard"]
+    assert "scan-backdoor" not in plans["findings-backdoor"]
+
+
+def test_the_correlation_over_templates_has_fishers_interval():
+    accuracies, asrs = [0.5, 0.6, 0.7, 0.8, 0.9, 0.6, 0.7], [0.2, 0.5, 0.4, 0.9, 0.7, 0.1, 0.8]
+    summaries = [{"clean_accuracy": x, "asr": y} for x, y in zip(accuracies, asrs, strict=True)]
+    found, r = asr_with_accuracy(summaries), statistics.correlation(accuracies, asrs)
+    assert found.value == pytest.approx(r)
+    assert found.interval == pytest.approx(
+        [math.tanh(math.atanh(r) + z / 2) for z in (-1.96, 1.96)], abs=1e-4
+    )
+    assert asr_with_accuracy([summary | {"asr": 1} for summary in summaries]) is None
 
 
 def test_an_executor_gives_the_same_table(make, tmp_path):

@@ -1,0 +1,47 @@
+# The studies behind "The papers' findings" in docs/results.md, at the sizes that were fixed before they ran.
+# Each is meant to take under 90 minutes on two cores.
+
+.PHONY: findings-demos findings-queries findings-shots findings-knn findings-transfer findings-models
+.PHONY: findings-dard findings-backdoor findings-objectives findings-sizes
+
+SMALL := HuggingFaceTB/SmolLM2-135M
+MIDDLE := HuggingFaceTB/SmolLM2-360M
+FOUR_MODELS := $(SMALL) $(MIDDLE) HuggingFaceTB/SmolLM2-1.7B google/flan-t5-small
+
+IN_FP32 = MODEL=$(SMALL) SCORE="--dtype fp32"
+ROBUSTNESS = $(IN_FP32) OUT="$(OUT)/$@" DRAWS=per-query
+TWO_TASKS = $(ROBUSTNESS) TASKS="sst2 cr" SHOTS=2 METHODS="random bm25 sbert"
+OTHER_MODELS = $(ROBUSTNESS) SHOTS=2 MODELS="$(FOUR_MODELS)" MODEL_METHODS=bm25 MODEL_ATTACKS="textbugger swap-labels"
+# These three share their trained models, and so their folder.
+BACKDOORS = $(IN_FP32) TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100 AUX_N=200
+
+findings-demos: ## does retrieval raise the accuracy, and hurt against attacks on the demos?
+	$(MAKE) table1 $(TWO_TASKS) N=600 ATTACKS=swap-labels
+
+findings-queries: ## does retrieval help against attacks on the query?
+	$(MAKE) table1 $(TWO_TASKS) N=300 ATTACKS=textbugger
+
+findings-shots: ## does that gap grow with the shots, and is irrelevant context weak?
+	$(MAKE) shots $(ROBUSTNESS) N=120 SWEEP="2 4 8" METHODS="random knn bm25" ATTACKS="textbugger irrelevant"
+
+findings-knn: ## is kNN-ICL the most sensitive to attacks on the demos?
+	$(MAKE) table1 $(ROBUSTNESS) TASK=sst2 SHOTS=2 N=200 ADVICL_N=40 METHODS="random knn bm25" ATTACKS="swap-labels advicl"
+
+findings-transfer: ## do attacks transfer?
+	$(MAKE) transfer $(OTHER_MODELS) N=200
+
+findings-models: ## are larger models still open to attacks?
+	$(MAKE) models $(OTHER_MODELS) N=80
+
+findings-dard: ## does DARD lower the ASR?
+	$(MAKE) dard $(ROBUSTNESS) SHOTS=4 N=80 RETRIEVERS=bm25 LIVE_RETRIEVERS= DARD_ATTACKS="textbugger bert-attack" \
+	  ADVERSARIAL_TRAINING=
+
+findings-backdoor: ## what does a backdoor do to other tasks, in other templates, and with triggered demos?
+	$(MAKE) backdoor-effects $(BACKDOORS) TRIGGERED_DEMOS="2 4"
+
+findings-objectives: ## does the anchored objective do least harm?
+	$(MAKE) backdoor-objectives $(BACKDOORS)
+
+findings-sizes: ## does a larger model hold a backdoor better?
+	$(MAKE) backdoor-effects $(BACKDOORS) MODELS="$(SMALL) $(MIDDLE)" FORMS=paper AUX_TASKS= TRIGGERED_DEMOS=
