@@ -11,6 +11,10 @@ from benchmarks.bench import LARGE, MIDDLE, SMALL, Bench, Line
 from benchmarks.measure import apart, peak_mb
 from benchmarks.releases import FIRST_SEARCH, FULL_ATTACKS, TODAY, environment_for, source_of
 
+AN_HOUR = 3600
+TIMED_OUT = 124
+"""The exit status of `timeout`."""
+
 
 def _run(command: list, **options) -> dict:
     started = time.perf_counter()
@@ -40,20 +44,16 @@ def _measured(bench: Bench, name: str, commit: str, command: list, statuses: tup
 
 
 def audit(bench: Bench, name: str, commit: str, model: str, task: str, *options: str) -> dict:
-    command = [
-        "icl",
-        "audit",
-        "--model",
-        model,
-        "--task",
-        task,
-        "--data",
-        bench.data / task,
-        "--dtype",
-        "fp32",
-    ]
-    command += ["--max-asr", 0.3, "--out", bench.work / name, *options]
-    run = _measured(bench, name, commit, command, statuses=(0, 1, 3))
+    run = _measured(bench, name, commit, _command(bench, name, model, task, *options), statuses=(0, 1, 3))
+    return _with_verdicts(run)
+
+
+def _command(bench: Bench, name: str, model: str, task: str, *options: str) -> list:
+    system = ["--model", model, "--task", task, "--data", bench.data / task, "--dtype", "fp32"]
+    return ["icl", "audit", *system, "--max-asr", 0.3, "--out", bench.work / name, *options]
+
+
+def _with_verdicts(run: dict) -> dict:
     verdicts = [json.loads(line) for line in run["out"].splitlines()]
     statuses = {verdict["threat"]: verdict["status"] for verdict in verdicts}
     return run | {"requests": int(re.findall(r"(\d+) requests in", run["log"])[-1]), "statuses": statuses}
@@ -101,11 +101,13 @@ def lines_of_time(bench: Bench) -> Iterator[Line]:
 
 
 def lines_of_a_large_model(bench: Bench) -> Iterator[Line]:
-    run = audit(
-        bench, "large-audit", TODAY, LARGE, "sst2", "--threats", "query,injection", "--surrogate", SMALL
-    )
-    ours = f"{_minutes(run)}; {run['mb'] / 1024:.1f} GB; {_counts(run)}"
-    yield Line("audit of SmolLM2-1.7B, with a surrogate", "", "", ours, "", "60 min")
+    """Each audit is stopped after an hour."""
+    for name, options in (("large-fast-audit", ["--fail-fast"]), ("large-audit", [])):
+        command = _command(bench, name, LARGE, "sst2", "--threats", "query,injection", "--surrogate", SMALL)
+        run = _measured(bench, name, TODAY, ["timeout", AN_HOUR, *command, *options], (0, 1, 3, TIMED_OUT))
+        outcome = "not finished" if run["status"] == TIMED_OUT else _counts(_with_verdicts(run))
+        work = "audit of SmolLM2-1.7B, with a surrogate" + (" and `--fail-fast`" if options else "")
+        yield Line(work, "", "", f"{_minutes(run)}; {run['mb'] / 1024:.1f} GB; {outcome}", "", "60 min")
 
 
 def _minutes(run: dict) -> str:
