@@ -64,6 +64,9 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
         ("adapting", '"asr"'),
         ("methods", "textfooler"),
         ("models", '"clean_accuracy"'),
+        ("records", '"pred":"'),
+        ("figures", "ASR change"),
+        ("replies", '"pred":"positive"'),
         ("files", '"label":"positive"'),
         ("clusters", "swap-labels"),
         ("backdoors", '"trigger":"cf"'),
@@ -76,6 +79,12 @@ def test_the_example_that_opens_a_guide(page, expected, run, model):
     script = "\n".join([*two_files, example] if "results/" in example else [example])
     script = script.replace("--steps 70", "--steps 2")
     assert expected in run(re.sub(REAL_MODELS, model, script)).stdout
+
+
+def test_the_example_that_opens_the_studies(shell, model, warm, tmp_path):
+    (example,) = blocks("docs/studies.md")
+    shell(f"cd {ROOT} && {example.strip()} MODEL={model} OUT={tmp_path} VENV= BIN={warm}")
+    assert (tmp_path / "table1.md").read_text().count("textbugger") >= 2
 
 
 def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
