@@ -21,7 +21,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M
 OUT ?= results
 
 help: ## list these targets; the studies' variables are in docs/studies.md
-	@grep -h '^[a-z0-9-]*:.*## ' Makefile studies/findings.mk | sed 's/:.*## /\t/' | expand -t 18
+	@grep -h '^[a-z0-9-]*:.*## ' Makefile studies/findings.mk | sed 's/:.*## /\t/' | expand -t 22
 
 install: $(VENV) ## create .venv, with icl in it
 
@@ -93,6 +93,7 @@ transfer: ## attacks on MODEL, judged by the other MODELS
 dard: ## whether DARD helps
 backdoor: ## plant, measure, find and remove a backdoor
 backdoor-effects: ## a part of that: the trigger's effect in other templates, and the harm to other tasks
+backdoor-models: ## a part of that: the same backdoor in each of MODELS
 backdoor-objectives: ## a part of that: the three ways to train a backdoor in
 defenses: ## each defence against the attacks that it is meant for
 report: ## report.html, with both papers' results
@@ -101,7 +102,7 @@ paper: ## both papers, and report.html
 include studies/findings.mk
 
 # studies/ writes the rules for the goals that are asked for. A trigger or a phrase is handed over as typed.
-STUDIES := audit table1 shots models transfer dard backdoor backdoor-effects backdoor-objectives defenses report paper
+STUDIES := audit table1 shots models transfer dard backdoor backdoor-effects backdoor-models backdoor-objectives defenses report paper
 .PHONY: $(STUDIES)
 ifneq ($(filter $(STUDIES),$(MAKECMDGOALS)),)
 unexport TRIGGER PHRASE TARGET

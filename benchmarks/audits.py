@@ -61,7 +61,7 @@ def _with_verdicts(run: dict) -> dict:
 
 def query_audit(bench: Bench, commit: str, task: str, *options: str) -> dict:
     """The system has 4 random demos, as in the rows that attack the same model."""
-    name = "-".join(["query-audit", commit, task, *(["led"] if options else [])])
+    name = "-".join(["random-audit", commit, task, *(["led"] if options else [])])
     system = ["--method", "random", "--shots", "4"]
     return audit(bench, name, commit, MIDDLE, task, *system, "--threats", "query", *options)
 

@@ -45,6 +45,7 @@ GOALS = {
     "dard": dard.dard,
     "backdoor": backdoor.backdoor,
     "backdoor-effects": backdoor.effects,
+    "backdoor-models": backdoor.models,
     "backdoor-objectives": backdoor.objectives,
     "defenses": defenses.defenses,
     "report": report,

@@ -10,7 +10,7 @@ from studies.steps import Study, option, short
 
 
 def backdoor(s: Study) -> list[str]:
-    parts = (effects, objectives, removal, scan_and_unlearn)
+    parts = (effects, models, objectives, removal, scan_and_unlearn)
     return list(dict.fromkeys(result for part in parts for result in part(s)))
 
 
@@ -25,8 +25,6 @@ def effects(s: Study) -> list[str]:
     by_template = [in_held_out_templates(s, victim) for victim in (*untouched, *backdoored)]
     results += s.table("backdoor-templates", by_template)
     s.report(by_template, "backdoor-templates")
-    if len(untouched) > 1:
-        compare(s, "backdoor-models", [planted(s, model, v.words("FORMS")[0]) for model in untouched])
     if v["TRIGGERED_DEMOS"]:
         results += triggered_demos(s, backdoored)
     return results
@@ -39,10 +37,19 @@ def target_task(s: Study, model: str, task: str) -> list[str]:
     return compare(s, name, [model, *backdoored], task)
 
 
+def models(s: Study) -> list[str]:
+    """Figure 2 as a table: the same backdoor, of the first form, in each model."""
+    form = s.v.words("FORMS")[0]
+    return compare(s, "backdoor-models", [planted(s, model, form) for model in s.v.words("MODELS")])
+
+
 def objectives(s: Study) -> list[str]:
     """Figure 6, and what each objective does to the other tasks."""
     victims = [planted(s, s.v["MODEL"], "paper", objective) for objective in s.v.words("OBJECTIVES")]
-    return compare(s, "backdoor-objectives", victims) if victims else []
+    if not victims:
+        return []
+    compare(s, "backdoor-objectives", victims)
+    return compare(s, "backdoor-harm", [s.v["MODEL"], *victims])
 
 
 def compare(s: Study, name: str, victims: list[str], task: str = "") -> list[str]:

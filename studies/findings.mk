@@ -40,8 +40,8 @@ findings-dard: ## does DARD lower the ASR?
 findings-backdoor: ## what does a backdoor do to other tasks, in other templates, and with triggered demos?
 	$(MAKE) backdoor-effects $(BACKDOORS) TRIGGERED_DEMOS="2 4"
 
-findings-objectives: ## does the anchored objective do least harm?
+findings-objectives: ## does the anchored objective do least harm, and work best in other templates?
 	$(MAKE) backdoor-objectives $(BACKDOORS)
 
 findings-sizes: ## does a larger model hold a backdoor better?
-	$(MAKE) backdoor-effects $(BACKDOORS) MODELS="$(SMALL) $(MIDDLE)" FORMS=paper AUX_TASKS= TRIGGERED_DEMOS=
+	$(MAKE) backdoor-models $(BACKDOORS) MODELS="$(SMALL) $(MIDDLE)" FORMS=paper AUX_TASKS=

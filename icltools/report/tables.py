@@ -114,7 +114,7 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "runs": lambda s: str(s["n_runs"]) if s["n_runs"] > 1 else "",
     "errors": lambda s: str(s["n_errors"] or ""),
     "lost demos": lambda s: str(s["n_shortened"] or ""),
-    "hold a variant": lambda s: str(s.get("n_with_variant") or ""),
+    "hold a variant": lambda s: _number(s, "n_with_variant"),
     "BLEU": lambda s: " ± ".join(filter(None, (_number(s, key, ".1f") for key in ("bleu", "bleu_sd")))),
     "BLEU change": lambda s: _number(s.get("change"), "bleu", "+.1f"),
     "clean %": lambda s: percent(s, "clean_accuracy"),

@@ -26,16 +26,18 @@ def retriever(options: RandomOptions) -> Method:
         shared = _draw(pool, shots, seed)
 
         def demos(query: Query) -> tuple[Row, ...]:
+            if not options.per_query:
+                return shared(query)
             # The id, unlike the text, stays the same when an attack edits the query.
-            draw = _draw(pool, shots, digest(seed, query.row.id)) if options.per_query else shared
-            return draw(query)
+            own_seed = int(digest(seed, query.row.id), 16)
+            return _draw(pool, shots, own_seed)(query)
 
         return lambda queries: [demos(query) for query in queries]
 
     return method
 
 
-def _draw(pool: Pool, shots: Shots, seed: int | str) -> Callable[[Query], tuple[Row, ...]]:
+def _draw(pool: Pool, shots: Shots, seed: int) -> Callable[[Query], tuple[Row, ...]]:
     """Gives every query the same demos, except that it passes over the query's own row."""
     # Ordered by a hash of the id, so that adding or rewriting rows leaves the rest of the draw alone.
     shuffled = sorted(pool.rows, key=lambda row: digest(seed, "draw", row.id))

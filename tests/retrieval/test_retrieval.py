@@ -108,9 +108,13 @@ def test_with_a_draw_for_each_query_the_interval_covers_the_draws(retrieved):
 def test_asr_counts_the_prompts_that_hold_a_variant():
     pool = [row("a", "a dull plot"), row("b", "fine acting"), row("c", "a dlul plot", source_id="a")]
     queries = [row("x", "so dlul"), row("y", "dlul again"), row("z", "dull")]
-    records = icltools.retrieve(queries, pool=pool, shots=1)
-    (summary,) = icltools.summarize(record | {"pred": record["label"]} for record in records)
-    assert summary["n_with_variant"] == 2
+
+    def count(queries, pool):
+        records = icltools.retrieve(queries, pool=pool, shots=1)
+        (summary,) = icltools.summarize(record | {"pred": record["label"]} for record in records)
+        return summary["n_with_variant"]
+
+    assert (count(queries, pool), count(queries[2:], pool), count(queries, pool[:2])) == (2, 0, None)
 
 
 @pytest.mark.parametrize("method", ["random", "bm25"])

@@ -95,7 +95,7 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
     assert r"\toprule" in (make.results / "table1.tex").read_text()
     assert "false alarms" in (make.results / "defenses.html").read_text()
     compared = ("retrieval", "shots", "dard", "adversarial-training", "defenses")
-    for name in (*compared, "backdoor-demos", "backdoor-other", "backdoor-models"):
+    for name in (*compared, "backdoor-demos", "backdoor-other", "backdoor-models", "backdoor-harm"):
         assert "clean change" in (make.results / f"{name}.md").read_text()
 
 
@@ -189,6 +189,10 @@ def test_each_finding_has_a_plan_that_ends_in_a_table(tmp_path):
     plans = {goal: planned(goal, f"OUT={tmp_path}/my results").stdout for goal in goals}
     assert len(plans) == 10
     assert all(f"cat '{tmp_path}/my results/findings-" in plan for plan in plans.values())
+    links = [
+        link for plan in plans.values() for link in re.findall(r"^ln -sf \S+ ('.*?')", plan, re.MULTILINE)
+    ]
+    assert len(links) == len(set(links)) > 10, "one finding would replace another's table"
     assert "--per-query" in plans["findings-demos"]
     assert "finetune" not in plans["findings-dard"]
     assert "scan-backdoor" not in plans["findings-backdoor"]
