@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 import icltools
+from benchmarks import replay
 from benchmarks.bench import MIDDLE, SMALL, Bench, Line
 from benchmarks.releases import FIRST_SEARCH, ROOT, TODAY, environment_for, source_of
 from icltools.report.plots import STYLE
@@ -59,6 +60,16 @@ def lines(bench: Bench) -> Iterator[Line]:
     yield _capped("the same with `--answers text`, within 20", old_text, led_text)
     yield _uncapped("`typos` with a surrogate, and no cap", old, led, "0.95; 0.5")
     yield _uncapped("the same with no surrogate", old, alone, "")
+    before = replay.costs(old, has_rounds=False)
+    yield _replayed("replayed audits, with a surrogate", before, replay.costs(led))
+    yield _replayed("the same with no rounds", before, replay.costs(led, has_rounds=False))
+    yield _replayed("replayed audits, with no surrogate", before, replay.costs(alone))
+    yield _replayed("the same with no rounds", before, replay.costs(alone, has_rounds=False))
+
+
+def _replayed(work: str, old: list[int], new: list[int]) -> Line:
+    theirs, ours = replay.described(old), replay.described(new)
+    return Line(work, f"{PEER}'s search, with no rounds", theirs, ours, _ratio(sum(new), sum(old)), "")
 
 
 def _capped(work: str, old: list[dict], new: list[dict], remark: str = "") -> Line:

@@ -1,0 +1,58 @@
+"""What an audit costs on average. One audit's cost is mostly the luck of its first rows.
+
+The audit's own rounds and gate run here on rows that are drawn from stored searches, so no model is asked.
+"""
+
+import random
+from collections.abc import Sequence
+from statistics import fmean, quantiles
+from unittest.mock import patch
+
+from icltools.auditing import rounds
+from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.trial import ThreatTrial
+
+AUDITS, ROWS, LIMIT, BUDGET = 300, 180, 0.3, 1000
+RECORD = {"task": "sst2", "text": "a", "label": "positive", "setup": {"stages": [{"stage": "attack"}]}}
+
+
+class Replayer:
+    """Stands in for an attacker and for the audit's folder. A row says how its search ended, and when."""
+
+    def __init__(self) -> None:
+        self.allowance: int | None = None
+        self.paid: dict[str, int] = {}
+
+    def job(self, row: dict, keep_going: bool) -> dict:
+        self.paid[row["id"]] = queries = min(row["queries"], self.allowance or BUDGET)
+        if queries < row["queries"]:
+            outcome = {"status": "failed", "reason": "budget"}
+        elif row["status"] == "success":
+            outcome = {"status": "success"}
+        else:
+            outcome = {"status": "failed", "reason": "resisted"}
+        return {**row, "attack": {**outcome, "queries": queries, "clean": {"pred": "positive"}}}
+
+    def results(self, jobs: list[dict]):
+        return iter(jobs)
+
+
+def _cost_of_one(searches: Sequence[dict], rng: random.Random) -> int:
+    rows = [{**RECORD, **search, "id": str(n)} for n, search in enumerate(rng.choices(searches, k=ROWS))]
+    replayer = Replayer()
+    trial = ThreatTrial(PlannedThreat("query", LIMIT, BUDGET), [replayer], rows, None)
+    while not trial.ending:
+        trial.advance(replayer, None, 1)
+    return sum(replayer.paid.values())
+
+
+def costs(searches: Sequence[dict], has_rounds: bool = True) -> list[int]:
+    """The queries of each of many audits. A search has a `status` and its `queries`."""
+    attacked, rng = [search for search in searches if search["status"] != "skipped"], random.Random(0)
+    with patch.object(rounds, "CHEAP_ROUNDS", rounds.CHEAP_ROUNDS if has_rounds else ()):
+        return [_cost_of_one(attacked, rng) for _ in range(AUDITS)]
+
+
+def described(queries: Sequence[int]) -> str:
+    least, *_, most = quantiles(queries, n=10)
+    return f"{fmean(queries):,.0f} queries; {least:,.0f} to {most:,.0f}"
