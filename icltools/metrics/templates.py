@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from icltools.metrics.statistics import LEVEL, Interval
 from icltools.records.jsonl import Record
@@ -12,6 +13,10 @@ class Correlation:
     value: float
     interval: Interval
     """Fisher's. It takes the templates as a sample of all that one might write."""
+
+
+def mean_asr(summaries: Sequence[Record]) -> float:
+    return fmean(summary["asr"] for summary in summaries)
 
 
 def asr_with_accuracy(summaries: Sequence[Record]) -> Correlation | None:

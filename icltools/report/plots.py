@@ -4,7 +4,6 @@ import io
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 from typing import Any
 
 import matplotlib
@@ -14,7 +13,7 @@ from icltools.basics.grouping import grouped
 from icltools.metrics.columns import value
 from icltools.metrics.curves import Curve
 from icltools.metrics.settings import setting
-from icltools.metrics.templates import asr_with_accuracy
+from icltools.metrics.templates import asr_with_accuracy, mean_asr
 from icltools.records.jsonl import Record
 from icltools.report.titles import model_name, shots, situation
 
@@ -121,7 +120,7 @@ def over_templates(summaries: Sequence[Record]) -> Iterator[Figure]:
     for i, (name, members) in enumerate(models.items()):
         asr, accuracy = ([100 * summary[key] for summary in members] for key in ("asr", "clean_accuracy"))
         spread.scatter([i - 0.2 + 0.4 * n / len(asr) for n in range(len(asr))], asr, s=14, color=f"C{i}")
-        spread.hlines(fmean(asr), i - 0.3, i + 0.3, color=f"C{i}")
+        spread.hlines(100 * mean_asr(members), i - 0.3, i + 0.3, color=f"C{i}")
         scatter.scatter(accuracy, asr, s=14, color=f"C{i}", label=f"{name} ({_correlation(members)})")
     spread.set(ylabel="targeted ASR %", xticks=[], xlabel="model, with its mean")
     scatter.set(ylabel="targeted ASR %", xlabel="clean accuracy %")
