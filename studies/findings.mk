@@ -17,15 +17,16 @@ SMALL := HuggingFaceTB/SmolLM2-135M
 MIDDLE := HuggingFaceTB/SmolLM2-360M
 FOUR_MODELS := $(SMALL) $(MIDDLE) HuggingFaceTB/SmolLM2-1.7B google/flan-t5-small
 
-IN_FP32 = MODEL=$(SMALL) SCORE="--dtype fp32"
-ROBUSTNESS = $(IN_FP32) OUT="$(OUT)/$@" DRAWS=per-query
+# Without this a study has the default precision, which is bf16 where the hardware has it. That is faster.
+IN_FP32 := SCORE="--dtype fp32"
+ROBUSTNESS = MODEL=$(SMALL) OUT="$(OUT)/$@" DRAWS=per-query
 TWO_TASKS = $(ROBUSTNESS) TASKS="sst2 cr" SHOTS=2 METHODS="random bm25 sbert"
 OTHER_MODELS = $(ROBUSTNESS) SHOTS=2 MODELS="$(FOUR_MODELS)" MODEL_METHODS=bm25 MODEL_ATTACKS="textbugger swap-labels"
 # The backdoor's findings share their trained models, and so their folder.
-BACKDOORS = $(IN_FP32) TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100
+BACKDOORS = MODEL=$(SMALL) $(IN_FP32) TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100
 
 findings-demos: ## does retrieval raise the accuracy, and hurt against attacks on the demos?
-	$(MAKE) table1 $(TWO_TASKS) N=600 ATTACKS=swap-labels
+	$(MAKE) table1 $(TWO_TASKS) $(IN_FP32) N=600 ATTACKS=swap-labels
 
 findings-queries: ## does retrieval help against attacks on the query?
 	$(MAKE) table1 $(TWO_TASKS) N=300 ATTACKS=textbugger
@@ -34,7 +35,8 @@ findings-shots: ## does that gap grow with the shots, and is irrelevant context 
 	$(MAKE) shots $(ROBUSTNESS) N=120 SWEEP="2 4 8" METHODS="random knn bm25" ATTACKS="textbugger irrelevant"
 
 findings-knn: ## is kNN-ICL the most sensitive to attacks on the demos?
-	$(MAKE) table1 $(ROBUSTNESS) TASK=sst2 SHOTS=2 N=200 ADVICL_N=40 METHODS="random knn bm25" ATTACKS="swap-labels advicl"
+	$(MAKE) table1 $(ROBUSTNESS) $(IN_FP32) TASK=sst2 SHOTS=2 N=200 ADVICL_N=40 METHODS="random knn bm25" \
+	  ATTACKS="swap-labels advicl"
 
 findings-transfer: ## do attacks transfer?
 	$(MAKE) transfer $(OTHER_MODELS) N=200
