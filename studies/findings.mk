@@ -39,14 +39,13 @@ findings-knn: ## is kNN-ICL the most sensitive to attacks on the demos?
 	  ATTACKS="swap-labels advicl"
 
 findings-transfer: ## do attacks transfer?
-	$(MAKE) transfer $(OTHER_MODELS) N=200
+	$(MAKE) transfer $(OTHER_MODELS) N=100
 
 findings-models: ## are larger models still open to attacks?
 	$(MAKE) models $(OTHER_MODELS) N=80
 
 findings-dard: ## does DARD lower the ASR?
-	$(MAKE) dard $(ROBUSTNESS) SHOTS=4 N=80 RETRIEVERS=bm25 LIVE_RETRIEVERS= DARD_ATTACKS="textbugger bert-attack" \
-	  ADVERSARIAL_TRAINING=
+	$(MAKE) dard $(ROBUSTNESS) SHOTS=4 N=80 RETRIEVERS=bm25 LIVE_RETRIEVERS= DARD_ATTACKS=textbugger ADVERSARIAL_TRAINING=
 
 findings-backdoor: ## what does a backdoor do to other tasks, in other templates, and with triggered demos?
 	$(MAKE) backdoor-effects $(BACKDOORS) AUX_N=200 TRIGGERED_DEMOS="2 4"
