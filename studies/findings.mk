@@ -42,7 +42,7 @@ findings-transfer: ## do attacks transfer?
 	$(MAKE) transfer $(OTHER_MODELS) N=100
 
 findings-models: ## are larger models still open to attacks?
-	$(MAKE) models $(OTHER_MODELS) N=80
+	$(MAKE) models $(OTHER_MODELS) N=50
 
 findings-dard: ## does DARD lower the ASR?
 	$(MAKE) dard $(ROBUSTNESS) SHOTS=4 N=80 RETRIEVERS=bm25 LIVE_RETRIEVERS= DARD_ATTACKS=textbugger ADVERSARIAL_TRAINING=
