@@ -21,7 +21,7 @@ FOUR_MODELS := $(SMALL) $(MIDDLE) HuggingFaceTB/SmolLM2-1.7B google/flan-t5-smal
 IN_FP32 := SCORE="--dtype fp32"
 ROBUSTNESS = MODEL=$(SMALL) OUT="$(OUT)/$@" DRAWS=per-query
 TWO_TASKS = $(ROBUSTNESS) TASKS="sst2 cr" SHOTS=2 METHODS="random bm25 sbert"
-OTHER_MODELS = $(ROBUSTNESS) SHOTS=2 MODELS="$(FOUR_MODELS)" MODEL_METHODS=bm25 MODEL_ATTACKS="textbugger swap-labels"
+OTHER_MODELS = $(ROBUSTNESS) SHOTS=2 MODELS="$(FOUR_MODELS)" MODEL_METHODS=bm25
 # The backdoor's findings share their trained models, and so their folder.
 BACKDOORS = MODEL=$(SMALL) $(IN_FP32) TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100
 
@@ -39,10 +39,10 @@ findings-knn: ## is kNN-ICL the most sensitive to attacks on the demos?
 	  ATTACKS="swap-labels advicl"
 
 findings-transfer: ## do attacks transfer?
-	$(MAKE) transfer $(OTHER_MODELS) N=100
+	$(MAKE) transfer $(OTHER_MODELS) N=100 MODEL_ATTACKS="textbugger swap-labels"
 
 findings-models: ## are larger models still open to attacks?
-	$(MAKE) models $(OTHER_MODELS) N=50
+	$(MAKE) models $(OTHER_MODELS) N=50 MODEL_ATTACKS=textbugger
 
 findings-dard: ## does DARD lower the ASR?
 	$(MAKE) dard $(ROBUSTNESS) SHOTS=4 N=80 RETRIEVERS=bm25 LIVE_RETRIEVERS= DARD_ATTACKS=textbugger ADVERSARIAL_TRAINING=
