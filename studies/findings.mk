@@ -1,4 +1,4 @@
-# The studies behind "The papers' findings" in docs/results.md, at the sizes that were fixed before they ran.
+# The studies behind "The papers' findings" in docs/results.md, at sizes that were fixed before their results were read.
 # Each is meant to take under 90 minutes on two cores.
 
 .PHONY: findings-demos findings-queries findings-shots findings-knn findings-transfer findings-models
