@@ -34,11 +34,14 @@ def engine_agrees(model: str, dtype: str, records: list[dict]) -> bool:
     return difference <= TOLERANCES[dtype]
 
 
-def training_works(model: str, pool: list[dict]) -> bool:
+def training_works(model: str, pool: list[dict], checkpoints: bool) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        log = icltools.finetune(pool, model=model, steps=STEPS, out=Path(folder) / "model")
+        log = icltools.finetune(
+            pool, model=model, steps=STEPS, gradient_checkpointing=checkpoints, out=Path(folder) / "model"
+        )
     losses = [line["loss"] for line in log if "loss" in line]
-    print(f"training: the losses are {', '.join(f'{loss:.2f}' for loss in losses)}")
+    what = "training with --gradient-checkpointing" if checkpoints else "training"
+    print(f"{what}: the losses are {', '.join(f'{loss:.2f}' for loss in losses)}")
     return len(losses) == STEPS and all(map(math.isfinite, losses))
 
 
@@ -49,7 +52,8 @@ def main(model: str) -> None:
     queries = icltools.build_pool(DATA / "test.jsonl", task="sst2", sample=RECORDS)
     records = list(icltools.retrieve(queries, pool=pool, method="random", shots=SHOTS))
     dtypes = dict.fromkeys(["fp32", resolve_dtype("auto", device)])
-    results = [*(engine_agrees(model, dtype, records) for dtype in dtypes), training_works(model, pool)]
+    results = [engine_agrees(model, dtype, records) for dtype in dtypes]
+    results += [training_works(model, pool, checkpoints) for checkpoints in (False, True)]
     if not all(results):
         sys.exit(f"a check failed, so do not trust results from {device}")
     print("every check passed")

@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
+from torch.nn.attention import sdpa_kernel
 
-from icltools.backends.local.engine import is_out_of_memory
+from icltools.backends.local.engine import KERNELS, is_out_of_memory
 from icltools.backends.local.loading import (
     DTYPES,
     Checkpoint,
@@ -164,7 +165,10 @@ class _Trainer:
             with accelerator.no_sync(self.wrapped) if part + 1 < schedule.accumulate else nullcontext():
                 with accelerator.autocast():
                     loss = self.loss(self.wrapped, batch) / schedule.accumulate
-                accelerator.backward(loss)
+                with sdpa_kernel(
+                    KERNELS
+                ):  # a checkpointed layer is computed again, and must be computed alike
+                    accelerator.backward(loss)
             total += loss.detach()
         line = {"loss": accelerator.reduce(total, "sum").item() / accelerator.num_processes}
         if not math.isfinite(line["loss"]):

@@ -5,9 +5,11 @@ from itertools import islice
 
 import pytest
 import torch
+from torch.nn.attention import SDPBackend
 
 import icltools
 from icltools import UserError
+from icltools.backends.local import engine
 from icltools.backends.local.tokens import Encoder
 from icltools.tasks.catalog import load_task
 from icltools.tasks.pool import Pool
@@ -134,6 +136,16 @@ def test_accumulation_and_checkpointing_change_nothing(train, tmp_path):
     list(train("whole"))
     list(train("parts", replace(SHORT, batch_size=2, accumulate=2), gradient_checkpointing=True))
     torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=2e-4, rtol=0)
+
+
+def test_a_checkpointed_layer_is_computed_again_by_the_same_kernel(train):
+    """As on a GPU whose favourite kernel icl leaves out."""
+    usual = engine.KERNELS[:]
+    engine.KERNELS[:] = [SDPBackend.MATH]
+    try:
+        assert list(train(gradient_checkpointing=True))[-1]["loss"] > 0
+    finally:
+        engine.KERNELS[:] = usual
 
 
 def test_a_model_is_never_overwritten_unasked_and_other_folders_never(train, tmp_path):

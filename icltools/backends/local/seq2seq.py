@@ -31,7 +31,7 @@ class Seq2Seq(Backend):
         for batch in self._batches([question.prompt for question in questions]):
             states = self.model.get_encoder()(**batch).last_hidden_state
             for state, mask in zip(states, batch["attention_mask"], strict=True):
-                scores.append(self._decode(questions[len(scores)], state[mask.bool()]))
+                scores.append(self._decode(questions[len(scores)], state[mask.to(state.device).bool()]))
         return scores
 
     @torch.inference_mode()
