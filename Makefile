@@ -65,10 +65,12 @@ test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers
 wheels: $(VENV) ## build icltools and the light icltools-guard into dist/
 	bash scripts/wheels.sh dist
 
-test-guard: wheels ## the guard, in a new environment that has only its own wheel
+test-guard: wheels ## each wheel in a new environment, with the libraries that pip chooses
 	rm -rf build/light && $(PYTHON) -m venv build/light
-	build/light/bin/pip install -q $(PIP) -c constraints.txt dist/icltools_guard-*.whl
-	ICL_TEST_LIGHT=$(CURDIR)/build/light pytest -q tests/guard/test_light.py
+	build/light/bin/pip install -q $(PIP) dist/icltools_guard-*.whl
+	rm -rf build/whole && $(PYTHON) -m venv build/whole
+	build/whole/bin/pip install -q $(PIP) "$$(grep '^torch==' constraints.txt)" dist/icltools-*.whl
+	ICL_TEST_LIGHT=$(CURDIR)/build/light ICL_TEST_WHOLE=$(CURDIR)/build/whole pytest -q tests/guard/test_light.py
 
 bench-guard: $(VENV) ## how long a guard takes to load and to answer, with DATA/sst2 as its pool
 	python -m benchmarks.guard $(or $(DATA),examples/data)

@@ -1,4 +1,4 @@
-"""The light package. `make test-guard` installs it alone, and names that environment in ICL_TEST_LIGHT."""
+"""The two packages. `make test-guard` installs each alone, and names those environments in variables."""
 
 import json
 import os
@@ -52,3 +52,18 @@ def test_alone_it_gives_the_audits_answers_with_no_download(tmp_path):
     assert json.loads(printed) == [record["pred"] for record in records]
     assert not (tmp_path / "home").exists()
     assert sum(path.stat().st_size for path in light.rglob("*") if not path.is_symlink()) < 200e6
+
+
+@pytest.mark.skipif("ICL_TEST_WHOLE" not in os.environ, reason="run `make test-guard`")
+def test_the_whole_package_works_with_what_pip_chooses(tmp_path, model):
+    icl = Path(os.environ["ICL_TEST_WHOLE"], "bin/icl")
+    commands = (
+        ["build-pool", "--task", "sst2", ROOT / "examples/data/sst2/test.jsonl", "--out", "pool.jsonl"],
+        ["retrieve", "--pool", "pool.jsonl", "--shots", "2", "pool.jsonl"],
+        ["attack", "--recipe", "slips", "--model", model],
+        ["asr"],
+    )
+    printed = b""
+    for command in commands:
+        printed = subprocess.check_output([icl, *command], input=printed, cwd=tmp_path)
+    assert json.loads(printed)["n"] == 40
