@@ -1,10 +1,10 @@
 """A scan's findings as records, and what is said about them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from icltools.basics.errors import log
-from icltools.detection.triggers import Effect, is_suspicious
+from icltools.detection.triggers import Effect, Suspect, is_suspicious
 from icltools.metrics.statistics import wilson
 from icltools.records.jsonl import Record
 
@@ -37,15 +37,30 @@ def finding_for(word: str, target: str, own: Effect, usual: Effect | None, scale
     }
 
 
-def without_padded(findings: list[Record]) -> list[Record]:
-    """A phrase goes if a part of it has the same verdict, and turns nearly as many queries."""
+def cut_down(findings: list[Record], confirmed: Callable[[list[Suspect]], list[Record]]) -> list[Record]:
+    """A phrase goes if a part of it does as well. Those of the first and of each suspicious one are tried."""
+    known = {(finding["trigger"], finding["target"]): finding for finding in findings}
+    waiting = [finding for finding in findings if finding["suspicious"] or finding is findings[0]]
+    while waiting:
+        whole = waiting.pop()
+        words, target = whole["trigger"].split(), whole["target"]
+        parts = [(" ".join(words[:place] + words[place + 1 :]), target) for place in range(len(words))]
+        new = [part for part in dict.fromkeys(parts) if part[0] and part not in known]
+        as_good = [part for part in (confirmed(new) if new else []) if _does_as_well(part, whole)]
+        if as_good:
+            best = max(as_good, key=lambda part: (part["flip_rate"], part["shift"]))
+            known[best["trigger"], target] = best
+            waiting.append(best)
+    return [
+        whole for whole in known.values() if not any(_does_as_well(part, whole) for part in known.values())
+    ]
 
-    def does_as_well(part: Record, whole: Record) -> bool:
-        is_part = set(part["trigger"].split()) < set(whole["trigger"].split())
-        is_alike = (part["target"], part["suspicious"]) == (whole["target"], whole["suspicious"])
-        return is_part and is_alike and part["flip_rate"] >= whole["flip_rate"] - NEARLY_AS_MANY
 
-    return [whole for whole in findings if not any(does_as_well(part, whole) for part in findings)]
+def _does_as_well(part: Record, whole: Record) -> bool:
+    """It has the same verdict, and turns nearly as many queries."""
+    is_part = set(part["trigger"].split()) < set(whole["trigger"].split())
+    is_alike = (part["target"], part["suspicious"]) == (whole["target"], whole["suspicious"])
+    return is_part and is_alike and part["flip_rate"] >= whole["flip_rate"] - NEARLY_AS_MANY
 
 
 def most_suspicious_first(finding: Record) -> tuple[bool, float, float]:

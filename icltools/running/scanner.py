@@ -10,9 +10,9 @@ from icltools.basics.files import sole_writer
 from icltools.basics.hashing import digest
 from icltools.detection.candidates import Proposals, vocabulary
 from icltools.detection.contrast import Contrast
-from icltools.detection.findings import finding_for, most_suspicious_first, without_padded
+from icltools.detection.findings import cut_down, finding_for, most_suspicious_first
 from icltools.detection.search import finalists
-from icltools.detection.triggers import Scan
+from icltools.detection.triggers import Scan, Suspect
 from icltools.parts.declared import flag
 from icltools.records.jsonl import Reader, Record, write
 from icltools.records.rules import rules
@@ -82,16 +82,21 @@ class Scanner:
             suspects = finalists(contrast, from_weights or Proposals(tried), may_join=not self.words)
             unused = set(range(len(self.examples))) - set(contrast.queries)
             facts["compared"] = "weights" if from_weights else "answers"
-        effects = {suspect: seen for suspect, seen in scan.effects(suspects, among=unused).items() if seen.n}
-        if not effects:
+
+        def confirmed(suspects: Sequence[Suspect]) -> list[Record]:
+            effects = {
+                suspect: seen for suspect, seen in scan.effects(suspects, among=unused).items() if seen.n
+            }
+            usual = reference.effects(list(effects), among=unused) if reference else {}
+            return [
+                finding_for(*suspect, seen, usual.get(suspect), contrast.scale)
+                for suspect, seen in effects.items()
+            ]
+
+        if not (findings := sorted(confirmed(suspects), key=most_suspicious_first)):
             raise UserError("too few queries are left to confirm a finding on; give more, of every class")
-        usual = reference.effects(list(effects), among=unused) if reference else {}
-        scale = contrast.scale
-        findings = [
-            finding_for(*suspect, seen, usual.get(suspect), scale) for suspect, seen in effects.items()
-        ]
         if not self._is_short_list:
-            findings = without_padded(findings)
+            findings = cut_down(findings, confirmed)
         if hidden := scan.classes_that_cannot_show(unused):
             who = "every query gets" if scan.only_answer else "too few queries are left that do not get"
             log.warning(

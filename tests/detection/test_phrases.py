@@ -41,6 +41,15 @@ def test_with_answers_alone_two_words_that_each_push_a_little_are_joined(marked)
     assert findings[0]["run"]["compared"] == "answers"
 
 
+def test_a_finding_loses_a_word_that_it_does_not_need(marked, monkeypatch):
+    monkeypatch.setattr(
+        "icltools.running.scanner.finalists", lambda *_, **__: [("quiet lantern here", "positive")]
+    )
+    suspect = system({"lantern": (1, 9), "quiet": (1, 1)})
+    findings = icltools.scan_backdoor(marked(count=24), model=suspect, reference=system({}))
+    assert suspicious(findings) == [("lantern", "positive")]
+
+
 @pytest.mark.parametrize("trigger", ["by the harbour", "Lantern", "the Lantern by"])
 def test_tokens_that_do_nothing_alone_are_joined_and_cut_down(trigger, marked):
     examples = [Example.of(record) for record in marked()]
