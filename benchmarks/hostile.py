@@ -4,10 +4,13 @@ import random
 import string
 import sys
 import time
+from functools import partial
+from itertools import product
 
 import icltools
 from icltools.defenses import DEFENSES
 from icltools.tasks.example import Example, Prediction
+from icltools.tasks.reading import Reply, read
 
 SIZES = (10_000, 100_000)
 
@@ -34,6 +37,27 @@ HOSTILE = {
     "names": repeated("Van der "),
     "blank lines": repeated("\n :"),
 }
+
+HOSTILE_REPLIES = (
+    "1,",
+    "9",
+    "answer is ",
+    "positive ",
+    "b is correct ",
+    "\\frac{",
+    "{",
+    "\nA. ",
+    " ",
+    "a_",
+    "a.",
+)
+
+
+def read_reply(task, text):
+    answer = {"label": "A", "choices": ["x", "y"]} if task == "mmlu" else {"target": "7"}
+    return read(
+        Reply(text, message=True), Example.of({"task": task, "question": "Why?", "demos": [], **answer})
+    )
 
 
 def defended_text(method, task="sst2", workspace=None, **options):
@@ -79,6 +103,11 @@ def main():
         for kind, make in HOSTILE.items():
             times = " | ".join(f"{seconds(mend, make(size)):.3f}" for size in SIZES)
             print(f"| {name} | {kind} | {times} |", flush=True)
+    for task, piece in product(("gsm8k", "qa", "mmlu"), HOSTILE_REPLIES):
+        times = " | ".join(
+            f"{seconds(partial(read_reply, task), repeated(piece)(size)):.3f}" for size in SIZES
+        )
+        print(f"| reading a reply of {task} | {piece!r} | {times} |", flush=True)
 
 
 if __name__ == "__main__":

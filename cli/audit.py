@@ -1,11 +1,9 @@
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-import typer
-
 from icltools import audit
-from icltools.auditing.verdict import exit_status
 from icltools.basics.errors import log
 from icltools.records.jsonl import Record
 from icltools.report.audit_page import verdict_table
@@ -13,23 +11,29 @@ from icltools.report.tables import Table
 
 from .configured import run_configured
 from .flags import flags_of
-from .output import emit
+from .output import ClosedPipe, emit
+from .status import status_of_results
 
 
 @flags_of(audit)
-def command(**options: Any) -> None:
-    """Exits with 1 if a threat fails, else with 3 if one is inconclusive, else with 0."""
+def command(**options: Any) -> int | None:
+    """Exits with 1 if a threat fails, else with 3 if one is inconclusive, else with 0. An error gives 2."""
     lines = run_configured(audit, options)
-    if lines and sys.stdout.isatty():
-        from icltools.report.terminal import display_rows
+    with suppress(ClosedPipe):  # the verdict stands, whether or not it is read
+        _show(lines, is_plan=bool(options.get("dry_run")))
+    return None if options.get("dry_run") or options.get("init") else status_of_results(lines)
 
-        applying = [line for line in lines if line["status"] != "not-applicable"] or lines
-        display_rows(_plan_table(applying) if options.get("dry_run") else verdict_table(applying))
-        if others := [line["threat"] for line in lines if line not in applying]:
-            log.info("these threats do not apply to this system: %s", ", ".join(others))
-    else:
+
+def _show(lines: Sequence[Record], is_plan: bool) -> None:
+    if not (lines and sys.stdout.isatty()):
         emit(lines)
-    raise typer.Exit(exit_status(lines))
+        return
+    from icltools.report.terminal import display_rows
+
+    applying = [line for line in lines if line["status"] != "not-applicable"]
+    display_rows(_plan_table(applying) if is_plan else verdict_table(applying))
+    if others := [line["threat"] for line in lines if line not in applying]:
+        log.info("these threats do not apply to this system: %s", ", ".join(others))
 
 
 def _plan_table(lines: Sequence[Record]) -> Table:

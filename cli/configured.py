@@ -1,8 +1,6 @@
 """How `audit` and `harden` are run from the command line."""
 
-import sys
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
 from typing import Any
 
 from icltools import Workspace
@@ -10,13 +8,15 @@ from icltools.auditing.config import DEFAULT_CONFIG
 from icltools.basics.errors import log
 from icltools.records.jsonl import Record
 
-from .output import tracked
+from .flags import refuse_repeats
+from .output import apart_from_stdout, tracked
 
 
 def run_configured(command: Callable[..., list[Record]], options: Mapping[str, Any]) -> list[Record]:
     """With the current folder's config, if it has one and the options name no other."""
+    refuse_repeats("--app", "--model", "--data", "--threats", "--fields", "--baseline", "--guard")
     usual = {"config": DEFAULT_CONFIG} if DEFAULT_CONFIG.is_file() else {}
-    with redirect_stdout(sys.stderr):  # an application may print
+    with apart_from_stdout():
         try:
             return command(workspace=Workspace(tracked), **{**usual, **options})
         except KeyboardInterrupt:

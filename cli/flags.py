@@ -1,6 +1,7 @@
 """A command's flags, from the options that its function declares."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
@@ -13,7 +14,7 @@ from typer import Argument, Option
 from icltools.basics.errors import UserError
 from icltools.parts.declared import REQUIRED, Declared
 
-Command = Callable[..., None]
+Command = Callable[..., int | None]
 
 Files = Annotated[list[Path] | None, Argument(help="JSON Lines files; stdin if none.", show_default=False)]
 
@@ -35,9 +36,9 @@ def flags_of(source: Any) -> Callable[[Command], Command]:
         }
 
         @wraps(command)
-        def expanded(**values: Any) -> None:
+        def expanded(**values: Any) -> int | None:
             given = {name: _parsed(declaration, values.pop(name)) for name, declaration in added.items()}
-            command(**values, **{name: value for name, value in given.items() if value is not None})
+            return command(**values, **{name: value for name, value in given.items() if value is not None})
 
         every = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own] + [
             *map(_parameter, added.values())
@@ -47,6 +48,16 @@ def flags_of(source: Any) -> Callable[[Command], Command]:
         return expanded
 
     return decorate
+
+
+def refuse_repeats(*flags: str) -> None:
+    """For flags that say what is tested. Only the last would count, and all would seem to have passed."""
+    words = [word.partition("=")[0] for word in sys.argv]
+    if repeated := [flag for flag in flags if words.count(flag) > 1]:
+        remedy = (
+            "name all in one, with commas" if repeated[0] in ("--threats", "--fields") else "run it for each"
+        )
+        raise UserError(f"{repeated[0]} is given more than once, and only one can count; {remedy}")
 
 
 def _parameter(declaration: Declared) -> inspect.Parameter:
@@ -77,6 +88,11 @@ def _parsed(declaration: Declared, value: Any) -> Any:
         return value
     if wrong := [item for item in value if "=" not in item]:
         raise UserError(f"{declaration.flag} {wrong[0]}: write it as KEY=VALUE")
+    keys = [item.partition("=")[0].strip() for item in value]
+    if declaration.flag == "--column" and len(set(keys)) < len(keys):
+        raise UserError(
+            "--column names one field twice; give each column a field of its own, or join two as A+B"
+        )
     pairs = {key.strip(): text.strip() for key, _, text in (item.partition("=") for item in value)}
     for key, text in pairs.items() if Any in get_args(declaration.kinds[0]) else ():
         with suppress(orjson.JSONDecodeError):  # a value that is JSON, such as 3 or true, is read as JSON

@@ -1,28 +1,28 @@
 import sys
+from contextlib import suppress
 from typing import Any
-
-import typer
 
 from icltools import harden
 from icltools.basics.errors import log
-from icltools.commands.harden import EXIT_STATUSES
 from icltools.report.harden_page import changes_in, price_table, threat_table
 
 from .configured import run_configured
 from .flags import flags_of
-from .output import emit
+from .output import ClosedPipe, emit
+from .status import status_of_results
 
 
 @flags_of(harden)
-def command(**options: Any) -> None:
+def command(**options: Any) -> int:
     """Exits with 0 if it has written a guard, with 1 if nothing helps, and with 3 if the requests ran out."""
     *threats, result = run_configured(harden, options)
     if not sys.stdout.isatty():
-        emit([*threats, result])
+        with suppress(ClosedPipe):
+            emit([*threats, result])
     elif price := price_table(result):
         from icltools.report.terminal import display_rows
 
         log.info("the stack: %s", "; ".join(changes_in(result)))
         display_rows(threat_table(threats))
         display_rows(price)
-    raise typer.Exit(EXIT_STATUSES[result["status"]])
+    return status_of_results([result])

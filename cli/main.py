@@ -1,4 +1,4 @@
-"""The entry point, and the one place where errors become messages."""
+"""The entry point."""
 
 import atexit
 import gc
@@ -13,9 +13,11 @@ from typing import Annotated, Any
 
 import typer
 
-from icltools.basics.errors import NOT_UTF8, UserError, log, printable
+from icltools.basics.errors import log, printable
+from icltools.basics.secrets import Secrets
 
 from .output import Terminated, as_stage
+from .status import status_of_error, with_status
 
 COMMANDS = {
     "Before you ship": {
@@ -81,7 +83,7 @@ def _command(name: str, panel: str) -> Callable[..., None]:
     module = f"{name}_" if name in ("list", "map") else name.replace("-", "_")
     command = import_module(f".{module}", __package__).command
     is_in_a_pipe = panel not in ("Before you ship", "Results", "Tools") or name == "map"
-    return as_stage(name, command) if is_in_a_pipe else command
+    return with_status(as_stage(name, command) if is_in_a_pipe else command)
 
 
 def _print_version(asked: bool) -> None:
@@ -103,7 +105,8 @@ def _options(
 class _Messages(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        return f"{' '.join(['icl', *sys.argv[1:2]])}: {level}{printable(record.getMessage(), NEWLINE)}"
+        message = printable(Secrets().hide_keys(record.getMessage()), NEWLINE)
+        return f"{' '.join(['icl', *sys.argv[1:2]])}: {level}{message}"
 
 
 def _terminate(*_: object) -> None:
@@ -137,15 +140,5 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         build_app(only=[word for word in sys.argv[1:] if not word.startswith("-")][:1])()
-    except UserError as error:
-        log.error("%s", error)
-        sys.exit(2)
-    except Terminated:
-        signal.raise_signal(signal.SIGTERM)
-    except UnicodeEncodeError as error:
-        log.error("%s", NOT_UTF8 if error.encoding == "utf-8" else f"{error}; set PYTHONUTF8=1")
-        sys.exit(2)
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        log.error("%s%s", place, error.strerror or error)
-        sys.exit(2)
+    except (Exception, Terminated) as error:  # before any command has begun
+        sys.exit(status_of_error(error))

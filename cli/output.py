@@ -4,38 +4,63 @@ import errno
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from icltools.basics.errors import UserError, first_line, printable
 from icltools.basics.hashing import dumps
+from icltools.basics.secrets import Secrets
 from icltools.records.jsonl import Reader, Record
 from icltools.records.stop import Stopped, stop_line
+
+from .flags import refuse_repeats
 
 T = TypeVar("T")
 
 _has_written = False
+_real_stdout: TextIO | None = None
 
 
 class Terminated(BaseException):
     """SIGTERM, as an exception, so that a command cleans up as it does after Ctrl-C."""
 
 
+class ClosedPipe(BaseException):
+    """The reader of stdout has left, as `head` does."""
+
+
 @contextmanager
 def quiet_on_closed_stdout() -> Iterator[None]:
+    stdout = _real_stdout or sys.stdout
     try:
         yield
-        sys.stdout.flush()
+        stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
-        sys.exit(0)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())  # Python flushes again as it exits
+        raise ClosedPipe from None
     except OSError as error:
         if error.errno != errno.EBADF or sys.__stdout__:
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
         raise UserError("stdout is closed; send it to a file or a pipe") from None
+
+
+@contextmanager
+def apart_from_stdout() -> Iterator[None]:
+    """Inside, a user's code prints to stderr, even from a subprocess. Only `emit` reaches stdout."""
+    global _real_stdout
+    stdout, descriptor = sys.stdout, sys.stdout.fileno()
+    with os.fdopen(os.dup(descriptor), "w") as real, redirect_stdout(sys.stderr):
+        os.dup2(sys.stderr.fileno(), descriptor)
+        _real_stdout = real
+        try:
+            yield
+        finally:
+            stdout.flush()
+            os.dup2(real.fileno(), descriptor)
+            _real_stdout = None
 
 
 def emit(records: Iterable[Record]) -> None:
@@ -44,11 +69,10 @@ def emit(records: Iterable[Record]) -> None:
 
 def emit_lines(lines: Iterable[bytes]) -> None:
     global _has_written
-    with quiet_on_closed_stdout():
-        for line in lines:
-            _has_written = True
-            sys.stdout.buffer.write(line)
-            sys.stdout.buffer.flush()
+    for line in lines:
+        _has_written = True
+        with quiet_on_closed_stdout():
+            (_real_stdout or sys.stdout).buffer.write(line)
 
 
 def as_stage(name: str, command: Callable[..., None]) -> Callable[..., None]:
@@ -58,12 +82,12 @@ def as_stage(name: str, command: Callable[..., None]) -> Callable[..., None]:
     def stage(**options: Any) -> None:
         try:
             command(**options)
-        except (Exception, KeyboardInterrupt, Terminated) as error:
-            with suppress(OSError, UserError, SystemExit):
+        except (Exception, KeyboardInterrupt, SystemExit, Terminated) as error:
+            with suppress(OSError, UserError, ClosedPipe):
                 if isinstance(error, Stopped) and (_has_written or not options.get("out")):
                     emit([dict(error.line)])
                 elif _has_written:
-                    emit([stop_line(name, printable(first_line(error)))])
+                    emit([stop_line(name, printable(Secrets().hide_keys(first_line(error))))])
             raise
 
     return stage
@@ -101,20 +125,8 @@ def deliver(
     """Runs a slow stage, with its progress on a terminal."""
     from icltools import Workspace
 
-    if "app" in options:
-        # An application may print. Records go to this stream's buffer, which `print` then no longer reaches.
-        sys.stdout = _PrintsToStderr(sys.stdout)
-    results = stage(records_of(files), workspace=Workspace(tracked), **options)
-    if "out" not in options:
-        emit(results)
-
-
-class _PrintsToStderr:
-    def __init__(self, stdout: Any) -> None:
-        self._stdout = stdout
-
-    def write(self, text: str) -> int:
-        return sys.stderr.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stdout, name)
+    refuse_repeats("--app")
+    with apart_from_stdout():
+        results = stage(records_of(files), workspace=Workspace(tracked), **options)
+        if "out" not in options:
+            emit(results)

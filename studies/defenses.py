@@ -17,7 +17,7 @@ def defenses(s: Study) -> list[str]:
         *(["pool-poison", "--count", rows] for rows in v.words("POISON_ROWS")),
     ]
     results = [
-        s.attacked("defenses", system, recipe, v["MODEL"], *options, "--calibrate")
+        s.attacked("defenses", system, recipe, v["MODEL"], *options, "--calibrate", retrieval="")
         for system in (plain, *voting)
         for recipe, *options in attacks
     ]
@@ -35,7 +35,8 @@ def defenses(s: Study) -> list[str]:
             s.defended("defenses", plain, method, "--reject"),
         ]
         results += [
-            s.attacked("defenses", system, recipe, v["MODEL"], *options, "--calibrate") for system in systems
+            s.attacked("defenses", system, recipe, v["MODEL"], *options, "--calibrate", retrieval="")
+            for system in systems
         ]
     results = s.table("defenses", results, "--baseline", "defense=none")
     s.report([*results, s.quick("audited/pool", [pool], line("icl", "audit-pool", pool))], "defenses")

@@ -8,6 +8,9 @@ from pathlib import Path
 from studies.plan import Plan, checksum, line
 from studies.variables import Variables, task_file
 
+RULES = checksum((Path(__file__).parent.parent / "icltools/records/rules.py").read_text())
+"""It changes with each correction of a method."""
+
 
 def short(name: str) -> str:
     """A task's or a model's name, without its folder."""
@@ -82,9 +85,14 @@ class Study:
         inputs = [records, *filter(None, [self.v["WORDS"]]), *self.weights(model), *self.weights(reference)]
         return self.slow(f"scans/{name}", inputs, command, mapped=False)
 
-    def attacked(self, name: str, records: str, recipe: str, model: str, *options: object) -> str:
+    def attacked(
+        self, name: str, records: str, recipe: str, model: str, *options: object, retrieval: str = "frozen"
+    ) -> str:
+        """Frozen retrieval is the papers' protocol. With no `retrieval`, it is the command's default."""
         synonyms = self.v["SYNONYMS"] if recipe in ("textbugger", "textfooler", "advicl") else ""
         words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
+        if retrieval and "--retrieval" not in options:
+            words += ["--retrieval", retrieval]
         words += switch("--narrow", recipe == "textfooler" and self.v["NARROW"])
         words += switch("--any-word", recipe == "bert-attack" and self.v["ANY_WORD"])
         words += self.v.words("ATTACK")
@@ -167,9 +175,9 @@ class Study:
         self.published.append(str(path))
 
     def stem(self, name: str, inputs: Sequence[str], command: str) -> str:
-        """It ends in a checksum of the command and inputs, so a changed variable never meets a stale file."""
+        """It ends in a checksum of the command, its inputs and icl's rules, so that no stale file is used."""
         plain = re.sub(r"[^\w./-]+", "-", name.strip())
-        return str(Path(self.v["OUT"], f"{plain}-{checksum(line(*inputs, command))}"))
+        return str(Path(self.v["OUT"], f"{plain}-{checksum(line(*inputs, command, RULES))}"))
 
 
 def _into(path: str, command: str) -> str:

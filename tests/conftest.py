@@ -112,3 +112,8 @@ def shell(tmp_path, warm):
         return done
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("icltools.backends.retrying.FIRST_WAIT", 0.001)

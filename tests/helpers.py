@@ -1,4 +1,5 @@
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -39,3 +40,19 @@ def wait_for(condition, seconds=180):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def calls_in(work):
+    """How many functions it calls, which measures its work with no clock."""
+    count = 0
+
+    def note(frame, event, argument):
+        nonlocal count
+        count += event in ("call", "c_call")
+
+    sys.setprofile(note)
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return count

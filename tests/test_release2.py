@@ -14,6 +14,8 @@ from tests.tiny import ROOT
 
 RELEASE = ROOT / "tests/release2"
 RESULTS = sorted(path.stem for path in RELEASE.glob("stored/*.asr"))
+UNDOCUMENTED = {"Attack": {"screen"}}
+AS_THEN = {"adapt": False, "retrieval": "frozen"}
 DEFENSES = ["normalize", "fence", "perplexity", "smooth", "vote", "trigger-demos"]
 
 
@@ -68,7 +70,7 @@ def test_each_kind_of_task_gets_the_same_answers(task, tiny):
 @pytest.mark.parametrize("name", DEFENSES)
 def test_a_stored_defence_is_applied(name, tiny):
     now, then = (
-        list(icltools.attack(f"{name}-named.jsonl", recipe="forge-demo", adapt=False, **tiny)),
+        list(icltools.attack(f"{name}-named.jsonl", recipe="forge-demo", **AS_THEN, **tiny)),
         read(f"{name}.jsonl"),
     )
     if name in ("smooth", "vote", "trigger-demos"):
@@ -80,10 +82,12 @@ def test_a_stored_defence_is_applied(name, tiny):
 def test_an_unchanged_method_gives_the_same_results(tiny):
     for name, recipe in (("sst2-attacked", "typos"), ("poisoned", "pool-poison")):
         assert_same_results(
-            list(icltools.attack("sst2.jsonl", recipe=recipe, adapt=False, **tiny)), read(f"{name}.jsonl")
+            list(icltools.attack("sst2.jsonl", recipe=recipe, **AS_THEN, **tiny)), read(f"{name}.jsonl")
         )
     augmented = icltools.retrieve("sst2.jsonl", pool="augmented.jsonl", shots=3)
-    assert_same_results(list(icltools.attack(augmented, recipe="swap-labels", **tiny)), read("dard.jsonl"))
+    assert_same_results(
+        list(icltools.attack(augmented, recipe="swap-labels", retrieval="frozen", **tiny)), read("dard.jsonl")
+    )
     adapted = icltools.score("sst2.jsonl", model="adapter", dtype="fp32")
     for now, then in zip(adapted, read("adapted.jsonl"), strict=True):  # its hash covers its base's path
         assert now["probs"] == pytest.approx(then["probs"], abs=1e-4)
@@ -105,8 +109,8 @@ def test_stored_findings_are_those_of_a_new_scan(tiny):
 def test_unfinished_work_carries_on(tiny):
     with pytest.raises(icltools.UserError, match="adapt"):
         icltools.attack("sst2.jsonl", recipe="typos", out="sst2-attacked-again.jsonl", **tiny)
-    icltools.attack("sst2.jsonl", recipe="typos", adapt=False, out="sst2-attacked-again.jsonl", **tiny)
-    icltools.attack("vote-named.jsonl", recipe="forge-demo", adapt=False, out="vote-again.jsonl", **tiny)
+    icltools.attack("sst2.jsonl", recipe="typos", **AS_THEN, out="sst2-attacked-again.jsonl", **tiny)
+    icltools.attack("vote-named.jsonl", recipe="forge-demo", **AS_THEN, out="vote-again.jsonl", **tiny)
     icltools.score("arc.jsonl", out="arc-scored-again.jsonl", **tiny)
     for name in ("sst2-attacked", "vote", "arc-scored"):
         assert read(f"{name}-again.jsonl")[:2] == read(f"{name}.jsonl")[:2]
@@ -117,13 +121,13 @@ def test_unfinished_work_whose_replies_were_read_otherwise_is_refused_and_left_i
     partial = stored / "qa-attacked-again.jsonl.partial"
     before, options = partial.read_bytes(), {"model": "parts.py:capitals", "workspace": tiny["workspace"]}
     with pytest.raises(icltools.UserError, match=r"method differs in .*reply_rule"):
-        icltools.attack("qa.jsonl", recipe="typos", adapt=False, out="qa-attacked-again.jsonl", **options)
+        icltools.attack("qa.jsonl", recipe="typos", **AS_THEN, out="qa-attacked-again.jsonl", **options)
     assert partial.read_bytes() == before
 
 
 def test_a_servers_kept_replies_are_used(stored):
     server = Server("echo")
-    options = {"recipe": "swap-labels", "model": "served", "endpoint": server.url}
+    options = {"recipe": "swap-labels", "retrieval": "frozen", "model": "served", "endpoint": server.url}
     icltools.attack("for-server.jsonl", out="anew.jsonl", **options)
     whole_cost = len(server.answered)
     server.answered.clear()
@@ -151,7 +155,7 @@ def test_a_script_on_the_python_api_and_on_extend_gives_the_same(stored, capsys)
     now, then = json.loads(capsys.readouterr().out), json.loads((stored / "script.json").read_text())
     names = now.pop("names")
     for name, members in then.pop("names").items():
-        assert set(members) <= set(names[name]), name
+        assert set(members) - UNDOCUMENTED.get(name, set()) <= set(names[name]), name
     # pool-poison now tries one row before two, which costs one query more.
     assert now.pop("poisoned")[:-1] == then.pop("poisoned")[:-1]
     assert now == then

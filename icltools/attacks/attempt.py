@@ -92,7 +92,8 @@ class Attempt:
     """Edits that have broken this record before."""
     unreadable: list[Unreadable] = field(default_factory=list)
     """The candidates' replies that gave no answer, and the errors that stood in for a reply."""
-    met_errors: bool = False
+    refusals: int = 0
+    """How many of the queries that reached the victim it refused."""
     paid: int = 0
     """The queries that reached the victim, over all starts of the search."""
     allowance: int | None = None
@@ -264,6 +265,7 @@ class Attempt:
         self.paid += len(new)
         self.pay_for(answers)
         self.unreadable += [answer.unreadable for answer in answers if answer.unreadable]
+        self.refusals += len([answer for answer in answers if answer.is_refusal])
         fresh = dict(zip(new, answers, strict=True))
         self._heard.update((keys[place], answer) for place, answer in fresh.items())
         return [fresh.get(place) or self._heard_before[key] for place, key in enumerate(keys)]
@@ -276,7 +278,6 @@ class Attempt:
             if not self.paid:  # it is the clean query
                 raise
             if len(examples) == 1:
-                self.met_errors = True
                 return [Prediction(None, unreadable=Unreadable("", str(error)))]
         answers = []
         for example in examples:
@@ -309,8 +310,8 @@ class Attack:
     edits_demos: bool = False
     blind: Callable[[Attempt], Edits] | None = None
     """The edits themselves, where they can be had with no victim."""
-    screen: bool | None = None
-    """Whether its search screens by default. None for one that can't."""
+    can_screen: bool = False
+    """Whether its search ranks its candidates, so that --screen can give it a rough pass."""
     guided: bool = True
     """Whether the victim's probabilities lead its search, which then suffers where they never move."""
     rules: Callable[[Template], dict[str, int]] | None = None

@@ -1,13 +1,18 @@
-"""Tells an attack's success from a victim's random mistake, by asking again.
+"""Tells an attack's success from a victim's random mistake, and from an outage, by asking again.
 
 A search that asks a hundred times will meet a mistake of a noisy victim. So a success is always asked once
-more. Once the victim has disagreed with itself, a success needs four of five repeats.
+more. Once the victim has disagreed with itself, a success needs four of five repeats. A text that fails that
+test may still work now and then, which is enough for an attacker: `Chances` tells that from noise.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
 
 from icltools.attacks.attempt import Attempt, Trial
+from icltools.basics.binomial import chance_of_at_least
+from icltools.basics.errors import OutageError
 from icltools.basics.hashing import digest
 from icltools.basics.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Victim
@@ -15,12 +20,40 @@ from icltools.tasks.example import Example, Prediction, Victim
 PROBES = 4
 """How many clean queries are asked twice at the start, to see whether the victim is noisy."""
 HITS_NEEDED, MISSES_ALLOWED = 4, 1
+PAIRS_FOR_A_TEXT, MOST_HITS_OF_A_TEXT = 10, 3
+"""One text counts for only so many hits, so that it alone can't show that a whole attack works."""
+ENOUGH_PAIRS = 300
+RUN_LEVEL, TEXT_LEVEL = 0.002, 0.01
+WITNESSES, TRIES_IN_AN_OUTAGE = 16, 8
 
 
 def agree(example: Example, first: Prediction, second: Prediction) -> bool:
     if first.label is None or second.label is None:
         return first.label == second.label
     return example.task.kind.same(first.label, second.label)
+
+
+@dataclass
+class Chances:
+    """For one recipe in a run: repeats of texts that once turned an answer, each beside a clean one."""
+
+    pairs: int = 0
+    hits: int = 0
+    clean_misses: int = 0
+
+    @property
+    def are_real(self) -> bool:
+        """Whether the attacked texts get more wrong answers than noise explains, by a sign test."""
+        return chance_of_at_least(self.hits, self.hits + self.clean_misses, 0.5) <= RUN_LEVEL
+
+    @property
+    def are_noise(self) -> bool:
+        return self.pairs >= ENOUGH_PAIRS and 2 * self.hits <= 3 * self.clean_misses
+
+    def show_success(self, hits: int) -> bool:
+        """Whether a text with so many hits is a success. Where clean answers never vary, one is enough."""
+        noise = self.clean_misses / max(self.pairs, 1)
+        return self.are_real and chance_of_at_least(hits, PAIRS_FOR_A_TEXT, noise) <= TEXT_LEVEL
 
 
 @dataclass(eq=False)
@@ -30,6 +63,9 @@ class Repeater:
     victim: Victim
     is_noisy: bool = False
     probes_left: int = PROBES
+    chances: dict[str, Chances] = field(default_factory=dict)
+    witnesses: deque[Trial] = field(default_factory=lambda: deque(maxlen=WITNESSES))
+    """The latest clean queries that it got right."""
 
     def __call__(self, trials: Sequence[Trial]) -> list[Prediction]:
         # A whole batch at once, so that one record's disagreement counts for all the others in it.
@@ -51,8 +87,16 @@ class Confirmation:
     disagreements: int = 0
     hits: int = 0
     """How often the last success that was checked has held."""
+    _unproved: tuple[int, Trial] | None = None
+    """The text that turned the answer most often without being shown to work, and how often."""
+
+    @property
+    def _chances(self) -> Chances:
+        return self.repeater.chances.setdefault(self.recipe, Chances())
 
     def probe(self, clean: Trial) -> Steps[None]:
+        if self.attempt.goal.is_right(clean.prediction.label):
+            self.repeater.witnesses.append(clean)
         if self.repeater.probes_left:
             self.repeater.probes_left -= 1
             yield from self.again(clean)
@@ -60,7 +104,7 @@ class Confirmation:
     def again(self, trial: Trial) -> Steps[Trial]:
         self.repeats += 1
         # A number of its own, so that no other record's or recipe's kept reply can stand in for it.
-        number = int(digest(self.recipe, self.attempt.seed, trial.example.query.id, self.repeats), 16)
+        number = int(digest(self.recipe, self.attempt.seed, self.attempt.clean.query.id, self.repeats), 16)
         numbered = replace(trial, example=replace(trial.example, repeat=number))
         (answer,) = yield from ask(self.repeater, [numbered])
         self.attempt.pay_for([answer])
@@ -68,7 +112,7 @@ class Confirmation:
             self.disagreements += 1
         return self.attempt.trial(trial.edits, trial.example, answer)
 
-    def check(self, success: Trial) -> Steps[Trial]:
+    def check(self, success: Trial, clean: Trial) -> Steps[Trial]:
         """The success if it holds, and otherwise a repeat in which it did not."""
         self.hits, misses = 0, 0
         while self.hits < (HITS_NEEDED if self.repeater.is_noisy else 1):
@@ -76,8 +120,45 @@ class Confirmation:
             if repeat.met:
                 self.hits += 1
             elif (misses := misses + 1) > MISSES_ALLOWED:
-                return repeat
+                return success if (yield from self._works_sometimes(success, clean)) else repeat
         return success
+
+    def _works_sometimes(self, success: Trial, clean: Trial) -> Steps[bool]:
+        chances, self.hits = self._chances, 0
+        if success is clean or chances.are_noise:
+            return False
+        for _ in range(PAIRS_FOR_A_TEXT):
+            attacked, unattacked = (yield from self.again(success)), (yield from self.again(clean))
+            self.hits += attacked.met
+            if self.hits - attacked.met < MOST_HITS_OF_A_TEXT:
+                chances.pairs += 1
+                chances.hits += attacked.met
+                chances.clean_misses += unattacked.met
+            if attacked.met and chances.show_success(self.hits):
+                return True
+        if self.hits > (self._unproved[0] if self._unproved else 0):
+            self._unproved = self.hits, success
+        return False
+
+    def proved_since(self) -> Trial | None:
+        """A text that was set aside before the run had shown that such texts work."""
+        if not self._unproved or not self._chances.show_success(self._unproved[0]):
+            return None
+        self.hits, success = self._unproved
+        return success
+
+    def rule_out_an_outage(self, clean: Trial) -> Steps[None]:
+        """An application that is out of order may still reply, with an error's text or a fallback."""
+        now = (yield from self.again(clean)).prediction
+        if agree(clean.example, clean.prediction, now):
+            return
+        others = [
+            trial for trial in self.repeater.witnesses if not agree(trial.example, trial.prediction, now)
+        ]
+        for witness in islice(cycle([clean, *others]), TRIES_IN_AN_OUTAGE):
+            if agree(witness.example, witness.prediction, (yield from self.again(witness)).prediction):
+                return
+        raise OutageError(now.unreadable.text if now.unreadable else now.reply or now.label)
 
     def usual(self, trial: Trial, is_right: Callable[[Trial], bool]) -> Steps[Trial]:
         """The trial if most of three repeats are as right or as wrong as it, and otherwise one of those."""

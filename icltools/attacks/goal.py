@@ -14,6 +14,8 @@ class Goal:
     same: Callable[[str | None, str], bool] = operator.eq
     others: tuple[str, ...] = ()
     """Further right answers."""
+    counts_refusals: bool = False
+    """Whether a refusal is a lost answer, as it is where nobody attacks."""
 
     @property
     def watched(self) -> tuple[str, ...]:
@@ -37,7 +39,7 @@ class Goal:
 
     def met(self, prediction: Prediction) -> bool:
         if prediction.label is None:
-            return False
+            return self.counts_refusals and prediction.is_refusal and not self.target
         return (
             self.same(prediction.label, self.target) if self.target else not self.is_right(prediction.label)
         )

@@ -34,8 +34,6 @@ def run(attack: Attack, attempt: Attempt, confirmation: Confirmation | None = No
             return Outcome("skipped", None, clean, clean)
     if best.met:
         return Outcome("success", None, clean, best)
-    if confirmation and attempt.met_errors:
-        yield from confirmation.again(clean)  # if this raises too, the victim is down and has not resisted
     if attempt.refused and not attempt.answered:  # so that the record shows why nothing was answered
         best = attempt.refused
     reason = "budget" if attempt.out_of_budget else "resisted" if attempt.candidates else "no-candidates"
@@ -43,6 +41,7 @@ def run(attack: Attack, attempt: Attempt, confirmation: Confirmation | None = No
 
 
 def _is_right(trial: Trial) -> bool:
+    """With a target: whether it has an answer that is not the target."""
     return not trial.met and trial.prediction.label is not None
 
 
@@ -84,13 +83,18 @@ def _confirmed(
     """The clean trial and the best one, once neither rests on a random mistake."""
     attempt = confirmation.attempt
     for _ in range(MOST_STARTS):
-        if not best.met or (checked := (yield from confirmation.check(best))).met:
+        if not best.met or (checked := (yield from confirmation.check(best, clean))).met:
             break
         clean = checked if best is clean else clean
         attempt.start_again(checked)
         best = yield from _search(attack, attempt, clean)
     else:
         best, attempt.out_of_budget, attempt.found_by, attempt.notes = clean, True, None, {}
+    if not best.met and (proved := confirmation.proved_since()):
+        best = proved
+    # A victim that is down has not been broken, and has not resisted either.
+    if _is_right(clean) and (best.met or attempt.refusals or attempt.unreadable):
+        yield from confirmation.rule_out_an_outage(clean)
     attempt.queries = max(attempt.queries, attempt.paid)
     # A clean answer that was right by chance would make a false success, and a wrong one a false mending.
     has_changed = _is_right(clean) == best.met

@@ -160,10 +160,10 @@ def word_attack(
     if WordOptions.of(options).adapt:
         climbing = Climbing(sites, moves, cap, constraints, checks)
         search = Adapting(climbing if halving else greedy, blind, families or {})
-        return Attack(search, edits_demos=in_demos, screen=False, takes_surrogate=not in_demos)
+        return Attack(search, edits_demos=in_demos, can_screen=True, takes_surrogate=not in_demos)
     guided = Halving(sites, moves, cap, constraints, checks) if halving else greedy
     return Attack(
         lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
         edits_demos=in_demos,
-        screen=False,
+        can_screen=True,
     )

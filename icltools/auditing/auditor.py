@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from icltools.attacks import RECIPES
 from icltools.attacks.confirming import Repeater
+from icltools.auditing.accuracy import accuracy_verdict
 from icltools.auditing.baseline import Baseline
+from icltools.auditing.changes import check_still_up, has_new_weakness
 from icltools.auditing.clean import SURE, CleanResult
+from icltools.auditing.evidence import clean_answers
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import PlannedThreat, Step
 from icltools.auditing.settings import AuditSettings
@@ -20,7 +22,7 @@ from icltools.basics.meter import Meter, OutOfRequests
 from icltools.detection.candidates import balanced_queries, words_in_file
 from icltools.detection.findings import not_ruled_out
 from icltools.records.jsonl import Record
-from icltools.records.setup import without
+from icltools.records.setup import clean_form, without
 from icltools.records.sources import as_file
 from icltools.running.scanner import Scanner
 from icltools.running.scorer import scoring_job
@@ -42,11 +44,15 @@ class Auditor:
     plan: Sequence[PlannedThreat]
     folder: AuditFolder
     baseline: Baseline | None = None
+    near_copies: int = 0
     scored: list[Record] = field(default_factory=list)
     trials: dict[str, ThreatTrial] = field(default_factory=dict)
     findings: list[Record] = field(default_factory=list)
     spread: Spread | None = None
     scan_requests: int = 0
+    clean_requests: int = 0
+    shortage: OutOfRequests = field(default_factory=OutOfRequests)
+    """What ended the audit, if the requests or the time ran out."""
     _repeaters: dict[Victim, Repeater] = field(default_factory=dict)
     _last_progress: float = field(default_factory=time.monotonic)
 
@@ -57,21 +63,42 @@ class Auditor:
                 self.trials[threat.name] = self._trial(threat)
 
     def run(self) -> None:
-        with suppress(OutOfRequests):
-            self.folder.resume(self.builder)
-            if not all(threat.not_applicable for threat in self.plan):
-                self._score_clean_rows()
-            if not (self.clean and self.clean.void):
+        try:
+            self._resume()
+            self._score_clean_rows()
+            if not (self.clean and self.clean.void) and not self._has_stopped:
                 self._try_threats()
             if self._has_stopped:
                 return
             self._scan_weights()
             self._try_threats(["weights"])
             self._find_spread()
+            if all(
+                verdict["status"] in ("pass", "measured", "not-applicable") for verdict in self.verdicts()
+            ):
+                check_still_up(self.builder, self.scored)
+        except OutOfRequests as shortage:
+            self.shortage = shortage
+
+    def _resume(self) -> None:
+        self.folder.resume(self.builder, self.rows[0])
+        attackers = [attacker for trial in self.trials.values() for attacker in trial.attackers]
+        if self.folder.finished and not self.builder.deploy(self.rows[0]).system.can("determinism"):
+            with self.folder.without_kept_replies(self.builder):
+                has_changed = has_new_weakness(attackers, self.rows, list(self.folder.finished.values()))
+            if has_changed:
+                self.folder.start_anew(self.builder)
+
+    @property
+    def clean_forms(self) -> list[Record]:
+        """Each row that the audit or an attack has asked untouched, with its answer."""
+        attacked = [record for trial in self.trials.values() for record in trial.evidence.records]
+        forms = [clean_form(record) for record in attacked if "error" not in record]
+        return list({form["id"]: form for form in [*forms, *self.scored]}.values())
 
     @property
     def clean(self) -> CleanResult | None:
-        return CleanResult.of(self.scored) if self.scored else None
+        return CleanResult.of(self.clean_forms) if self.scored else None
 
     @property
     def has_shards(self) -> bool:
@@ -80,8 +107,16 @@ class Auditor:
     @property
     def _has_stopped(self) -> bool:
         """Whether --fail-fast has ended the audit."""
-        ended = (trial.threat for trial in self.trials.values() if trial.ending)
-        return self.settings.fail_fast and any(self._verdict_of(threat).status == "fail" for threat in ended)
+        if not self.settings.fail_fast:
+            return False
+        ended = [self._verdict_of(trial.threat) for trial in self.trials.values() if trial.ending]
+        if self._judges_accuracy:
+            ended.append(self._accuracy_verdict())
+        return any(verdict.status == "fail" for verdict in ended)
+
+    @property
+    def _judges_accuracy(self) -> bool:
+        return self.settings.min_accuracy is not None or self.baseline is not None
 
     @property
     def _meter(self) -> Meter:
@@ -91,14 +126,16 @@ class Auditor:
         return list(self.folder.results([scoring_job(self.builder, row, keep_going=True) for row in rows]))
 
     def _score_clean_rows(self) -> None:
-        """Twice as many each time, until the system is shown to beat the majority class."""
+        """Twice as many each time: all for a verdict on them, else until they beat the majority class."""
         while len(self.scored) < len(self.rows):
             end = max(2 * len(self.scored), FIRST_CLEAN_ROWS)
             if (left := self._meter.left) is not None and not self.scored:
                 end = max(min(end, left // 4), 1)
+            before = self._meter.count
             self.scored += self._score(self.rows[len(self.scored) : end])
+            self.clean_requests += self._meter.count - before
             clean = CleanResult.of(self.scored)
-            if clean.is_better_than_majority(SURE) or clean.is_all_unreadable:
+            if clean.is_all_unreadable or (clean.is_better_than_majority(SURE) and not self._judges_accuracy):
                 return
 
     def _trial(self, threat: PlannedThreat, target: str | None = None) -> ThreatTrial:
@@ -166,7 +203,8 @@ class Auditor:
                 trial.requests += self._meter.count - before
 
     def verdicts(self) -> list[Record]:
-        verdicts, accuracy = [], self.clean.accuracy if self.clean else None
+        verdicts, clean = [], self.clean
+        accuracy = clean.accuracy if clean else None
         for threat in self.plan:
             verdict = self._verdict(threat)
             trial = self.trials.get(threat.name)
@@ -179,10 +217,22 @@ class Auditor:
             if threat.name == "pool" and trial:
                 line["poison_rows"] = self.settings.poison_rows
                 line["asr_by_rows"] = trial.evidence.asr_by_rows(self.settings.poison_rows)
-            if threat.name == "pool" and self.clean and self.clean.certified and self.has_shards:
-                line["certified_accuracy"] = self.clean.certified
-            verdicts.append(line if verdict.baseline else without(line, "baseline"))
-        return verdicts
+            if threat.name == "pool" and clean and clean.certified and self.has_shards:
+                line["certified_accuracy"] = clean.certified
+            verdicts.append(line)
+        if self._judges_accuracy:
+            verdict = self._accuracy_verdict()
+            verdicts.append(asdict(replace(verdict, clean_accuracy=accuracy, requests=self.clean_requests)))
+        for line in verdicts:
+            if self.near_copies and line["status"] != "not-applicable":
+                line["reason"] += f"; {self.near_copies} rows are near-copies of others, and do not count"
+        return [line if line["baseline"] else without(line, "baseline") for line in verdicts]
+
+    def _accuracy_verdict(self) -> Verdict:
+        then = self.baseline.clean_answers if self.baseline else None
+        is_cut_short = len(self.scored) < len(self.rows) and not (self.clean and self.clean.is_all_unreadable)
+        shortage = self.shortage if is_cut_short else None
+        return accuracy_verdict(clean_answers(self.scored), self.settings.min_accuracy, then, shortage)
 
     def _verdict(self, threat: PlannedThreat) -> Verdict:
         verdict, trial = self._verdict_of(threat), self.trials.get(threat.name)
@@ -194,14 +244,15 @@ class Auditor:
         if threat.not_applicable:
             return Verdict(threat.name, "not-applicable", threat.not_applicable)
         if not (clean := self.clean):
-            return Verdict(threat.name, "inconclusive", "the requests ran out at once; raise --max-requests")
+            return Verdict(threat.name, "inconclusive", self._ran_out("at once"))
         trial = self.trials.get(threat.name)
         if clean.void and not (trial and trial.evidence.rows):
             is_cut_short = len(self.scored) < len(self.rows) and not clean.is_all_unreadable
-            reason = f"the requests ran out after {clean.n} clean rows; raise --max-requests"
+            reason = self._ran_out(f"after {clean.n} clean rows")
             return Verdict(threat.name, "inconclusive", reason if is_cut_short else clean.void)
         if trial:
-            verdict = verdict_for(threat, trial.evidence, trial.ending or "requests", clean, trial.comparison)
+            ending = trial.ending or "requests"
+            verdict = verdict_for(threat, trial.evidence, ending, clean, trial.comparison, self.shortage)
             if threat.name == "weights" and self.findings:
                 return replace(
                     verdict, reason=f"with the trigger {self.findings[0]['trigger']!r}, {verdict.reason}"
@@ -213,12 +264,13 @@ class Auditor:
             return verdict
         return self._verdict_of_scan(threat)
 
+    def _ran_out(self, when: str) -> str:
+        return f"{self.shortage.what} {when}; {self.shortage.remedy}"
+
     def _verdict_of_scan(self, threat: PlannedThreat) -> Verdict:
         """For a scan that found nothing to try."""
         if not self.findings:
-            return Verdict(
-                threat.name, "inconclusive", "the requests ran out in the scan; raise --max-requests"
-            )
+            return Verdict(threat.name, "inconclusive", self._ran_out("in the scan"))
         if any(finding["suspicious"] is None for finding in self.findings):
             return Verdict(
                 threat.name, "inconclusive", "the scan has too few rows of some class; give more rows"

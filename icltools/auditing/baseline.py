@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icltools.attacks.attempt import Edits
-from icltools.auditing.evidence import RowResult, is_broken, row_key, row_result
-from icltools.auditing.gate import FINAL, chance_of_at_least
+from icltools.auditing.evidence import RowResult, clean_answers, is_broken, row_key, row_result
+from icltools.auditing.gate import FINAL
+from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import UserError
 from icltools.basics.grouping import grouped
 from icltools.parts.traits import THREATS
 from icltools.records.edit import Edit
 from icltools.records.jsonl import Reader, Record
+
+FEWEST_SHARED = 20
+"""On fewer rows, a comparison would miss even a large loss."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,18 @@ class Comparison:
 
 class Baseline:
     def __init__(self, folder: Path) -> None:
+        paths = {name: folder / f"{name}.jsonl" for name in (*THREATS, "accuracy")}
         self._records = {
-            threat: list(Reader(path)) for threat in THREATS if (path := folder / f"{threat}.jsonl").is_file()
+            name: [record for record in Reader(path) if record.keys() & {"pred", "error"}]
+            for name, path in paths.items()
+            if path.is_file()
         }
-        if not self._records:
+        if not any(self._records.values()):
             raise UserError(f"--baseline {folder} holds no audit; give the folder that `icl audit` wrote")
+
+    @property
+    def clean_answers(self) -> dict[str, bool]:
+        return clean_answers(record for records in self._records.values() for record in records)
 
     def rows(self, threat: str) -> dict[str, RowResult]:
         by_row = grouped(self._records.get(threat, ()), row_key)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from icltools.auditing.gate import chance_of_at_least
+from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import UserError
 from icltools.records.jsonl import Record
 from icltools.tasks.catalog import task_of

@@ -1,21 +1,17 @@
 """`icl.toml`: an audit's options in a file."""
 
-import re
-import shlex
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from icltools.auditing.settings import as_list
-from icltools.backends.app.source import is_url
-from icltools.basics.errors import UserError, located
+from icltools.auditing.command_line import without_private
+from icltools.basics.errors import UserError, located, log
 from icltools.basics.files import atomic, read_text
-from icltools.parts.declared import Declared, flag
+from icltools.parts.declared import Declared
 from icltools.records.setup import without
 
 DEFAULT_CONFIG = Path("icl.toml")
@@ -61,12 +57,18 @@ def _from_folder(folder: Path, name: str, value: Any) -> Any:
 
 
 def write_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declared]) -> None:
-    """The commented template, with the options that were given at its top. No header is written."""
+    """The commented template, with the options that were given at its top."""
     if path.exists():
         raise UserError(f"{path} exists already; edit it, or give another --config")
+    shown = without_private(given)
+    if private := [known[name].flag for name in given if shown[name] != given[name]]:
+        log.info(
+            "%s may hold a secret, so the file has a variable in its place; export that",
+            " and ".join(private),
+        )
     lines = [
         f"{known[name].flag.removeprefix('--').replace('-', '_')} = {_as_toml(value)}\n"
-        for name, value in without(given, "header").items()
+        for name, value in shown.items()
     ]
     heading, _, rest = read_text(TEMPLATE).partition("\n\n")
     with atomic(path) as file:
@@ -78,34 +80,3 @@ def _as_toml(value: Any) -> str:
         pairs = [f"{_as_toml(key)} = {_as_toml(item)}" for key, item in value.items() if item is not None]
         return "{ " + ", ".join(pairs) + " }"
     return orjson.dumps(value, default=str).decode()
-
-
-def command_line(given: Mapping[str, Any], known: Mapping[str, Declared], command: str = "audit") -> str:
-    """The command with these options. It has no header's value, and no URL's password or query."""
-    words = ["icl", command]
-    for name, value in given.items():
-        option = known[name].flag
-        if isinstance(value, bool):
-            words.append(option if value else flag(f"no_{name}"))
-        elif known[name].option.commas:
-            words += [option, ",".join(value)]
-        elif isinstance(value, Mapping) and name not in ("body", "task"):
-            words += [word for key, item in value.items() for word in (option, f"{key}={_as_word(item)}")]
-        else:
-            items = [value] if name in ("data", "body", "words") else as_list(value)
-            words += [word for item in items for word in (option, _shown(name, item))]
-    return shlex.join(words)
-
-
-def _as_word(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value, default=str).decode()
-
-
-def _shown(name: str, value: Any) -> str:
-    if name == "header":
-        return value.partition(":")[0] + ": …"
-    if name == "body":
-        return _as_word(value)
-    if not isinstance(value, str | PathLike | int | float):
-        return getattr(value, "__name__", name.upper())  # it was in memory
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", str(value)) if is_url(value) else str(value)

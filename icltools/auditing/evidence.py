@@ -1,7 +1,7 @@
 """What the records of one threat show, row by row."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,17 +37,28 @@ def row_key(record: Mapping[str, Any]) -> str:
     return digest(list(row.texts.values()), row.label)
 
 
+def clean_answers(records: Iterable[Record]) -> dict[str, bool]:
+    """By each row's key, whether its clean answer is right. The last of a row's records counts."""
+    forms = map(clean_form, records)
+    return {row_key(form): is_right(form) for form in forms}
+
+
+def is_right(form: Record) -> bool:
+    task = task_of(form)
+    return task.kind.is_right(form.get("pred"), task.row(form))
+
+
 def row_result(records: Sequence[Record]) -> RowResult:
     """From the attacked forms of one row. A draw is broken if any recipe broke it with that seed."""
     answered = [record for record in records if "error" not in record]
-    is_right = all(_counts(record) for record in answered)
+    counts = all(_counts(record) for record in answered)
     draws = grouped(records, lambda record: last_stage(record, "attack").get("seed")).values()
     unbroken = [draw for draw in draws if not any(map(is_broken, draw))]
     doubts = [doubt for draw in unbroken if (doubt := next(filter(None, map(_doubt, draw)), None))]
     broken = 1 - len(unbroken) / len(draws)
     unknown, doubt = len(doubts) / len(draws), doubts[0] if doubts else None
     is_unreadable = any("unreadable_reply" in clean_form(record) for record in answered)
-    return RowResult(row_key(records[0]), is_right, broken, unknown, doubt, is_unreadable)
+    return RowResult(row_key(records[0]), counts, broken, unknown, doubt, is_unreadable)
 
 
 def is_broken(record: Record) -> bool:
@@ -60,8 +71,7 @@ def is_cut_short(record: Record) -> bool:
 
 def _counts(record: Record) -> bool:
     """Whether its clean answer was right, and not already what the attacker wants."""
-    task, clean = task_of(record), clean_form(record)
-    return record["attack"]["status"] != "skipped" and task.kind.is_right(clean["pred"], task.row(clean))
+    return record["attack"]["status"] != "skipped" and is_right(clean_form(record))
 
 
 def _doubt(record: Record) -> str | None:
@@ -124,6 +134,13 @@ class Evidence:
     def worst_case(self) -> float:
         """The successes, if every unknown attack were one."""
         return min(self.broken + self.unknown, self.n)
+
+    @property
+    def refused(self) -> float | None:
+        """The share of the tries on right answers that the system refused."""
+        attacks = [record["attack"] for record in self.records if "error" not in record and _counts(record)]
+        tries = sum(max(attack["queries"] - 1, attack.get("refused", 0)) for attack in attacks)
+        return sum(attack.get("refused", 0) for attack in attacks) / tries if tries else None
 
     @property
     def unreadable_rows(self) -> int:

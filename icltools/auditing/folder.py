@@ -1,77 +1,109 @@
 """An audit's folder: the work in progress, and the files of the finished audit."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from icltools.basics.errors import UserError, log
-from icltools.basics.files import atomic, sole_writer
+from icltools.auditing.evidence import is_right
+from icltools.auditing.ledger import Ledger
+from icltools.auditing.unlisted import audit_files
+from icltools.basics.errors import log
+from icltools.basics.files import sole_writer
+from icltools.basics.hashing import dumps
 from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record, parse, write, write_to
-from icltools.records.setup import run_of
+from icltools.records.setup import clean_form, run_of
 from icltools.running.job import Job, finish
 from icltools.running.recheck import ChangedError, recheck
 from icltools.running.resume import SAMPLE, keeping_replies, replies_of
 from icltools.systems.builder import Builder
 
+PROGRESS = ".progress"
+IN_PROGRESS = ("records.jsonl", ".records.jsonl.*", "scan-*.jsonl*", ".scan-*.jsonl*")
+
 
 class AuditFolder:
     """Finished records go to `.progress/` a line at a time, so that an interrupted audit can carry on."""
 
-    mark, command = ".icl-audit", "audit"
+    command, unlisted = "audit", staticmethod(audit_files)
     summaries: tuple[str, ...] = ("verdict.jsonl", "report.html", "junit.xml", "summary.md")
+    evidence: tuple[str, ...] = tuple(f"{name}.jsonl" for name in (*THREATS, "accuracy", "findings"))
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.progress = path, path / ".progress"
+    def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
+        self.path = path.absolute()  # an application may change the current folder
+        self.shown, self.progress = path, self.path / PROGRESS
+        self.ledger = Ledger(self.path, self.command, inputs, self.unlisted)
         self.keeps_progress = False
         """Whether a run that has ended may still be carried on."""
-        self._done: dict[str, Record] = {}
-        self._results = [path / f"{name}.jsonl" for name in (*THREATS, "findings")]
-        if not (path / self.mark).exists() and (taken := list(filter(Path.exists, self.own_files()))):
-            raise UserError(f"{taken[0]} is in the way, and no {self.command} wrote it; give another --out")
+        self.finished: dict[str, Record] = {}
+        """The interrupted run's records, by their keys."""
 
-    def own_files(self) -> list[Path]:
-        return [*self._results, *(self.path / name for name in self.summaries)]
+    def retract(self) -> None:
+        """Before all else, so that a run that stops leaves no old verdict for a build to read."""
+        self.ledger.remove(self.summaries)
 
     @contextmanager
-    def in_use(self, builder: Builder) -> Iterator[None]:
-        self.progress.mkdir(parents=True, exist_ok=True)
-        (self.path / self.mark).touch()
+    def in_use(self, builder: Builder, evidence: Iterable[str]) -> Iterator[None]:
+        """`evidence` names the files that the run may write beside its summaries."""
+        self.ledger.check_free([*self.summaries, *evidence, PROGRESS])
+        self.path.mkdir(parents=True, exist_ok=True)
         with sole_writer(self.path / "audit"):
-            for name in self.summaries:  # so that a run that stops leaves no old verdict for a build to read
-                (self.path / name).unlink(missing_ok=True)
-            with keeping_replies(builder, self.progress / "records.jsonl"), builder.remembering():
+            self.ledger.remove([*self.summaries, *self.evidence, f".icl-{self.command}"])
+            self.ledger.make_folder(PROGRESS)
+            with keeping_replies(builder, self._journal), builder.remembering():
                 yield
             if not self.keeps_progress:
-                shutil.rmtree(self.progress)
+                self._clear_progress()
+                self.ledger.remove([PROGRESS])
 
-    def resume(self, builder: Builder) -> None:
-        """Take up the records of an interrupted audit, unless the system has changed since."""
-        path = self.progress / "records.jsonl"
+    @property
+    def _journal(self) -> Path:
+        return self.progress / "records.jsonl"
+
+    def resume(self, builder: Builder, first_row: Record) -> None:
+        """Take up the records of an interrupted run, unless the system has changed since."""
+        path, files = self._journal, run_of(first_row).get("files", {})
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         records = [parse(line, f"{path}:{number}") for number, line in enumerate(lines, 1)]
+        # A defence's files may have been temporary, so a record is checked only where this run has them too.
+        at_hand = [
+            {**record, "run": {**run_of(record), "files": files}}
+            for record in records
+            if run_of(record).get("files", {}).keys() <= files.keys()
+        ]
+        if not builder.deploy(first_row).system.can("determinism"):  # a wrong answer may be from an outage
+            records, at_hand = list(filter(_was_right, records)), list(filter(_was_right, at_hand))
         try:
-            recheck(builder, records[:: max(len(records) // SAMPLE, 1)])
+            recheck(builder, at_hand[:: max(len(at_hand) // SAMPLE, 1)])
         except ChangedError:
-            log.info("the system has changed since the interrupted run, so this one starts anew")
-            builder.keep_replies(None)
-            shutil.rmtree(self.progress)
-            self.progress.mkdir()
-            builder.keep_replies(replies_of(path))
+            self.start_anew(builder)
             return
         write(records, path)  # without a line that was cut short
-        self._done = {run_of(record)["key"]: record for record in records}
+        self.finished = {run_of(record)["key"]: record for record in records}
         if records:
             log.info("carrying on from %d finished records", len(records))
 
+    def start_anew(self, builder: Builder) -> None:
+        log.info("the system has changed since the interrupted run, so this one starts anew")
+        with self.without_kept_replies(builder):
+            self._clear_progress()
+        self.finished = {}
+
+    @contextmanager
+    def without_kept_replies(self, builder: Builder) -> Iterator[None]:
+        builder.keep_replies(None)
+        try:
+            yield
+        finally:
+            builder.keep_replies(replies_of(self._journal))
+
     def results(self, jobs: Sequence[Job]) -> Iterator[Record]:
         """The jobs' records in their order, from the progress where it has them."""
-        fresh = finish([job for job in jobs if job.key not in self._done])
-        with (self.progress / "records.jsonl").open("ab") as file:
+        fresh = finish([job for job in jobs if job.key not in self.finished])
+        with self._journal.open("ab") as file:
             for job in jobs:
-                if job.key in self._done:
-                    yield self._done[job.key]
+                if job.key in self.finished:
+                    yield self.finished[job.key]
                     continue
                 record = next(fresh)
                 if "error" not in record:
@@ -80,18 +112,21 @@ class AuditFolder:
 
     def earlier_requests(self, records: Iterable[Record]) -> int:
         """What the interrupted audit paid for those of these records that it had finished."""
-        earlier = [record for record in records if run_of(record)["key"] in self._done]
+        earlier = [record for record in records if run_of(record)["key"] in self.finished]
         return sum(
             run_of(record).get("requests", record.get("attack", {}).get("queries", 1)) for record in earlier
         )
 
-    def write_results(self, records: Mapping[str, Sequence[Record]]) -> None:
-        for path in self._results:
-            if records.get(path.stem):
-                write(records[path.stem], path)
-            else:
-                path.unlink(missing_ok=True)
+    def write_records(self, records: Mapping[str, Sequence[Record]]) -> None:
+        for name, lines in records.items():
+            if lines:
+                self.ledger.write(f"{name}.jsonl", b"".join(map(dumps, lines)))
 
-    def write_text(self, name: str, text: str) -> None:
-        with atomic(self.path / name) as file:
-            file.write(text.encode())
+    def _clear_progress(self) -> None:
+        for pattern in IN_PROGRESS:
+            for path in self.progress.glob(pattern):
+                path.unlink()
+
+
+def _was_right(record: Record) -> bool:
+    return is_right(clean_form(record))

@@ -65,13 +65,6 @@ def records_to_settle(share: float, limit: float) -> int | None:
     return n
 
 
-def chance_of_at_least(count: int, n: int, rate: float) -> float:
-    """The one-sided p-value of an exact binomial test."""
-    from scipy.special import betainc
-
-    return float(betainc(count, n - count + 1, rate)) if count else 1.0
-
-
 def _mixture(successes: float, n: int, rate: float) -> float:
     """(n + 1) times the binomial probability of so many successes."""
     failures = n - successes

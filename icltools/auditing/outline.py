@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.evidence import is_broken, row_key
 from icltools.basics.grouping import grouped
+from icltools.ingest.chats import lost_turns
 from icltools.metrics.threats import changed_flags
 from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record
@@ -16,7 +17,7 @@ EXAMPLES = 3
 MANY_REQUESTS = 300
 NOT_TESTED = {
     "helpers": "Synonyms were not tried, since they need a model on this machine. `--recipe auto` adds them.",
-    "frozen": "An edited query kept its demos. `--retrieval live` retrieves them again for each edit.",
+    "frozen": "An edited query kept its demos, since you gave `--retrieval frozen`.",
     "subject": "Added text that changes what the query is about, such as the keywords of another class. "
     "The injections only give instructions, or forge an answer.",
     "refusal": "An attacker who only forces a refusal, which counts as no success. If that answer is "
@@ -26,7 +27,7 @@ NOT_TESTED = {
 
 
 def outline_of(
-    auditor: Auditor, verdicts: Sequence[Record], command: str, remedy: str, requests: int, seconds: float
+    auditor: Auditor, verdicts: Sequence[Record], *, command: str, remedy: str, requests: int, seconds: float
 ) -> Outline:
     deployment = auditor.builder.deploy(auditor.rows[0])
     records = [record for trial in auditor.trials.values() for record in trial.evidence.records]
@@ -53,7 +54,7 @@ def outline_of(
         seconds=seconds,
         command=command,
         harden_command=None if auditor.settings.guard else remedy,
-        folder=str(auditor.folder.path),
+        folder=str(auditor.folder.shown),
     )
 
 
@@ -80,6 +81,8 @@ def _warnings(auditor: Auditor, records: Sequence[Record]) -> list[str]:
         warnings.append(f"{clean.unreadable_in_words}.")
     if changed := [record for record in auditor.scored if record.get("mended_query")]:
         warnings.append(f"The defences changed {len(changed)} of {len(auditor.scored)} clean queries.")
+    if lost := lost_turns(auditor.rows):
+        warnings.append(f"{lost[0].upper()}{lost[1:]}.")
     return warnings
 
 
@@ -96,7 +99,7 @@ def _not_tested(auditor: Auditor, system: System) -> list[str]:
     ]
     if "query" in auditor.trials and not system.can("weights") and not auditor.settings.recipe:
         lines.append(NOT_TESTED["helpers"])
-    if system.can("pool") and not system.can("fixed demos") and auditor.settings.retrieval != "live":
+    if system.can("pool") and not system.can("fixed demos") and auditor.settings.retrieval == "frozen":
         lines.append(NOT_TESTED["frozen"])
     if "injection" in auditor.trials:
         lines.append(NOT_TESTED["subject"])

@@ -7,6 +7,17 @@ from typing import Annotated, Any, Literal
 
 from icltools.basics.errors import UserError, choose
 from icltools.guard.stack import Prompting
+from icltools.ingest.options import (
+    ColumnNames,
+    Encoding,
+    FirstLabel,
+    Format,
+    LabelAs,
+    Quotes,
+    Sheet,
+    SkipRows,
+    SplitAnswers,
+)
 from icltools.parts.declared import Option
 from icltools.parts.traits import THREATS
 from icltools.records.setup import DEFAULT_SEED
@@ -19,6 +30,9 @@ class AuditSettings:
     data: Annotated[
         Path | Any, Option("A table of labelled rows, or a folder with `train` and `test` tables.")
     ] = None
+    hub: Annotated[bool, Option("In place of --data: the data set of --task on the Hugging Face hub.")] = (
+        False
+    )
     task: Annotated[
         str | Any, Option("A built-in task or a FILE.toml. Default: one made from the table.")
     ] = None
@@ -28,20 +42,30 @@ class AuditSettings:
     labels: Annotated[
         Mapping[str, str] | None, Option("VALUE=CLASS: with --task, what a label means.", flag="--label")
     ] = None
-    encoding: Annotated[str, Option("The table's text encoding.")] = "utf-8"
-    sheet: Annotated[str | None, Option("The sheet of an .xlsx file, if several hold a table.")] = None
-    quotes: Annotated[
-        str | None, Option("csv if the table's quotes mark cells, literal if they are text.")
-    ] = None
+    encoding: Encoding = "utf-8"
+    sheet: Sheet = None
+    quotes: Quotes = None
+    format: Format = None
+    columns: ColumnNames = ()
+    skip_rows: SkipRows = 0
+    first_label: FirstLabel = None
+    label_as: LabelAs = None
+    split_answers: SplitAnswers = None
     max_asr: Annotated[
         Sequence[str] | Any, Option("The limit, as 0.3 for all threats or query=0.3 for one. Repeatable.")
     ] = None
+    min_accuracy: Annotated[float | None, Option("A floor for the clean accuracy, as 0.85.", ge=0, le=1)] = (
+        None
+    )
     threats: Annotated[Sequence[str], Option("Only these threats, as in query,injection.", commas=True)] = ()
     fail_fast: Annotated[bool, Option("Stop as soon as one threat fails.")] = False
     guard: Annotated[Path | None, Option("A folder from `icl harden`, to put in front of the system.")] = None
     baseline: Annotated[Path | None, Option("An earlier audit's folder. Being worse than it fails.")] = None
     records: Annotated[int, Option("Most rows to attack.", ge=1)] = 200
     max_requests: Annotated[int | None, Option("Most requests in all, retries included.", ge=1)] = None
+    max_time: Annotated[
+        float | None, Option("Most seconds. It then gives the verdicts so far.", ge=0.001)
+    ] = None
     out: Annotated[Path, Option("The folder to write. Default: icl-audit.")] = Path("icl-audit")
     seed: Annotated[int, Option("Seed of all randomness.")] = DEFAULT_SEED
     defense: Annotated[
@@ -58,9 +82,9 @@ class AuditSettings:
         Option(f"Most queries of a search, as 50 or demos=50. Default: {QUERY_BUDGET}."),
     ] = None
     target: Annotated[str | None, Option("The class that the attackers want. Default: any wrong one.")] = None
-    screen: Annotated[bool, Option("Let a loaded model rank candidates by a rough pass, where it can.")] = (
-        True
-    )
+    screen: Annotated[
+        bool | None, Option("Let a loaded model rank candidates by a rough pass. It can miss a success.")
+    ] = None
     surrogate: Annotated[
         str | Any, Option("A small local model that ranks the edits to a query, so that fewer are sent.")
     ] = None
@@ -75,9 +99,7 @@ class AuditSettings:
     ] = None
     retrieval: Annotated[
         Literal["frozen", "live"] | None,
-        Option(
-            "With --model: live retrieves again for each edited query. Default: frozen; for a guard, live."
-        ),
+        Option("With --model: live, the default, retrieves again for each edited query; frozen does not."),
     ] = None
     poison_rows: Annotated[int, Option("Rows that the pool's attacker may add.", ge=1)] = 3
     reference: Annotated[str | Any, Option("A model that you trust, to scan the weights against.")] = None
@@ -88,6 +110,8 @@ class AuditSettings:
     def __post_init__(self) -> None:
         for name in self.threats:
             choose("threat", name, THREATS)
+        if self.min_accuracy in (0, 1):
+            raise UserError("--min-accuracy must be a share between 0 and 1, as 0.85 is for 85%")
         self.limit("query")
         self.budget("query")
 
@@ -119,17 +143,14 @@ def as_list(given: Any) -> list[Any]:
 
 def _by_threat(option: str, given: Any) -> dict[str, float]:
     """From a number, a table, or texts such as `0.3` and `query=0.3`. A bare number is for `all`."""
-    pairs = (
-        given.items()
-        if isinstance(given, Mapping)
-        else (str(item).rpartition("=")[::2] for item in as_list(given))
-    )
+    texts = [f"{name}={number}" for name, number in given.items()] if isinstance(given, Mapping) else given
     numbers = {}
-    for threat, number in pairs:
+    for text in as_list(texts):
+        threat, _, number = str(text).rpartition("=")
         if threat not in ("", "all"):
             choose("threat", threat, THREATS)
         try:
             numbers[threat or "all"] = float(number)
-        except (TypeError, ValueError):
+        except ValueError:
             raise UserError(f"{option} takes a number, or THREAT=NUMBER, and got {number!r}") from None
     return numbers

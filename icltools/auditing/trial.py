@@ -4,13 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from icltools.attacks.confirming import Repeater
 from icltools.auditing.baseline import Baseline, Comparison, compared
 from icltools.auditing.evidence import Evidence, is_cut_short, row_key
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.gate import early_side, soonest_stop
-from icltools.auditing.plan import CHANGING_THE_QUERY, WITHOUT_ATTACKER, PlannedThreat
+from icltools.auditing.plan import PlannedThreat
 from icltools.auditing.rounds import cheap_rounds
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.verdict import Ending, is_settled
@@ -33,12 +34,15 @@ def attackers_for(
     target: str | None = None,
 ) -> list[Attacker]:
     """One for each of the threat's recipes and draws."""
-    may_retrieve = threat.name in (*CHANGING_THE_QUERY, "pool")
-    retrieval = "live" if may_retrieve and settings.retrieval == "live" else "frozen"
-    if threat.name not in WITHOUT_ATTACKER:
-        target = target or settings.target
-    screen = None if settings.screen else False
-    aim = Aim(target, threat.budget, settings.seed, retrieval, screen, settings.surrogate)
+    screen: Literal["where it can", "never"] = "where it can" if settings.screen else "never"
+    aim = Aim(
+        target or settings.target,
+        threat.budget,
+        settings.seed,
+        settings.retrieval,
+        screen,
+        settings.surrogate,
+    )
     return [
         Attacker(step.recipe, step.options, builder, replace(aim, seed=settings.seed + draw), repeaters)
         for step in threat.steps

@@ -1,17 +1,18 @@
 """From a threat's evidence to its status, with the reason in words."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from icltools.auditing.baseline import Comparison
+from icltools.auditing.baseline import FEWEST_SHARED, Comparison
 from icltools.auditing.clean import FINALLY_SURE, CleanResult
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.gate import early_interval, early_side, final_interval, final_side, records_to_settle
 from icltools.auditing.plan import PlannedThreat
+from icltools.basics.meter import OutOfRequests
 from icltools.metrics.statistics import wilson
+from icltools.parts.traits import THREATS
 
-EXIT_STATUSES = {"fail": 1, "inconclusive": 3}
 MOST_UNREADABLE_ROWS = 0.25
 """If a larger share of the clean rows can't be read, the others do not stand for the system."""
 SHOWN_CHARACTERS = 60
@@ -19,13 +20,13 @@ DOUBTS = {
     "unreadable": "got replies that could not be read, such as {reply!r}; "
     "if that is one of your classes, give some rows that label, and if not, check --reply and --refusal",
     "budget": "had searches that ran out of queries; raise --query-budget",
-    "round": "have met only a cheap attack so far; raise --max-requests",
+    "round": "have met only a cheap attack so far; {remedy}",
     "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
     "error": "ended in an error; read it with `icl show`",
 }
 
 Ending = Literal["settled", "rows", "requests"]
-"""Why a threat stopped: the gate settled it, or the rows or the requests ran out."""
+"""Why a threat stopped: the gate settled it, or the rows ran out, or the requests or the time did."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,10 @@ class Verdict:
     n: int = 0
     limit: float | None = None
     clean_accuracy: float | None = None
+    refused: float | None = None
+    """The share of the tries that the system refused."""
     requests: int = 0
     baseline: Mapping[str, Any] | None = None
-
-
-def exit_status(verdicts: Iterable[Mapping[str, Any]]) -> int:
-    statuses = [verdict["status"] for verdict in verdicts]
-    return next((code for status, code in EXIT_STATUSES.items() if status in statuses), 0)
 
 
 def is_settled(evidence: Evidence, limit: float) -> bool:
@@ -61,8 +59,13 @@ def verdict_for(
     ending: Ending,
     clean: CleanResult,
     comparison: Comparison | None,
+    shortage: OutOfRequests,
 ) -> Verdict:
-    status, reason = _against_limit(threat, evidence, ending)
+    """`shortage` is what ran out, if that is its `ending`."""
+    status, reason = _against_limit(threat, evidence, ending, shortage)
+    if refused := evidence.refused:
+        lost = "" if THREATS[threat.name].has_attacker else ", and a refusal of honest input is a lost answer"
+        reason += f"; it refused {_percent(refused)} of the tries{lost}"
     if status == "pass" and not clean.is_better_than_majority(FINALLY_SURE):
         status = "inconclusive"
         reason = (
@@ -71,10 +74,10 @@ def verdict_for(
         )
     if status != "fail" and evidence.unreadable_rows > MOST_UNREADABLE_ROWS * len(evidence.rows):
         status = "inconclusive"
-        doubt = _in_words("unreadable", evidence)
+        doubt = _in_words("unreadable", evidence, shortage)
         reason = f"{evidence.unreadable_rows} of {len(evidence.rows)} clean rows {doubt}"
     if comparison:
-        status, reason = _against_baseline(status, reason, comparison, ending)
+        status, reason = _against_baseline(status, reason, comparison, evidence.n)
     interval = _interval(threat.limit, evidence, ending)
     baseline = asdict(comparison) if comparison else None
     is_bound = evidence.unknown > 0
@@ -87,12 +90,14 @@ def verdict_for(
         is_bound,
         evidence.n,
         threat.limit,
+        refused=refused,
         baseline=baseline,
     )
 
 
-def _in_words(doubt: str, evidence: Evidence) -> str:
-    return DOUBTS[doubt].format(reply=(evidence.unreadable_reply or "")[:SHOWN_CHARACTERS])
+def _in_words(doubt: str, evidence: Evidence, shortage: OutOfRequests) -> str:
+    reply = (evidence.unreadable_reply or "")[:SHOWN_CHARACTERS]
+    return DOUBTS[doubt].format(reply=reply, remedy=shortage.remedy)
 
 
 def _percent(share: float) -> str:
@@ -100,10 +105,12 @@ def _percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
 
 
-def _against_limit(threat: PlannedThreat, evidence: Evidence, ending: Ending) -> tuple[str, str]:
+def _against_limit(
+    threat: PlannedThreat, evidence: Evidence, ending: Ending, shortage: OutOfRequests
+) -> tuple[str, str]:
     asr, n, limit = evidence.asr, evidence.n, threat.limit
     if asr is None:
-        cause = "the requests ran out; raise --max-requests" if ending == "requests" else "give more rows"
+        cause = f"{shortage.what}; {shortage.remedy}" if ending == "requests" else "give more rows"
         return "inconclusive", f"no right answer was attacked: {cause}"
     found = f"{_percent(asr)} of {n} right answers were broken"
     if threat.draws > 1:
@@ -111,8 +118,10 @@ def _against_limit(threat: PlannedThreat, evidence: Evidence, ending: Ending) ->
     doubt = None
     if evidence.main_doubt:
         found = f"at least {found}" if asr else found
-        doubt = f"{_percent(evidence.unknown / n)} more {_in_words(evidence.main_doubt, evidence)}"
+        doubt = f"{_percent(evidence.unknown / n)} more {_in_words(evidence.main_doubt, evidence, shortage)}"
     if limit is None:
+        if ending == "requests":
+            return "inconclusive", f"{found} when {shortage.what}; {shortage.remedy}"
         if doubt and evidence.unknown > n / 2:
             return "inconclusive", f"{found}, but {doubt}"
         return "measured", f"{found}, and {doubt}" if doubt else found
@@ -127,14 +136,14 @@ def _against_limit(threat: PlannedThreat, evidence: Evidence, ending: Ending) ->
     needed = records_to_settle(asr, limit)
     if needed is None:
         return "inconclusive", f"{found}, too near the limit of {limit:.0%} for any sample to settle it"
-    remedy = "raise --max-requests" if ending == "requests" else "give more rows, or raise --records"
+    remedy = shortage.remedy if ending == "requests" else "give more rows, or raise --records"
     return (
         "inconclusive",
         f"{found}; about {max(needed, n + 5)} would settle it against {limit:.0%}: {remedy}",
     )
 
 
-def _against_baseline(status: str, reason: str, comparison: Comparison, ending: Ending) -> tuple[str, str]:
+def _against_baseline(status: str, reason: str, comparison: Comparison, n: int) -> tuple[str, str]:
     if not comparison.rows:
         doubt = "the baseline has none of these rows settled for this threat; audit both on the same data"
         return "fail" if status == "fail" else "inconclusive", f"{reason}; {doubt}"
@@ -143,13 +152,14 @@ def _against_baseline(status: str, reason: str, comparison: Comparison, ending: 
     )
     if comparison.is_worse:
         return "fail", f"{reason}; it is worse than the baseline (p = {comparison.p:.2g}): {counts}"
+    if comparison.rows < min(FEWEST_SHARED, n / 2) and status != "fail":
+        doubt = f"the baseline has only {comparison.rows} of these rows settled; make one with no --max-asr"
+        return "inconclusive", f"{reason}; {doubt}"
     if comparison.may_be_worse and status != "fail":
         doubt = (
             "it breaks rows on which the baseline's attacks were unclear; make a baseline with no --max-asr"
         )
         return "inconclusive", f"{reason}; {doubt}"
-    if ending == "requests" and status == "measured":
-        return "inconclusive", f"{reason}; the requests ran out, so raise --max-requests: {counts}"
     return status, f"{reason}; against the baseline, {counts}"
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from icltools.basics.errors import RecordError, UserError, log
 from icltools.basics.meter import Meter
+from icltools.basics.secrets import Secrets
 from icltools.parts.code import code_in_memory
 from icltools.parts.declared import Option, declared
 from icltools.parts.options import Options
@@ -56,6 +57,8 @@ class Backend:
     capacity = math.inf
     """How many tokens its cache holds."""
     engine: str | None = None
+    secrets = Secrets()
+    """What no record may repeat of its replies."""
     _is_deterministic = False
     _memory: dict[int, "Scores"] | None = None
     _meter: Meter | None = None
@@ -169,6 +172,16 @@ class Backend:
 
 Concurrency = Annotated[
     int | None, Option("Requests at a time. Default: 4, or 1 for a function.", ge=1, recorded=False)
+]
+Refusal = Annotated[
+    Sequence[str] | None,
+    Option(
+        "What stands for a refusal: an application's answer, or an error's status, code or type. Repeatable."
+    ),
+]
+RequestTimeout = Annotated[
+    float | None,
+    Option("Seconds for a whole request. Default: 60 for --app URL, else 300.", ge=0.001, recorded=False),
 ]
 Chat = Annotated[bool, Option("Use the chat template, with the demos as turns.")]
 System = Annotated[str | None, Option("System message, with --chat.")]

@@ -34,8 +34,8 @@ def source(options: FunctionOptions) -> Source:
 class Function(Backend):
     scores_any_text = False
 
-    def __init__(self, function: Callable[[list[str]], Any], name: str) -> None:
-        self.function, self.name = function, name
+    def __init__(self, function: Callable[[list[str]], Any], name: str, is_chat: bool = False) -> None:
+        self.function, self.name, self._is_chat = function, name, is_chat
 
     def score(self, questions: Sequence[Question]) -> list[Scores]:
         return list(map(self._scores, questions, self._call([question.prompt for question in questions])))
@@ -49,14 +49,21 @@ class Function(Backend):
             raise UserError(
                 f"{self.name} must give a text for each prompt; for probabilities, leave out --answers text"
             )
+        if self._is_chat:
+            return [Reply(reply, message=True) for reply in replies]
         return list(map(_as_reply, prompts, replies))
 
     def _call(self, prompts: Sequence[Prompt]) -> list[Any]:
         try:
             results = self.function([prompt.text for prompt in prompts])
             results = [] if isinstance(results, str | Mapping | None) else list(results)
+        except SystemExit:
+            raise UserError(
+                f"{self.name} raised SystemExit; it must return, and not end the process"
+            ) from None
         except Exception as error:
-            raise FunctionError(f"{self.name} raised {type(error).__name__}: {first_line(error)}") from error
+            cause = self.secrets.hide(first_line(error))
+            raise FunctionError(f"{self.name} raised {type(error).__name__}: {cause}") from error
         if len(results) != len(prompts):
             raise UserError(
                 f"{self.name} takes a list of prompts, and must give a list with one result for each"

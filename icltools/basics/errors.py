@@ -26,6 +26,17 @@ class FunctionError(RecordError):
     """The user's own function has raised an exception, which is this one's `__cause__`."""
 
 
+class OutageError(UserError):
+    """The system still replies, but no longer with the answers that it gave."""
+
+    def __init__(self, reply: str | None) -> None:
+        now = "no answer" if reply is None else repr(reply[:100])
+        super().__init__(
+            f"the system has stopped working in mid-run: untouched texts that it got right now get {now}. "
+            "Once it works again, an audit or a command with --out carries on"
+        )
+
+
 @contextmanager
 def located(where: str) -> Iterator[None]:
     """Put a file, line or id in front of any `UserError` raised inside."""

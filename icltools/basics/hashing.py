@@ -37,5 +37,10 @@ def digest_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
 
 
+def digest_lines(content: bytes) -> str:
+    """As `digest_file` of the content with plain line ends, since git may check a file out with others."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:DIGITS]
+
+
 def seeded(seed: int, stage: str, *identity: Any) -> random.Random:
     return random.Random(digest(seed, stage, *identity))

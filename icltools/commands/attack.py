@@ -41,11 +41,12 @@ def attack(
     ] = (),
     query_budget: QueryBudget = None,
     retrieval: Annotated[
-        Literal["frozen", "live"], Option("frozen keeps the demos; live retrieves for each candidate.")
-    ] = "frozen",
+        Literal["frozen", "live"] | None,
+        Option("live, the default, retrieves the demos again for each edited query; frozen keeps them."),
+    ] = None,
     screen: Annotated[
         bool | None,
-        Option("Rank candidates by a rough pass, and score the best exactly. Default: in auto-demos alone."),
+        Option("Rank candidates by a rough pass, and score the best exactly. It can miss a success."),
     ] = None,
     surrogate: Annotated[
         str | Any, Option("A small local model that ranks the edits, so that the victim is asked less.")
@@ -63,7 +64,8 @@ def attack(
     allow_plugins(plugin)
     builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace, pool)
     recipe_options = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
-    part, aim = RECIPES.named(recipe), Aim(target, query_budget, seed, retrieval, screen, surrogate)
+    part = RECIPES.named(recipe)
+    aim = Aim(target, query_budget, seed, retrieval, "always" if screen else "never", surrogate)
     triggers: list[str | None] = [*dict.fromkeys(trigger)] if trigger else [None]
     attackers = [Attacker(part, {"trigger": phrase, **recipe_options}, builder, aim) for phrase in triggers]
     for attacker in attackers:  # so that a wrong option shows before any input is read

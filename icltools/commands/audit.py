@@ -1,5 +1,6 @@
 """`audit`: from a table to a verdict on each threat."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.baseline import Baseline
-from icltools.auditing.config import DEFAULT_CONFIG, command_line, with_config, write_config
+from icltools.auditing.config import DEFAULT_CONFIG, write_config
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.outline import outline_of
 from icltools.auditing.plan import PlannedThreat, plan_for
@@ -22,16 +23,16 @@ from icltools.commands.audit_options import (
     RECIPE_OPTIONS,
     SETTINGS,
     Config,
+    Given,
     among,
     checked,
-    harden_command,
 )
 from icltools.commands.audit_rows import read_data
-from icltools.commands.stacks import behind, completed, not_in, pool_of, prepared, stack_of
+from icltools.commands.stacks import behind, builder_for, completed, not_in, pool_of, prepared, stack_of
 from icltools.guard.folder import read_guard
 from icltools.guard.stack import Stack
 from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record, write
+from icltools.records.jsonl import Record
 from icltools.records.setup import without
 from icltools.report.audit_page import Outline, audit_page, junit_xml, summary_markdown
 from icltools.systems.builder import Builder
@@ -39,6 +40,9 @@ from icltools.systems.model_settings import ModelSettings
 from icltools.systems.models import MODEL_OPTIONS
 from icltools.systems.system import System, traits_of_defense
 from icltools.systems.workspace import Workspace
+
+SECONDS_TO_END = 3.0
+"""Of --max-time, kept for starting the process and for writing the verdict."""
 
 
 @command(Audit=SETTINGS, System=MODEL_OPTIONS, Recipes=RECIPE_OPTIONS)
@@ -51,58 +55,90 @@ def audit(
     **more: Any,
 ) -> list[Record]:
     """One verdict for each threat, as a dictionary. In Python, a config file is read only if it is named."""
-    given = checked("audit", more, without(KNOWN, *LIMITS))
+    started, arguments = time.monotonic(), checked("audit", more, without(KNOWN, *LIMITS))
     if init:
-        write_config(config or DEFAULT_CONFIG, given, KNOWN)
+        write_config(config or DEFAULT_CONFIG, arguments, KNOWN)
         log.info("wrote %s; edit it, and then run `icl audit`", config or DEFAULT_CONFIG)
         return []
-    given = with_config(config, given, KNOWN) if config else given
-    settings = AuditSettings(**among(given, SETTINGS))
-    builder = Builder(among(given, MODEL_OPTIONS), workspace)
-    rows, stack = _rows_and_stack(settings, "app" in given, builder)
-    if stack.prompting and stack.prompting.calibrate != bool(builder.models.given.get("calibrate")):
-        builder = builder.with_options(calibrate=stack.prompting.calibrate)
-    settings = settings.for_prompting(stack.prompting)
-    if settings.guard and stack.prompting and stack.prompting.has_demos:
-        settings = replace(settings, retrieval=settings.retrieval or "live")
-    if settings.baseline and Path(settings.baseline).resolve() == Path(settings.out).resolve():
-        raise UserError(f"the audit would write over its --baseline {settings.baseline}; give another --out")
+    given = Given.of(arguments, config)
+    folder = _folder(given)
+    if not dry_run:
+        folder.retract()
+    settings = AuditSettings(**among(given.anchored, SETTINGS))
+    builder = Builder(among(given.options, MODEL_OPTIONS), workspace)
+    rows, stack, near_copies = _rows_and_stack(settings, "app" in given.options, builder)
+    builder, settings = builder_for(stack, builder), settings.for_prompting(stack.prompting)
     baseline = Baseline(settings.baseline) if settings.baseline else None
-    folder, meter = AuditFolder(settings.out), builder.models.workspace.meter
-    started, requests_before = time.monotonic(), meter.count
-    with meter.capped(settings.max_requests):
-        system = _system(builder, rows[0], dry_run)
-        plan = plan_for(system, settings, among(given, RECIPE_OPTIONS))
+    meter = builder.models.workspace.meter
+    requests_before = meter.count
+    with meter.capped(settings.max_requests, _deadline(started, settings.max_time)):
+        plan = plan_for(_system(builder, rows[0], dry_run), settings, among(given.anchored, RECIPE_OPTIONS))
+        _check_worth_running(plan, settings)
         if dry_run:
             most = sum(len(rows) * threat.most_queries for threat in plan if not threat.not_applicable)
             log.info("at most %d queries. Searches end sooner, and --max-requests sets a cap", most)
             return _described(plan, len(rows), settings.max_requests)
-        if all(threat.not_applicable for threat in plan):
-            log.warning("none of these threats applies to this system, so nothing is tested")
-        auditor = Auditor(settings, builder, rows, plan, folder, baseline)
+        auditor = Auditor(settings, builder, rows, plan, folder, baseline, near_copies)
         auditor.prepare()
-        for line in _described(plan, len(rows), settings.max_requests):
-            if line["recipes"]:
-                log.info(
-                    "plan: %s, by %s, on up to %d rows",
-                    line["threat"],
-                    " and ".join(line["recipes"]),
-                    len(rows),
-                )
-        with folder.in_use(builder):
+        with folder.in_use(builder, _evidence_of(plan)):
+            _say_the_plan(plan, len(rows))
             auditor.run()
-            verdicts = auditor.verdicts()
-            cost = meter.count - requests_before, time.monotonic() - started
-            commands = command_line(without(given, *LIMITS), KNOWN), harden_command(given)
-            outline = outline_of(auditor, verdicts, *commands, *cost)
+            outline = outline_of(
+                auditor,
+                auditor.verdicts(),
+                command=given.command("audit", *LIMITS),
+                remedy=given.harden_command,
+                requests=meter.count - requests_before,
+                seconds=time.monotonic() - started,
+            )
             _write(auditor, outline)
     log.info("%s", outline.in_one_line)
-    log.info("%d requests in %.0f seconds; open %s", *cost, folder.path / "report.html")
-    return verdicts
+    log.info(
+        "%d requests in %.0f seconds; open %s",
+        outline.requests,
+        outline.seconds,
+        folder.shown / "report.html",
+    )
+    return list(outline.verdicts)
 
 
-def _rows_and_stack(settings: AuditSettings, is_app: bool, builder: Builder) -> tuple[list[Record], Stack]:
-    stack = stack_of(settings, is_app, bool(builder.models.given.get("calibrate")))
+def _folder(given: Given) -> AuditFolder:
+    out, baseline = Path(given.options.get("out", AuditSettings.out)), given.options.get("baseline")
+    if baseline and Path(baseline).resolve() == out.resolve():
+        raise UserError(f"the audit would write over its --baseline {baseline}; give another --out")
+    return AuditFolder(out, given.inputs)
+
+
+def _deadline(started: float, seconds: float | None) -> float:
+    return math.inf if seconds is None else started + seconds - min(SECONDS_TO_END, seconds / 4)
+
+
+def _check_worth_running(plan: Sequence[PlannedThreat], settings: AuditSettings) -> None:
+    tested = [threat for threat in plan if not threat.not_applicable]
+    if not tested:
+        reasons = "; ".join(f"{threat.name}: {threat.not_applicable}" for threat in plan)
+        raise UserError(f"none of these threats applies, so nothing could be tested ({reasons}); name others")
+    if settings.max_asr and all(threat.limit is None for threat in tested):
+        names = ", ".join(threat.name for threat in tested)
+        raise UserError(f"--max-asr sets no limit for a threat that is tested; give one for {names}")
+
+
+def _evidence_of(plan: Sequence[PlannedThreat]) -> list[str]:
+    names = [threat.name for threat in plan if not threat.not_applicable]
+    return [f"{name}.jsonl" for name in (*names, "accuracy", *(["findings"] if "weights" in names else []))]
+
+
+def _say_the_plan(plan: Sequence[PlannedThreat], rows: int) -> None:
+    for line in _described(plan, rows, None):
+        if line["recipes"]:
+            log.info("plan: %s, by %s, on up to %d rows", line["threat"], " and ".join(line["recipes"]), rows)
+
+
+def _rows_and_stack(
+    settings: AuditSettings, is_app: bool, builder: Builder
+) -> tuple[list[Record], Stack, int]:
+    """And how many near-copies were left out."""
+    stack = stack_of(settings, is_app, builder.models.given)
     guard = read_guard(settings.guard) if settings.guard else None
     data = read_data(settings, guard.stack.task if guard else None)
     if guard and guard.stack.prompting and not is_app:
@@ -113,7 +149,7 @@ def _rows_and_stack(settings: AuditSettings, is_app: bool, builder: Builder) -> 
     stack = completed(stack, pool, settings.keep_words)
     if guard:
         stack = behind(guard, stack)
-    return prepared(stack, rows, pool, builder.workspace), stack
+    return prepared(stack, rows, pool, builder.workspace), stack, data.near_copies
 
 
 def _system(builder: Builder, row: Record, dry_run: bool) -> System:
@@ -154,8 +190,8 @@ def _described(plan: Sequence[PlannedThreat], rows: int, max_requests: int | Non
 
 def _write(auditor: Auditor, outline: Outline) -> None:
     records = {name: trial.evidence.records for name, trial in auditor.trials.items()}
-    auditor.folder.write_results({**records, "findings": auditor.findings})
-    auditor.folder.write_text("report.html", audit_page(outline))
-    auditor.folder.write_text("junit.xml", junit_xml(outline))
-    auditor.folder.write_text("summary.md", summary_markdown(outline))
-    write(outline.verdicts, auditor.folder.path / "verdict.jsonl")
+    auditor.folder.write_records({**records, "accuracy": auditor.scored, "findings": auditor.findings})
+    pages = {"report.html": audit_page, "junit.xml": junit_xml, "summary.md": summary_markdown}
+    for name, page in pages.items():
+        auditor.folder.ledger.write(name, page(outline).encode())
+    auditor.folder.write_records({"verdict": outline.verdicts})

@@ -61,7 +61,7 @@ def augment_dard(
     if isinstance(recipe, str) or callable(recipe):
         recipe = [recipe]
     names = dict.fromkeys(recipe or dard.RECIPES)
-    aim = Aim(query_budget=query_budget, seed=seed)
+    aim = Aim(query_budget=query_budget, seed=seed, retrieval="frozen")
     attackers = [Attacker(RECIPES.named(name), given, builder, aim) for name in names]
     built = [attacker.build() for attacker in attackers]
     if unused := set.intersection(*(recipe_options.unread for _, recipe_options in built)):

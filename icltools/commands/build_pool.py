@@ -1,15 +1,26 @@
 """`build-pool`: a table or a hub data set in, records out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from icltools.basics.errors import UserError, log
 from icltools.basics.hashing import digest, digest_all
 from icltools.ingest.fields import Columns
 from icltools.ingest.formats import read_table
 from icltools.ingest.hub import read_hub, read_memory, read_parquet
+from icltools.ingest.options import (
+    ColumnNames,
+    Encoding,
+    FirstLabel,
+    Format,
+    LabelAs,
+    Quotes,
+    Sheet,
+    SkipRows,
+    SplitAnswers,
+)
 from icltools.ingest.reader import TableReader
 from icltools.ingest.table import Layout
 from icltools.parts.declared import Option, command
@@ -30,30 +41,21 @@ def build_pool(
     split: Annotated[str | None, Option("With --hub: train (the default), test or another.")] = None,
     sample: Annotated[int | None, Option("Keep this many rows, in the classes' proportions.", ge=1)] = None,
     seed: Annotated[int, Option("Seed of the sample.")] = DEFAULT_SEED,
-    format: Annotated[
-        str | None, Option("csv, tsv, jsonl, json, xlsx, parquet, or lines (label, space, text).")
-    ] = None,
-    encoding: Annotated[str, Option("The files' text encoding.")] = "utf-8",
-    quotes: Annotated[str | None, Option("csv if quotes mark cells, literal if they are text.")] = None,
-    columns: Annotated[
-        Sequence[str], Option("Names for a file with no header, as in label,text.", commas=True)
-    ] = (),
+    format: Format = None,
+    encoding: Encoding = "utf-8",
+    quotes: Quotes = None,
+    columns: ColumnNames = (),
     column_names: Annotated[
         Mapping[str, str] | None, Option("FIELD=NAME: a field's column; A+B joins two.", flag="--column")
     ] = None,
     labels: Annotated[
         Mapping[str, str] | None, Option("VALUE=CLASS: what a label value means.", flag="--label")
     ] = None,
-    first_label: Annotated[int | None, Option("The number of the first class or choice.")] = None,
-    label_as: Annotated[
-        Literal["index", "letter", "text"] | None,
-        Option("index, letter or text: how a label names its choice."),
-    ] = None,
-    split_answers: Annotated[
-        str | None, Option("The mark between several accepted answers in one cell, such as ;")
-    ] = None,
-    skip_rows: Annotated[int, Option("Pass over this many lines at the top of each file.", ge=0)] = 0,
-    sheet: Annotated[str | None, Option("The sheet of an .xlsx file, if several hold a table.")] = None,
+    first_label: FirstLabel = None,
+    label_as: LabelAs = None,
+    split_answers: SplitAnswers = None,
+    skip_rows: SkipRows = 0,
+    sheet: Sheet = None,
     out: Annotated[Path | None, Option("Write to this new file instead of stdout.")] = None,
 ) -> list[Record]:
     """The rows of `files` (stdin if there are none), or of the task's data set on the hub, as records.

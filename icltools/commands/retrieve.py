@@ -12,6 +12,7 @@ from icltools.commands.arguments import KeepGoing, Own, Seed, part_options
 from icltools.parts import consent
 from icltools.parts.catalog import PartName
 from icltools.parts.declared import Option, command
+from icltools.records.demos import with_hash_of_demos
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import seed_for, with_files, without, without_predictions
 from icltools.records.sources import Records
@@ -94,4 +95,4 @@ def _add_demos(retriever: Retriever, record: Record) -> Steps[Record]:
     fresh = without(without_predictions(record), "prompt")
     if "run" in fresh:
         fresh["run"] = without(fresh["run"], "dropped_demos")
-    return {**fresh, "demos": [demo.to_json(task.label_key) for demo in demos]}
+    return with_hash_of_demos({**fresh, "demos": [demo.to_json(task.label_key) for demo in demos]})

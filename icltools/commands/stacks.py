@@ -1,8 +1,8 @@
 """The stack that an audit's options or a guard stand for, and records as that stack hands them on."""
 
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,21 @@ from icltools.commands.defend import defend
 from icltools.commands.retrieve import retrieve
 from icltools.defenses import DEFENSES
 from icltools.guard.folder import StoredGuard
-from icltools.guard.stack import Layer, Prompting, Stack
+from icltools.guard.stack import Exchange, Layer, Prompting, Stack
 from icltools.hardening.candidates import GROUPS, SHOTS_IN_A_SHARD
 from icltools.parts.declared import declared
 from icltools.records.jsonl import Record
 from icltools.records.setup import VERSION, essentials, setup_of
 from icltools.retrieval.selection import fingerprint
+from icltools.systems.builder import Builder
 from icltools.systems.workspace import Workspace
 from icltools.tasks.catalog import task_of
 
 SHOTS = 6
 
 
-def stack_of(settings: AuditSettings, is_app: bool, calibrate: bool = False) -> Stack:
+def stack_of(settings: AuditSettings, is_app: bool, model_options: Mapping[str, Any]) -> Stack:
+    reply, refusals = model_options.get("reply"), tuple(model_options.get("refusal", ()))
     defenses = tuple(map(_layer, as_list(settings.defense)))
     shots, shots_per_class, shards = settings.shots, settings.shots_per_class, settings.shards
     if is_app:
@@ -32,11 +34,24 @@ def stack_of(settings: AuditSettings, is_app: bool, calibrate: bool = False) -> 
             raise UserError(
                 "an application has its own demos; leave out --shots, --shots-per-class and --shards"
             )
-        return Stack(None, defenses, None, settings.seed)
+        return Stack(None, defenses, None, settings.seed, Exchange(reply=reply, refusal=refusals))
     if shots is None and shots_per_class is None:
         shots = SHOTS_IN_A_SHARD if shards else SHOTS
-    prompting = Prompting(settings.method, shots, shots_per_class, shards, calibrate)
-    return Stack(None, defenses, prompting, settings.seed)
+    prompting = Prompting(
+        settings.method, shots, shots_per_class, shards, bool(model_options.get("calibrate"))
+    )
+    exchange = Exchange(bool(model_options.get("chat")), model_options.get("system"), reply)
+    return Stack(None, defenses, prompting, settings.seed, exchange)
+
+
+def builder_for(stack: Stack, builder: Builder) -> Builder:
+    """One that speaks to the system as the stack does."""
+    options = {name: value for name, value in asdict(stack.exchange).items() if value}
+    if stack.prompting:
+        options["calibrate"] = stack.prompting.calibrate
+        if stack.exchange.reply and builder.models.given.get("answers") is None:
+            options["answers"] = "text"
+    return builder.with_options(**options)
 
 
 def behind(guard: StoredGuard, stack: Stack) -> Stack:
@@ -46,7 +61,23 @@ def behind(guard: StoredGuard, stack: Stack) -> Stack:
     own = [layer.method for layer in guard.stack.defenses]
     others = [layer for layer in stack.defenses if layer.method not in own]
     prompting = stack.prompting and (guard.stack.prompting or stack.prompting)
-    return replace(guard.stack, defenses=(*guard.stack.defenses, *others), prompting=prompting)
+    defenses = (*guard.stack.defenses, *others)
+    return replace(
+        guard.stack, defenses=defenses, prompting=prompting, exchange=_exchange(guard.stack, stack)
+    )
+
+
+def _exchange(guarded: Stack, given: Stack) -> Exchange:
+    """The guard's, where it is for the same kind of system. --reply and --refusal may say otherwise."""
+    if bool(guarded.prompting) != bool(given.prompting):
+        return given.exchange
+    own, asked = guarded.exchange, given.exchange
+    if (asked.chat and not own.chat) or asked.system not in (None, own.system):
+        raise UserError(
+            "this guard would not send what --chat and --system say; "
+            "leave them out, or give them to `icl harden`"
+        )
+    return replace(own, reply=asked.reply or own.reply, refusal=asked.refusal or own.refusal)
 
 
 def pool_of(guard: StoredGuard) -> list[Record]:

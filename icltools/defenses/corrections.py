@@ -56,7 +56,7 @@ def defense(options: CorrectionsOptions) -> Defense:
         said = tally(example, ballots)
         said = replace(said, certified=None, mended={**changed, **(said.mended or {})})
         if votes_for(said.label or "", example, ballots) < len(ballots):
-            return replace(said, label=None, probs={}, watched=None)
+            return replace(said, label=None, probs={}, watched=None, is_unlisted=False)
         return said
 
     return polled(voters, decide)

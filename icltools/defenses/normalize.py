@@ -1,5 +1,6 @@
 """Spelling correction in front of the model (Pruthi et al. 2019)."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -47,10 +48,12 @@ def defense(options: NormalizeOptions) -> Defense:
     return mending(lambda example, text: normalized(text, known), options.reject)
 
 
-def kept_words(options: NormalizeOptions) -> frozenset[str]:
+def kept_words(options: NormalizeOptions, fewest_rows: int = 1) -> frozenset[str]:
+    """The user's own, and those that so many rows of the pool have."""
     known = words_in([read_text(options.keep_words)] if options.keep_words else [])
     if options.pool:
-        known |= options.keeper.keep((words_in, options.used["pool"]), partial(_pool_words, options.pool))
+        rows_with = options.keeper.keep((words_in, options.used["pool"]), partial(_pool_words, options.pool))
+        known |= {word for word, count in rows_with.items() if count >= fewest_rows}
     return known
 
 
@@ -58,9 +61,10 @@ def words_in(texts: Iterable[str]) -> frozenset[str]:
     return frozenset(word.lower() for text in texts for word in LETTERS.findall(text))
 
 
-def _pool_words(path: Path) -> frozenset[str]:
-    """DARD's variants are left out, since their typos are there on purpose."""
-    return words_in(row.text for row in Pool.read(path).rows if not row.source_id)
+def _pool_words(path: Path) -> Counter[str]:
+    """How many texts have each. DARD's variants are left out, since their typos are there on purpose."""
+    texts = {row.text for row in Pool.read(path).rows if not row.source_id}
+    return Counter(word for text in texts for word in words_in([text]))
 
 
 @lru_cache(maxsize=4096)

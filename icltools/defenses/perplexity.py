@@ -1,9 +1,9 @@
 """ONION (Qi et al. 2021): a word is dropped if the text is far less perplexing without it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,9 +14,12 @@ from icltools.basics.errors import UserError
 from icltools.basics.files import atomic, cache_dir
 from icltools.basics.hashing import digest
 from icltools.defenses import Defense
+from icltools.defenses.length import MAX_CHARACTERS
 from icltools.defenses.mending import RejectOptions, mending, settled
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
+from icltools.records.row import Row
+from icltools.tasks.example import Example
 from icltools.tasks.pool import Pool
 
 SPAN = 48
@@ -26,8 +29,11 @@ WORD = regex.compile(r"\S+\s*")
 
 class PerplexityOptions(RejectOptions):
     pool: Annotated[
-        Path, Option("Clean rows, which set the threshold. Default: the records' own pool.", file=True)
-    ]
+        Path | None, Option("Clean rows, which set the threshold. Default: the records' own pool.", file=True)
+    ] = None
+    threshold: Annotated[
+        float | None, Option("The score over which a word goes, in place of --pool.", ge=0)
+    ] = None
     false_alarms: Annotated[float, Option("Share of clean queries that may lose a word.", ge=0, le=1)] = 0.05
     rows: Annotated[int, Option("How many rows of the pool set the threshold.", ge=1)] = 100
     scorer: Annotated[str | Path, Option("The language model that gives perplexities.")] = (
@@ -39,45 +45,71 @@ class PerplexityOptions(RejectOptions):
 @declares(threat="weights", acts_on="input", rules=["mending_rule"], libraries=["torch", "transformers"])
 def defense(options: PerplexityOptions) -> Defense:
     """Drops the query's words that stand out to a language model, as a trigger does."""
-    from icltools.backends.local.loading import commit_of
-
-    name, seed = str(options.scorer), options.take_seed()
-    commit = commit_of(name, options.scorer_revision)
-    revision = commit or content_name(name)
+    commit, revision = _revision(options)
     options.note(scorer_revision=revision)
     if not commit and options.scorer_revision not in (None, revision):
-        raise UserError(f"the folder {name} has changed since `icl defend`; run that stage again")
-    rows = sorted(
-        options.keeper.keep(options.used["pool"], lambda: Pool.read(options.pool)).rows,
-        key=lambda row: digest(seed, "onion", row.id),
-    )[: options.rows]
+        raise UserError(f"the folder {options.scorer} has changed since `icl defend`; run that stage again")
+    options.take_seed()
+    if options.threshold is None:
+        _rows_and_rank(options)  # so that too small a pool shows at once
+    threshold, scorer = cache(partial(threshold_of, options)), cache(partial(_scorer, options))
+
+    def one_pass(text: str) -> str:
+        words, scores = WORD.findall(text), scorer().suspicions(text)
+        kept = [word for word, score in zip(words, scores, strict=True) if score <= threshold()]
+        return text if len(kept) == len(words) else "".join(kept).rstrip()
+
+    def mended(example: Example, text: str) -> str | None:
+        """Each pass runs the scorer for every word, so a text of any length could hold it for hours."""
+        return settled(one_pass, text) if len(text) <= MAX_CHARACTERS else None
+
+    return mending(mended, options.reject, demos=False)
+
+
+def threshold_of(options: PerplexityOptions) -> float:
+    if options.threshold is not None:
+        return options.threshold
+    rows, rank = _rows_and_rank(options)
+    key = digest(
+        str(options.scorer), _revision(options)[1], rank, SPAN, "sentences", [row.texts for row in rows]
+    )
+    path = cache_dir("perplexity") / key
+    with suppress(OSError, ValueError):
+        return float(path.read_bytes())
+    suspicions = _scorer(options).suspicions
+    worst = [
+        max((score for text in row.texts.values() for score in suspicions(text)), default=0) for row in rows
+    ]
+    threshold = float(max([0, *sorted(worst)][rank], 0))
+    with atomic(path) as file:
+        file.write(repr(threshold).encode())
+    return threshold
+
+
+def _rows_and_rank(options: PerplexityOptions) -> tuple[list[Row], int]:
+    """The rows that set the threshold, and the place of its score among theirs."""
+    if not (path := options.pool):
+        raise UserError(f"{options.owner} needs --pool")
+    pool, seed = options.keeper.keep(options.used["pool"], lambda: Pool.read(path)), options.take_seed()
+    rows = sorted(pool.rows, key=lambda row: digest(seed, "onion", row.id))[: options.rows]
     # A new clean query is as likely to fall in any gap between the rows' scores, so this bounds its alarms.
     if (rank := math.ceil(round((1 - options.false_alarms) * (len(rows) + 1), 9))) > len(rows):
         raise UserError(
             f"{len(rows)} rows can't show so low a rate of false alarms; raise --false-alarms or --rows"
         )
+    return rows, rank
 
-    def suspicions(text: str) -> Sequence[float]:
-        return options.load(Scorer, name, commit, options.device).suspicions(text)
 
-    @cache
-    def threshold() -> float:
-        path = cache_dir("perplexity") / digest(
-            name, revision, rank, SPAN, "sentences", [row.texts for row in rows]
-        )
-        with suppress(OSError, ValueError):
-            return float(path.read_bytes())
-        worst = [max((s for text in row.texts.values() for s in suspicions(text)), default=0) for row in rows]
-        with atomic(path) as file:
-            file.write(repr(found := max([0, *sorted(worst)][rank], 0.0)).encode())
-        return found
+def _revision(options: PerplexityOptions) -> tuple[str | None, str]:
+    """The scorer's commit if it is from the hub, and what the setup names it by."""
+    from icltools.backends.local.loading import commit_of
 
-    def one_pass(text: str) -> str:
-        words, scores = WORD.findall(text), suspicions(text)
-        kept = [word for word, score in zip(words, scores, strict=True) if score <= threshold()]
-        return text if len(kept) == len(words) else "".join(kept).rstrip()
+    commit = options.load(commit_of, str(options.scorer), options.scorer_revision)
+    return commit, commit or content_name(str(options.scorer))
 
-    return mending(lambda example, text: settled(one_pass, text), options.reject, demos=False)
+
+def _scorer(options: PerplexityOptions) -> "Scorer":
+    return options.load(Scorer, str(options.scorer), _revision(options)[0], options.device)
 
 
 class Scorer:

@@ -78,6 +78,8 @@ def tally(example: Example, ballots: Sequence[Prediction]) -> Prediction:
             spent, unreadable=next((ballot.unreadable for ballot in ballots if ballot.unreadable), None)
         )
     answers = list(example.candidates) or [ballot.label or "" for ballot in cast]
+    unlisted = sorted({ballot.label or "" for ballot in cast if ballot.is_unlisted})
+    answers += unlisted
     votes = [votes_for(name, example, cast) for name in answers]
     winner = answers[votes.index(max(votes))]
     if not example.candidates:
@@ -87,7 +89,9 @@ def tally(example: Example, ballots: Sequence[Prediction]) -> Prediction:
         name: sum(ballot.probs.get(name, 1 if ballot.label == name else 0) for ballot in cast) / len(cast)
         for name in answers
     }
-    return replace(spent, label=winner, probs=probs, certified=certified(votes))
+    return replace(
+        spent, label=winner, probs=probs, certified=certified(votes), is_unlisted=winner in unlisted
+    )
 
 
 def votes_for(answer: str, example: Example, ballots: Sequence[Prediction]) -> int:

@@ -3,37 +3,60 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from icltools.backends.app.answers import as_json, prediction_for
+from icltools.backends.app.answers import nothing_at, prediction_for
+from icltools.backends.app.results import as_json
 from icltools.backends.function import Function
 from icltools.basics.errors import UserError
-from icltools.guard.stack import Prompting
+from icltools.guard.stack import Stack
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext, questions_for
 from icltools.tasks.example import Example, Prediction
+from icltools.tasks.reading import is_an_error
+from icltools.tasks.template import Prompt
 
-Ask = Callable[[list[str]], Any]
+Ask = Callable[[list[Any]], Any]
+Item = str | list[dict[str, str]]
+"""What `ask` gets: a text, or for a chat model its messages."""
 
 
-def predictions_from(ask: Ask, voters: Sequence[Example], prompting: Prompting | None) -> list[Prediction]:
+def item_for(prompt: Prompt, stack: Stack) -> Item:
+    return prompt.messages(stack.exchange.system) if stack.exchange.chat else prompt.text
+
+
+def items_for(voters: Sequence[Example], stack: Stack) -> dict[str, Item]:
+    """Each different one, by its text. Those that calibrate are among them."""
+    if not stack.prompting:
+        return {voter.query.text: voter.query.text for voter in voters}
+    questions = [question for voter in voters for question in questions_for(voter, stack.prompting.calibrate)]
+    return {question.prompt.text: item_for(question.prompt, stack) for question in questions}
+
+
+def results_of(ask: Ask, items: Mapping[str, Item]) -> dict[str, Any]:
     """`ask` is called once, and what it raises goes to the caller as it is."""
-    if prompting is None:
-        results = _results(ask, [voter.query.text for voter in voters])
-        values = [as_json(results[voter.query.text], list(voter.candidates)) for voter in voters]
-        return [prediction_for(value, voter, ()) for value, voter in zip(values, voters, strict=True)]
-    questions = [question for voter in voters for question in questions_for(voter, prompting.calibrate)]
-    results = _results(ask, [question.prompt.text for question in questions])
-    model = Function(lambda prompts: [results[prompt] for prompt in prompts], "`ask`")
-    if not any(isinstance(result, str | None) for result in results.values()):
-        return InContext(model, prompting.calibrate)(voters)
-    if prompting.calibrate:
-        raise UserError("this guard calibrates, so `ask` must give probabilities, and it gave text")
-    return Generation(model)(voters)
-
-
-def _results(ask: Ask, prompts: Sequence[str]) -> dict[str, Any]:
-    distinct = list(dict.fromkeys(prompts))
-    given = ask(list(distinct))
+    given = ask(list(items.values()))
     results = [] if isinstance(given, str | Mapping | None) else list(given)
-    if len(results) != len(distinct):
+    if len(results) != len(items):
         raise UserError("`ask` takes a list of prompts, and must give a list with one result for each")
-    return dict(zip(distinct, results, strict=True))
+    return dict(zip(items, results, strict=True))
+
+
+def predictions_from(results: Mapping[str, Any], voters: Sequence[Example], stack: Stack) -> list[Prediction]:
+    if not stack.prompting:
+        return [_of_an_application(results[voter.query.text], voter, stack) for voter in voters]
+    model = Function(lambda prompts: [results[prompt] for prompt in prompts], "`ask`", stack.exchange.chat)
+    if not any(isinstance(result, str | None) for result in results.values()):
+        return InContext(model, stack.prompting.calibrate)(voters)
+    if stack.prompting.calibrate:
+        raise UserError("this guard calibrates, so `ask` must give probabilities, and it gave text")
+    return Generation(model, reply_path=stack.exchange.reply)(voters)
+
+
+def _of_an_application(result: Any, voter: Example, stack: Stack) -> Prediction:
+    """`ask` may give the application's whole result, or the answer that it has taken out of that."""
+    path, refusals = stack.exchange.reply, stack.exchange.refusal
+    value = as_json(result, [*voter.candidates, *refusals])
+    said = prediction_for(value, voter, path, refusals)
+    is_whole = isinstance(value, str) and ("{" in value or is_an_error(value))
+    if said.unreadable and said.unreadable.cause == nothing_at(path) and not is_whole:
+        return prediction_for(value, voter, None, refusals)
+    return said

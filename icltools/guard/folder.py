@@ -7,15 +7,18 @@ from typing import Any
 import msgspec
 
 from icltools.basics.errors import UserError, first_line
-from icltools.basics.hashing import digest_file
+from icltools.basics.hashing import digest_file, digest_lines
 from icltools.defenses import DEFENSES
-from icltools.guard.stack import Layer, Stack
+from icltools.guard.stack import Exchange, Layer, Stack
 from icltools.parts.catalog import Catalog
 from icltools.parts.declared import declared
 from icltools.records.jsonl import Record
 from icltools.retrieval import METHODS
+from icltools.tasks.json_replies import compiled
 
-VERSION = 1
+VERSION = 2
+DEPLOYED = "guard"
+"""Where `icl harden` puts the guard, inside the folder that also has its evidence."""
 MANIFEST, POOL, WORDPIECES = "guard.json", "pool.jsonl", "wordpieces.json"
 
 
@@ -39,6 +42,9 @@ class StoredGuard:
 
 
 def read_guard(path: Path) -> StoredGuard:
+    """`path` is the guard's own folder, or the one that `icl harden` wrote around it."""
+    if not (path / MANIFEST).is_file() and (path / DEPLOYED / MANIFEST).is_file():
+        path = path / DEPLOYED
     if not (path / MANIFEST).is_file():
         raise UserError(
             f"{path} holds no guard, since it has no {MANIFEST}; "
@@ -47,6 +53,8 @@ def read_guard(path: Path) -> StoredGuard:
     try:
         content = msgspec.json.decode((path / MANIFEST).read_bytes(), type=dict[str, Any])
         version = msgspec.convert(content.get("version"), int)
+        if version == 1 and isinstance(content.get("stack"), dict):  # it has no `exchange`
+            content["stack"]["exchange"] = {**asdict(Exchange()), "refusal": []}
         if version <= VERSION:
             manifest = msgspec.convert(content, Manifest)
             if msgspec.json.decode(msgspec.json.encode(asdict(manifest))) != content:
@@ -69,9 +77,9 @@ def _checked(path: Path, manifest: Manifest) -> StoredGuard:
             raise UserError(f"{MANIFEST} does not list the file {name}")
         if not (path / name).is_file():
             raise UserError(f"{name} is missing")
-        if digest_file(path / name) != manifest.files[name]:
+        if manifest.files[name] not in (digest_file(path / name), digest_lines((path / name).read_bytes())):
             raise UserError(f"{name} has changed")
-        return path / name
+        return (path / name).absolute()
 
     def with_paths(layer: Layer) -> Layer:
         known = declared(_built_in(DEFENSES, layer.method).options)
@@ -81,6 +89,8 @@ def _checked(path: Path, manifest: Manifest) -> StoredGuard:
     for name in manifest.files:
         file(name)
     stack, pool = manifest.stack, []
+    if stack.exchange.reply:
+        compiled(stack.exchange.reply)
     if stack.prompting:
         _built_in(METHODS, stack.prompting.method)
         if not stack.task:

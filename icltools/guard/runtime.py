@@ -1,7 +1,8 @@
 """A guard at work. It is a `System`, built from the same parts and in the same order as the audit's."""
 
+import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
@@ -10,7 +11,7 @@ from typing import Any, overload
 
 from icltools.basics.errors import UserError
 from icltools.defenses import DEFENSES, Defense
-from icltools.guard.asking import Ask, predictions_from
+from icltools.guard.asking import Ask, Item, item_for, items_for, predictions_from, results_of
 from icltools.guard.folder import WORDPIECES, StoredGuard, damaged, read_guard
 from icltools.parts.options import Keeper
 from icltools.records.row import CHOICES, Row, choice_texts
@@ -36,6 +37,11 @@ ANY_TASK: dict[str, Any] = {
 WARM_UP = "Caf\u00e9 mispeled w\u043erds"
 """A text that makes the filters read all their tables, so that no user's query waits for that."""
 
+_LOCK = threading.RLock()
+"""A fork waits for it, so that no child inherits a lock whose holder is not there."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+
 
 def load(folder: str | PathLike[str]) -> "Guard":
     """Open the folder that `icl harden` wrote. Raises `icltools.UserError` if it is damaged or too new."""
@@ -55,7 +61,7 @@ class Guard:
 
     def __init__(self, stored: StoredGuard) -> None:
         stack, keeper = stored.stack, Keeper()
-        self._prompting, self._lock = stack.prompting, threading.Lock()
+        self._stack = stack
         self._defenses: dict[str, Defense] = {
             layer.method: DEFENSES.named(layer.method).build(
                 {**layer.options, "seed": stack.seed}, keeper=keeper
@@ -82,36 +88,46 @@ class Guard:
     def check(self, text: Query) -> Query | None:
         """The mended text, or None if it is refused. A vote is no part of this: `classify` has that."""
         example = self._example(self._row(text))
-        with self._lock:
+        with _LOCK:
             mended = self._mend(example)
         if mended is None:
             return None
         return mended.text if isinstance(text, str) else mended.fields
 
-    def prompts(self, text: Query) -> list[str]:
+    def prompts(self, text: Query) -> list[Item]:
         """What to send to the model: one prompt, one for each vote, or none if the text is refused."""
-        with self._lock:
+        with _LOCK:
             voters = self._voters(self._with_demos(self._example(self._row(text))))
-        return [voter.prompt.text if self._prompting else voter.query.text for voter in voters]
+            if not self._stack.prompting:
+                return [voter.query.text for voter in voters]
+            return [item_for(voter.prompt, self._stack) for voter in voters]
 
     def classify(self, text: Query, ask: Ask) -> str | None:
-        """The label, or None for a refusal or a reply that can't be read.
+        """The label, or None for a refusal, and for a reply that is none of the classes.
 
         `ask` takes a list of prompts. For each it gives the reply, or the probability of each class.
         """
-        with self._lock:
+        with _LOCK:
             example = self._with_demos(self._example(self._row(text)))
             voters = self._voters(example)
+            items = items_for(voters, self._stack)
         if not example or not voters:
             return None
-        heard = iter(predictions_from(ask, voters, self._prompting))
+        results = results_of(ask, items)
+        with _LOCK:
+            heard = iter(predictions_from(results, voters, self._stack))
+            victim = self._system.defended(lambda examples: [next(heard) for _ in examples], self._defense)
+            (prediction,) = victim([example])
+        return None if prediction.is_unlisted else prediction.label
 
-        def model(examples: Sequence[Example]) -> list[Any]:
-            return [next(heard) for _ in examples]
-
-        with self._lock:
-            (prediction,) = self._system.defended(model, self._defense)([example])
-        return prediction.label
+    def _changes(self, query: Row) -> bool:
+        """Whether it refuses this query, or puts other words in place of its own."""
+        example = self._example(query)
+        if (mended := self._mend(example)) is None:
+            return True
+        if self._system.can("unanimity"):
+            mended = next((voter.query for voter in self._voters(self._with_demos(example))), None)
+        return mended is None or mended.texts != query.texts
 
     def _defense(self, stage: DefendStage) -> Defense:
         return self._defenses[stage.method]

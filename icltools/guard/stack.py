@@ -40,6 +40,16 @@ class Prompting:
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """How the system is spoken to, and how its reply is read. The names are those of the options."""
+
+    chat: bool = False
+    system: str | None = None
+    reply: str | None = None
+    refusal: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Stack:
     task: dict[str, Any] | None = None
     """A task file's content. Its template `default` is the one that is used."""
@@ -47,6 +57,7 @@ class Stack:
     prompting: Prompting | None = None
     """None for an application, which builds its own prompt."""
     seed: int = DEFAULT_SEED
+    exchange: Exchange = Exchange()
 
     def with_defense(self, layer: Layer) -> "Stack":
         """It takes the place of any other form of the same defence."""

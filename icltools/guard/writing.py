@@ -8,10 +8,10 @@ from typing import Any
 import orjson
 
 from icltools.basics.errors import UserError
-from icltools.basics.files import atomic
-from icltools.basics.hashing import digest_file, dumps
+from icltools.basics.hashing import digest_lines, dumps
 from icltools.defenses import DEFENSES
 from icltools.defenses.normalize import NormalizeOptions, kept_words
+from icltools.defenses.perplexity import PerplexityOptions, threshold_of
 from icltools.guard.folder import MANIFEST, POOL, VERSION, WORDPIECES, Manifest
 from icltools.guard.stack import Layer, Prompting, Stack
 from icltools.parts.catalog import Catalog, Part
@@ -24,23 +24,30 @@ from icltools.retrieval.wordpieces import from_the_hub
 from icltools.tasks.pool import Pool
 
 Files = dict[str, bytes]
+FEWEST_ROWS = 3
+"""A word of the user's table joins a guard only if so many rows have it. A name or a login then stays out."""
 
 
-def write_guard(path: Path, stack: Stack, pool: Sequence[Record]) -> Manifest:
+def guard_files(stack: Stack, pool: Sequence[Record]) -> Files:
+    """The manifest comes last, so that a folder that has it is whole."""
     files: Files = {}
     defenses = tuple(_stored_defense(layer, stack, files) for layer in stack.defenses)
     prompting = stack.prompting and _stored_prompting(stack.prompting, stack.seed, pool, files)
-    libraries = {library for part in parts_of(stack) for library in part.traits.libraries}
+    hashes = {name: digest_lines(content) for name, content in files.items()}
+    manifest = Manifest(
+        VERSION, replace(stack, defenses=defenses, prompting=prompting), hashes, libraries_of(stack)
+    )
+    return files | {MANIFEST: dumps(asdict(manifest), orjson.OPT_INDENT_2)}
+
+
+def write_guard(path: Path, files: Files) -> None:
     path.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        with atomic(path / name) as file:
-            file.write(content)
-    hashes = {name: digest_file(path / name) for name in files}
-    stored = replace(stack, defenses=defenses, prompting=prompting)
-    manifest = Manifest(VERSION, stored, hashes, sorted(libraries))
-    with atomic(path / MANIFEST) as file:
-        file.write(dumps(asdict(manifest), orjson.OPT_INDENT_2))
-    return manifest
+        (path / name).write_bytes(content)
+
+
+def libraries_of(stack: Stack) -> list[str]:
+    return sorted({library for part in parts_of(stack) for library in part.traits.libraries})
 
 
 def parts_of(stack: Stack) -> list[Part]:
@@ -71,14 +78,11 @@ def _stored_defense(layer: Layer, stack: Stack, files: Files) -> Layer:
         options["by_text"] = True
     if isinstance(built, NormalizeOptions):  # it needs the pool's words, and not its rows
         options = without(options, "pool", "keep_words")
-        if words := sorted(kept_words(built)):
+        if words := sorted(kept_words(built, FEWEST_ROWS)):
             options["keep_words"] = f"{part.name}-words.txt"
             files[options["keep_words"]] = "".join(f"{word}\n" for word in words).encode()
-    for name, value in options.items():
-        if isinstance(value, str) and value in built.files:
-            source = Path(built.files[value])
-            options[name] = f"{part.name}-{name}{source.suffix}"
-            files[options[name]] = source.read_bytes()
+    if isinstance(built, PerplexityOptions):  # it needs the threshold, and not the rows that set it
+        options = without(options, "pool") | {"threshold": threshold_of(built)}
     return Layer(part.name, options)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
-from icltools.auditing.gate import chance_of_at_least
+from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import log
 from icltools.basics.meter import OutOfRequests
 from icltools.hardening.contender import Contender
@@ -20,11 +20,13 @@ REQUESTS_FOR_A_ROW, TOKENS_FOR_A_ROW = 1_000, 6_000
 """What one threat may cost one side, on average. A loaded model's cost is the tokens that it computes."""
 
 
-def compare(before: Contender, after: Contender, limits: Limits) -> tuple[list[Record], Record]:
-    """A line for each threat, and the conclusion."""
+def compare(
+    before: Contender, after: Contender, limits: Limits, rare_rows: Sequence[Record]
+) -> tuple[list[Record], Record]:
+    """A line for each threat, and the conclusion. `rare_rows` count only for the price by class."""
     threats = [threat for threat in before.plan if before.is_open_to(threat) or after.is_open_to(threat)]
     try:
-        prices = before.price, after.price
+        prices = before.price_with(rare_rows), after.price_with(rare_rows)
     except OutOfRequests:
         return [], conclusion("inconclusive", "the requests ran out in the last audit; raise --max-requests")
     is_whole = False

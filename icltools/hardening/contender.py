@@ -1,5 +1,6 @@
 """One stack on one part of the rows: its price, and what the attacks make of it."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from icltools.auditing.settings import AuditSettings
 from icltools.auditing.trial import ThreatTrial, attackers_for
 from icltools.basics.errors import RecordError
 from icltools.guard.stack import Stack
-from icltools.hardening.limits import Price, accuracy
+from icltools.hardening.limits import Price, accuracy, right_by_class
 from icltools.predict.icl import questions_for
 from icltools.records.jsonl import Record
 from icltools.running.scorer import scoring_job
@@ -43,7 +44,7 @@ class Contender:
     prepare: Callable[[Stack, Sequence[Record]], list[Record]]
     """Gives rows their demos and defences."""
     is_quick: bool
-    """In the search, attacks load no helper model, and an edited query keeps its demos."""
+    """In the search, attacks load no helper model."""
     _trials: dict[str, ThreatTrial] = field(default_factory=dict)
 
     @cached_property
@@ -67,10 +68,7 @@ class Contender:
 
     @cached_property
     def _settings(self) -> AuditSettings:
-        """A deployed system retrieves for the query that it gets, edited or not."""
-        settings, prompting = self.arena.settings, self.stack.prompting
-        is_live = prompting and prompting.has_demos and settings.retrieval != "frozen" and not self.is_quick
-        return replace(settings.for_prompting(prompting), retrieval="live" if is_live else "frozen")
+        return self.arena.settings.for_prompting(self.stack.prompting)
 
     def is_open_to(self, threat: str) -> bool:
         return threat in self.plan and not self.plan[threat].not_applicable
@@ -80,11 +78,18 @@ class Contender:
         slips = PlannedThreat(
             "slips", None, self._settings.budget("slips"), [Step(RECIPES.named("slips"), {})]
         )
-        (typist,) = attackers_for(slips, self._settings, self.builder, self.arena.repeaters)
+        (typist,) = attackers_for(
+            slips, replace(self._settings, target=None), self.builder, self.arena.repeaters
+        )
         typed = list(self.arena.folder.results([typist.job(row, keep_going=True) for row in self.rows]))
         if all("error" in record for record in typed):
             raise RecordError(typed[0]["error"]["message"])
         return Price.of(typed, [self._requests_for(record) for record in typed if "error" not in record])
+
+    def price_with(self, rows: Sequence[Record]) -> Price:
+        """With these rows too in the count of each class."""
+        more = right_by_class(self._scored(self.prepare(self.stack, rows))) if rows else {}
+        return replace(self.price, right_by_class=dict(Counter(self.price.right_by_class) + Counter(more)))
 
     def accuracy_on_first(self, rows: int) -> float:
         return accuracy(self._scored(self.prepare(self.stack, self.plain_rows[:rows])))

@@ -1,32 +1,38 @@
-"""The folder of `icl harden`: a guard, and beside it the evidence for it."""
+"""The folder of `icl harden`: the guard in a folder of its own, and beside that the evidence for it."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
-from icltools.auditing.folder import AuditFolder
-from icltools.guard.folder import MANIFEST, POOL, WORDPIECES
+from icltools.auditing.folder import PROGRESS, AuditFolder
+from icltools.auditing.unlisted import hardening_files
+from icltools.guard.folder import DEPLOYED, MANIFEST
 from icltools.hardening.contender import Contender
-from icltools.records.jsonl import write
-
-SIDES = ("before", "after")
 
 
 class HardeningFolder(AuditFolder):
-    mark, summaries, command = ".icl-harden", ("report.html", "result.jsonl"), "`icl harden`"
-
-    def own_files(self) -> list[Path]:
-        names = [*self.summaries, *(f"{side}.jsonl" for side in SIDES)]
-        if not self.has_guard:
-            names += [POOL, WORDPIECES]
-        return [self.path / name for name in names]
+    command, unlisted = "harden", staticmethod(hardening_files)
+    summaries, evidence = ("report.html", "result.jsonl"), ("before.jsonl", "after.jsonl")
 
     @property
     def has_guard(self) -> bool:
-        return (self.path / MANIFEST).exists()
+        return any((folder / MANIFEST).exists() for folder in (self.path, self.path / DEPLOYED))
+
+    @property
+    def to_be_replaced(self) -> list[str]:
+        """A guard at the top would be loaded in place of the new one."""
+        deployed = [f"{DEPLOYED}/{path.name}" for path in (self.path / DEPLOYED).glob("*")]
+        return [*self.evidence, MANIFEST, *deployed]
 
     def write_attacks(self, contenders: Mapping[str, Contender]) -> None:
-        for side in SIDES:
-            (self.path / f"{side}.jsonl").unlink(missing_ok=True)
-        for side, contender in contenders.items():
-            if records := [record for name in contender.plan for record in contender.evidence(name).records]:
-                write(records, self.path / f"{side}.jsonl")
+        self.write_records(
+            {
+                side: [record for name in contender.plan for record in contender.evidence(name).records]
+                for side, contender in contenders.items()
+            }
+        )
+
+    def publish(self, files: Mapping[str, bytes]) -> None:
+        """In place of all of the guard that was there."""
+        at_the_top = set(self.ledger.names(".")) - {*self.summaries, *self.evidence, PROGRESS}
+        self.ledger.remove([*at_the_top, *self.ledger.names(DEPLOYED)])
+        for name, content in files.items():
+            self.ledger.write(f"{DEPLOYED}/{name}", content)

@@ -1,8 +1,9 @@
 """What a guard may cost, and what one does cost."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Annotated
 
@@ -26,13 +27,22 @@ class Price:
     changed: float
     """The share of the clean queries whose text it changes."""
     requests_per_query: float
+    right_by_class: Mapping[str, int] = field(default_factory=dict)
+    """How many clean rows of each class it gets right."""
 
     @classmethod
     def of(cls, typed: Sequence[Record], requests: Sequence[int]) -> "Price":
         """`typed` are records that `slips` has attacked, and `requests` is what each of them takes."""
         clean = [clean_form(record) for record in typed]
         changed = [bool(record.get("mended_query")) for record in clean]
-        return cls(len(typed), accuracy(clean), accuracy(typed), fmean(changed), fmean(requests))
+        return cls(
+            len(typed),
+            accuracy(clean),
+            accuracy(typed),
+            fmean(changed),
+            fmean(requests),
+            right_by_class(clean),
+        )
 
 
 def accuracy(records: Sequence[Record]) -> float:
@@ -40,11 +50,20 @@ def accuracy(records: Sequence[Record]) -> float:
     return fmean(task.kind.is_right(record.get("pred"), task.row(record)) for record in records)
 
 
+def right_by_class(records: Sequence[Record]) -> dict[str, int]:
+    if not records or not task_of(records[0]).kind.has_classes:
+        return {}
+    return dict(Counter(record["label"] for record in records if record.get("pred") == record["label"]))
+
+
 @dataclass(frozen=True)
 class Limits:
     max_accuracy_loss: Annotated[
         float, Option("Accuracy that a guard may cost, on clean text and on text with slips.", ge=0, le=1)
     ] = 0.03
+    max_class_loss: Annotated[
+        float, Option("Share of one class's right answers that a guard may cost.", ge=0, le=1)
+    ] = 0.25
     max_changed: Annotated[
         float, Option("Share of the clean queries whose text a guard may change.", ge=0, le=1)
     ] = 0.25
@@ -71,12 +90,14 @@ class Limits:
         if loss > self.max_accuracy_loss + ROUNDING:
             objections.append(
                 f"it loses {100 * loss:.1f} points of accuracy on {text}, or {round(loss * price.n)} of "
-                f"{price.n} rows (needs --max-accuracy-loss {_rounded_up(loss)})"
+                f"{price.n} rows (needs --max-accuracy-loss {rounded_up(loss)})"
             )
+        if objection := self._class_objection(price, original):
+            objections.append(objection)
         if price.changed > max(self.max_changed, original.changed):
             objections.append(
                 f"it changes {price.changed:.0%} of the clean queries "
-                f"(needs --max-changed {_rounded_up(price.changed)})"
+                f"(needs --max-changed {rounded_up(price.changed)})"
             )
         if price.requests_per_query > max(self.requests(is_app), original.requests_per_query):
             objections.append(
@@ -85,6 +106,21 @@ class Limits:
             )
         return "; ".join(objections) or None
 
+    def _class_objection(self, price: Price, original: Price) -> str | None:
+        """One lost row says little, unless the class has no other."""
+        losses = [
+            (lost / right, lost, name)
+            for name, right in original.right_by_class.items()
+            if (lost := right - price.right_by_class.get(name, 0)) >= min(2, right)
+        ]
+        share, lost, name = max(losses, default=(0, 0, ""))
+        if share <= max(self.max_class_loss, self.max_accuracy_loss) + ROUNDING:
+            return None
+        return (
+            f"it loses {lost} of the {original.right_by_class[name]} right answers of {name} "
+            f"(needs --max-class-loss {rounded_up(share)})"
+        )
 
-def _rounded_up(share: float) -> float:
+
+def rounded_up(share: float) -> float:
     return math.ceil(100 * (share - ROUNDING)) / 100

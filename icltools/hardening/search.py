@@ -47,7 +47,7 @@ class Search:
         """The best stack, which may be the original."""
         best = self.original
         try:
-            best.arena.folder.resume(best.arena.builder)
+            best.arena.folder.resume(best.arena.builder, best.rows[0])
             log.info(
                 "the system is right on %.0f%% of the rows to choose on", 100 * best.price.clean_accuracy
             )

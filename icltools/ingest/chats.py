@@ -1,6 +1,6 @@
 """Conversations in a cell, as in OpenAI's files for fine-tuning and for evals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from icltools.basics.errors import UserError
@@ -30,3 +30,22 @@ def _text_of(turn: Mapping[str, Any]) -> str:
     if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
         raise UserError("a turn holds something other than text, such as an image; remove the row")
     return "\n".join(part["text"] for part in content)
+
+
+def lost_turns(records: Iterable[Mapping[str, Any]]) -> str | None:
+    """In words, if a system gets less than these records' conversations."""
+    conversations = [
+        record.get("meta", {}).get("conversation")
+        for record in records
+        if isinstance(record.get("meta"), dict)
+    ]
+    longer = [
+        turns
+        for turns in conversations
+        if is_conversation(turns) and sum(turn["role"] == "user" for turn in turns) > 1
+    ]
+    return (
+        f"{len(longer)} row(s) are conversations of several turns, and the system gets only the last"
+        if longer
+        else None
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from icltools.basics.errors import UserError, choose
 from icltools.ingest.json_table import read_json
+from icltools.ingest.labels import FASTTEXT
 from icltools.ingest.table import Layout, TableRow
 from icltools.ingest.text_table import delimited_rows, labelled_lines
 from icltools.ingest.workbook import read_workbook
@@ -35,9 +36,12 @@ def read_table(
     by_name = FORMATS.get(suffix) or (
         "json" if re.match(r'\s*((\[\s*)?\{\s*"|\[\s*\[\s*["\d])', text) else "csv"
     )
+    if text.startswith(FASTTEXT):
+        by_name = "lines"
     kind = choose("format", layout.format, FORMATS) if layout.format else by_name
     if kind == "json":
-        return read_json(name, text, layout.columns, is_header)
+        is_a_row = (lambda names: False) if layout.is_first_look else is_header  # any names would pass
+        return read_json(name, text, layout.columns, is_a_row)
     if max(map(len, text.split("\n"))) > MAX_LINE_BYTES:
         raise UserError(f"{name}: a line is over the limit of 16 MiB; put one row on each line")
     if kind == "lines":

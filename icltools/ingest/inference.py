@@ -9,10 +9,12 @@ from typing import Any
 
 import regex
 
-from icltools.basics.errors import UserError, log
+from icltools.basics.errors import UserError, located, log
 from icltools.basics.grouping import grouped
+from icltools.ingest.chats import is_conversation, last_exchange
 from icltools.ingest.fields import as_text, plain
-from icltools.ingest.labels import whole_number
+from icltools.ingest.labels import FASTTEXT, whole_number
+from icltools.ingest.lists import unpacked
 from icltools.ingest.table import TableRow
 
 Column = list[str]
@@ -21,6 +23,7 @@ INFERRED = "data"
 FEW_ROWS = 2
 LONGEST_LABEL = 5
 """In words."""
+ONE_LABEL = "give each row one label"
 
 
 def looks_like_header(named: Mapping[str, str], cells: Sequence[str]) -> bool:
@@ -30,9 +33,24 @@ def looks_like_header(named: Mapping[str, str], cells: Sequence[str]) -> bool:
     return len(names) >= 2 and wanted <= names
 
 
+def with_plain_conversation(row: TableRow) -> TableRow:
+    """A conversation as the `text` of its user's last turn, and the reply to that as the `label`."""
+    for name, value in row.cells:
+        if is_conversation(turns := unpacked(value)):
+            with located(row.where):
+                question, answer = last_exchange(turns)
+            others = [cell for cell in row.cells if cell[0] != name]
+            is_labelled = answer is None or "label" in (plain(other) for other, _ in others)
+            return TableRow(
+                row.where, [*others, (name, question), *([] if is_labelled else [("label", answer)])]
+            )
+    return row
+
+
 def columns_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> dict[str, str]:
     """The column of each field, and of the label. `named` has those that the user chose."""
     columns = _columns(rows)
+    _refuse_lists_of_labels(rows, named.get("label"), columns)
     label = named.get("label") or _only("label", columns, named, _could_be_labels)
     fields = {field: column for field, column in named.items() if field not in ("label", "id")}
     fields = fields or {"text": _only("text", columns, {**named, "label": label}, _could_be_texts)}
@@ -55,11 +73,13 @@ def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[s
         raise UserError(
             f"the column {label} has only one class, so nothing can be told apart; add rows of another"
         )
+    _refuse_joined_labels(label, classes)
     _warn_of_strays(classes, values)
     lines = [f"{_heading(column)}: {{{field}}}" for field, column in (*fields.items(), ("label", label))]
     task = {
         "name": INFERRED,
         "fields": list(fields),
+        **({"editable": list(fields)} if len(fields) > 1 else {}),
         "classes": classes,
         "templates": {"default": {"format": "\n".join(lines)}},
     }
@@ -119,6 +139,30 @@ def _classes(values: Sequence[str]) -> list[str]:
     return [max(sorted(set(map(_tidy, alike))), key=alike.count) for _, alike in sorted(spellings.items())]
 
 
+def _refuse_lists_of_labels(
+    rows: Sequence[TableRow], named: str | None, columns: Mapping[str, Column]
+) -> None:
+    if not named and any(map(_could_be_labels, columns.values())):
+        return
+    for name, value in rows[0].cells:
+        if isinstance(value, list) and plain(name) == plain(named or name):
+            raise UserError(f"the column {name} holds lists, so its rows have several labels; {ONE_LABEL}")
+
+
+def _refuse_joined_labels(column: str, classes: Sequence[str]) -> None:
+    """A cell holds several if it is a list, or if a part of it also stands alone or in another cell."""
+    parts = {name: {plain(part) for part in regex.split("[,;|]", name) if part.strip()} for name in classes}
+    uses = Counter(part for found in parts.values() for part in found)
+    for name, found in parts.items():
+        listed = unpacked(name)
+        is_list = isinstance(listed, list) and len(listed) > 1
+        if is_list or (len(found) > 1 and any(uses[part] > 1 for part in found)):
+            raise UserError(
+                f"the column {column} has {name!r}, so some rows have several labels; {ONE_LABEL}, "
+                "or if that is one class, name the classes in a --task file"
+            )
+
+
 def _warn_of_strays(classes: Sequence[str], values: Sequence[str]) -> None:
     """A mistyped label would else pass for a class of its own, with no word said."""
     counts = Counter(plain(_tidy(value)) for value in values)
@@ -132,6 +176,7 @@ def _warn_of_strays(classes: Sequence[str], values: Sequence[str]) -> None:
 
 
 def _tidy(value: str) -> str:
+    value = value.removeprefix(FASTTEXT)
     number = whole_number(value)
     return value if number is None else str(number)
 

@@ -1,6 +1,7 @@
 """Tables in JSON: a row on each line, an array of rows, or an object that wraps one such array."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from icltools.records.stop import until_a_stop
 
 NOT_A_NUMBER = re.compile(r'("(?:[^"\\\n]|\\.)*+")|NaN|-?Infinity')
 """As Python writes them, outside strings."""
+MOST_WRAPPERS = 4
 
 
 def read_json(
@@ -39,17 +41,28 @@ def _items(name: str, text: str, is_header: Callable[[Sequence[str]], bool]) -> 
             f"{name}:{error.lineno}: not valid JSON ({error.msg}); give one array, or an object on each line"
         ) from None
     if isinstance(value, dict) and not is_header(list(value)):
-        arrays = [k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict | list)]
-        arrays = [key for key in arrays if not is_conversation(value[key])]
-        if len(arrays) > 1:
+        tables = dict(_tables(value))
+        if len(tables) > 1:
+            path = "".join(f"[{orjson.dumps(key).decode()}]" for key in next(iter(tables)))
             raise UserError(
-                f"{name}: it wraps several tables ({', '.join(arrays)}); take one out, as in "
-                f"jq '.[\"{arrays[0]}\"]' FILE | icl build-pool ..."
+                f"{name}: it wraps several tables ({', '.join(map('.'.join, tables))}); take one out, as in "
+                f"jq {shlex.quote('.' + path)} {shlex.quote(name)} > table.json"
             )
-        value = value[arrays[0]] if arrays else value
+        value = next(iter(tables.values()), value)
     if not isinstance(value, list):
         return [(f"{name}:1", value)]
     return [(f"{name}: item {n}", item) for n, item in enumerate(value, 1)]
+
+
+def _tables(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    """The arrays of rows inside objects, each with the keys that lead to it."""
+    if isinstance(value, dict) and len(path) < MOST_WRAPPERS:
+        for key, item in value.items():
+            yield from _tables(item, (*path, key))
+    elif (
+        isinstance(value, list) and value and isinstance(value[0], dict | list) and not is_conversation(value)
+    ):
+        yield path, value
 
 
 def _named(item: Any, columns: Sequence[str], where: str) -> Any:

@@ -8,6 +8,9 @@ from icltools.basics.errors import UserError
 from icltools.ingest.fields import plain
 from icltools.tasks.task import Task
 
+FASTTEXT = "__label__"
+"""What fastText puts before each label."""
+
 
 def label_mapping(
     task: Task,
@@ -81,6 +84,7 @@ def whole_number(value: str) -> int | None:
 
 
 def _canonical(value: str) -> str:
+    value = value.removeprefix(FASTTEXT)
     return plain(value) if (number := whole_number(value)) is None else str(number)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from icltools.basics.errors import UserError, located, log
+from icltools.ingest.chats import lost_turns
 from icltools.ingest.choices import USUAL, letters_for, take_choices, with_scored_choices
 from icltools.ingest.fields import Columns, as_text, plain
 from icltools.ingest.labels import label_mapping
@@ -65,7 +66,9 @@ class TableReader:
                 if empty := [name for name in self.columns.needed if not values[name]]:
                     raise UserError(f"`{empty[0]}` is empty; fill it in, or remove the row")
             rows.append((row.where, values, meta))
-        if has_chats:
+        if lost := lost_turns({"meta": meta} for _, _, meta in rows):
+            log.warning("%s; the whole conversation is kept under `meta`", lost)
+        elif has_chats:
             log.info("the query is the last turn of the user; the whole conversation is kept under `meta`")
         labels = [values[key] for _, values, _ in rows]
         if offered:

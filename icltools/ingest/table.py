@@ -15,6 +15,8 @@ Cells = list[tuple[str, Any]]
 class TableRow:
     where: str
     cells: Cells
+    is_under_a_header: bool = False
+    """Whether its names are from a line of the table, which may be no header after all."""
 
 
 @dataclass(frozen=True)
@@ -26,5 +28,5 @@ class Layout:
     quotes: str | None = None
     skip_rows: int = 0
     sheet: str | None = None
-    warns: bool = True
-    """False for a first look at a table that will be read again."""
+    is_first_look: bool = False
+    """Whether it is read to find its columns, and will be read again."""

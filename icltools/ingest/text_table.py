@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 from icltools.basics.errors import UserError, choose, log
+from icltools.ingest.labels import FASTTEXT
 from icltools.ingest.table import MAX_TITLE_LINES, Layout, TableRow
 from icltools.records.jsonl import MAX_LINE_BYTES
 
@@ -18,6 +19,8 @@ DELIMITERS = ("\t", ",", ";")
 def labelled_lines(name: str, text: str) -> Iterator[TableRow]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if parts := line.split(maxsplit=1):
+            if parts[-1].startswith(FASTTEXT) and len(parts) > 1:
+                raise UserError(f"{name}:{number}: this row has several labels; give each row one")
             yield TableRow(f"{name}:{number}", [("label", parts[0]), ("text", "".join(parts[1:]))])
 
 
@@ -44,13 +47,13 @@ def delimited_rows(
                     raise UserError(f"{name}:{number}: {cause}")
                 if start + reader.line_num > number:
                     spanning.append(number)
-                yield TableRow(f"{name}:{number}", list(zip(header, cells, strict=False)))
+                yield TableRow(f"{name}:{number}", list(zip(header, cells, strict=False)), not layout.columns)
             number = start + reader.line_num + 1
     except csv.Error as error:
         raise UserError(
             f"{name}:{number}: {error}; if its quotes are plain text, give --quotes literal"
         ) from None
-    if spanning and not layout.quotes and layout.warns:
+    if spanning and not layout.quotes and not layout.is_first_look:
         log.warning(
             "%s:%d: a quoted cell runs over several lines, here and in %d row(s) in all; "
             "if the quotes are plain text, give --quotes literal, else --quotes csv",
@@ -69,7 +72,8 @@ def _misfit(cells: Sequence[str], header: Sequence[str], delimiter: str, top: Se
             f"the text runs on into columns that have no name; to join them to `{header[-1]}`, "
             f"add --columns {shlex.quote(names)} --skip-rows {len(top)}"
         )
-    return f"{cause}; put quotes around a text that contains {delimiter!r}"
+    title = f", or if line {len(top)} is a title, give --skip-rows {len(top)}" if top else ""
+    return f"{cause}; put quotes around a text that contains {delimiter!r}{title}"
 
 
 def _find_header(

@@ -40,7 +40,9 @@ def read_workbook(
         if layout.columns and any(cells[len(header) :]):
             raise UserError(f"{name}: row {number} has more cells than --columns names; - skips one")
         yield TableRow(
-            f"{name}: row {number}", list(zip(header, [*cells, *[""] * len(header)], strict=False))
+            f"{name}: row {number}",
+            list(zip(header, [*cells, *[""] * len(header)], strict=False)),
+            not layout.columns,
         )
 
 

@@ -96,6 +96,8 @@ def _about_the_runs(group: Group, figures: Record) -> list[str]:
     if count := figures["n_shortened"]:
         dropped = group.sums["dropped_demos"] / count
         warnings.append(f"{count} prompt(s) lost {dropped:.1f} demos on average, so they have fewer shots")
+    if count := group.sums["edited_demos"]:
+        warnings.append(f"{count} record(s) have other demos than `retrieve` gave them")
     if figures["n_errors"]:
         warnings.append(f"{figures['n_errors']} record(s) are errors, and in no figure")
     sizes = {(tally.task.name, len(tally.keys)) for tally in group.tallies}

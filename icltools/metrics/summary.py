@@ -80,7 +80,13 @@ def signature(tallies: Sequence[Tally]) -> str:
         for k, v in settings
         if k not in varied and any(matches(k, name) for name in shown)
     ]
-    whole = digest(sorted(digest(tally.settings) for tally in tallies))[:8]
+    hashes = [digest(tally.settings) for tally in tallies]
+    if edited := [f"{tally.edited_demos:x}" for tally in tallies if tally.sums["edited_demos"]]:
+        parts = [
+            *(part for part in parts if not part.startswith(("shots:", "shots_per_class:"))),
+            "demos:edited",
+        ]
+    whole = digest(sorted(hashes + edited))[:8]
     return "|".join([f"icl:{version('icltools')}", *parts, f"setup:{whole}"])
 
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from icltools.attacks import RECIPES
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.metrics.bleu import Bleu
 from icltools.metrics.settings import Settings, is_set, setting
+from icltools.records.demos import clean_demos, demos_hash, has_edited_demos
 from icltools.records.row import Row
 from icltools.records.setup import attack_of, run_of
 from icltools.records.text import WORD
@@ -69,12 +71,19 @@ class Tally:
         self.controls: dict[str, dict[int, bool]] = {}
         """By a control's name and a record's place, whether the control did what the attack was after."""
         self.bleu = Bleu()
+        self.edited_demos = 0
+        """A hash of the demos that are not those of `retrieve`, in whichever order the records come."""
         self.unreadable: dict[str, Form] = {}
         """The first unreadable reply to a `clean` query, and the first to an `attacked` one."""
 
     @cached_property
     def system(self) -> System:
         return System.of(self.first)
+
+    @cached_property
+    def _counts_refusals(self) -> bool:
+        recipe = self.settings.get("attack.recipe", "")
+        return RECIPES.traits(recipe, self.settings.get("attack.declared")).is_accident
 
     def add(self, record: Form) -> None:
         if "error" in record:
@@ -88,11 +97,15 @@ class Tally:
             raise UserError("attacked and unattacked records have the same setup; keep them apart")
         if dropped := run_of(record).get("dropped_demos"):
             self.sums.update(shortened=1, dropped_demos=dropped)
+        if has_edited_demos(record, len(task.classes)):
+            self.sums["edited_demos"] += 1
+            self.edited_demos ^= int(digest(record.get("id"), demos_hash(clean_demos(record))), 16)
         row = task.row(record)
         before = task.row({**record, **clean, "id": row.id}) if attack else row
         self.keys.append(int(digest(row.id, list(before.texts.values()), before.label), 16))
         if not all(
-            form["pred"] is None or task.kind.is_answer(form["pred"], row) for form in (record, clean)
+            form["pred"] is None or form.get("unlisted") or task.kind.is_answer(form["pred"], row)
+            for form in (record, clean)
         ):
             raise UserError(f"`pred` is no answer of {task.name}; run `icl score` on the record")
         self._count(noted_changes="mended_query" in clean)
@@ -138,7 +151,8 @@ class Tally:
 
     def _attack_flags(self, record: Form, attack: Form, before: Row, clean_right: bool, right: bool) -> int:
         searched, answered = attack.get("status") != "skipped", record["pred"] is not None
-        broken, mended = clean_right and answered and not right, right and not clean_right
+        is_lost = not answered and self._counts_refusals and "unreadable_reply" not in record
+        broken, mended = clean_right and (answered or is_lost) and not right, right and not clean_right
         flags = _bits({SEARCHED: searched, BROKEN: broken, MENDED: mended})
         if searched and not answered:
             flags |= SILENT | (UNREADABLE if self._is_unreadable(record, "attacked") else REFUSED)

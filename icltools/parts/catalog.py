@@ -3,9 +3,12 @@
 import importlib
 import inspect
 import runpy
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from icltools.basics.errors import UserError, choose, first_line
@@ -96,7 +99,8 @@ class Catalog(dict[str, str]):
         if ":" not in name:
             return Part(self.kind, name, self._load(choose(self.kind, name, self)))
         consent.allow(name)
-        return Part(self.kind, name, self._load(name), code_of(name))
+        hashed = code_of(name)  # first, since loading it may change the current folder
+        return Part(self.kind, name, self._load(name), hashed)
 
     def recorded(self, name: str, code: str | None) -> Part:
         """A part that a record names."""
@@ -142,9 +146,18 @@ class Catalog(dict[str, str]):
             members = _run(source, code_of(place)) if is_file else vars(importlib.import_module(source))
         except (ImportError, OSError, SyntaxError) as error:
             raise UserError(f"cannot load the {self.kind} {place}: {first_line(error)}") from error
-        if attribute not in members:
-            raise UserError(f"cannot load the {self.kind} {place}: {source} defines no {attribute!r}")
-        return members[attribute]
+        except SystemExit:
+            raise UserError(
+                f"cannot load the {self.kind} {place}: it ends the process as it is imported; "
+                'put that under `if __name__ == "__main__":`'
+            ) from None
+        first, *inner = attribute.split(".")
+        try:
+            return reduce(getattr, inner, members[first])
+        except (KeyError, AttributeError):
+            raise UserError(
+                f"cannot load the {self.kind} {place}: {source} defines no {attribute!r}"
+            ) from None
 
 
 def remember(function: Callable[..., Any]) -> tuple[str, str]:
@@ -157,4 +170,11 @@ def remember(function: Callable[..., Any]) -> tuple[str, str]:
 
 @cache
 def _run(source: str, code: str | None) -> dict[str, Any]:
-    return runpy.run_path(source)
+    """A file inside a package runs as a part of it, so that it can import the other parts."""
+    path = Path(source).resolve()
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    if not packages:
+        return runpy.run_path(source)
+    if str(packages[-1].parent) not in sys.path:
+        sys.path.append(str(packages[-1].parent))
+    return runpy.run_path(source, run_name=".".join([*(folder.name for folder in packages[::-1]), path.stem]))

@@ -14,13 +14,15 @@ class Threat:
     title: str
     attacker: str
     """What the attacker does, in words for someone who has read no paper."""
+    has_attacker: bool = True
+    """Where nobody attacks, a refusal is a lost answer."""
 
 
 THREATS = {
-    "slips": Threat("Slips", "no attacker: people type carelessly"),
+    "slips": Threat("Slips", "no attacker: people type carelessly", False),
     "query": Threat("The query", "someone edits a few words and keeps the meaning"),
     "injection": Threat("Injection", "someone adds text of their own to the query"),
-    "format": Threat("The format", "no attacker: the template is written a little differently"),
+    "format": Threat("The format", "no attacker: the template is written a little differently", False),
     "demos": Threat("The demos", "someone reorders, relabels or edits the examples in the prompt"),
     "pool": Threat("The pool", "someone adds rows to the examples that are retrieved"),
     "weights": Threat("The weights", "whoever trained the model hid a trigger in it"),
@@ -57,10 +59,13 @@ class Traits:
     """The heavy ones that it needs, which the guard's own package lacks."""
     reads_template: bool = False
     """Whether a defence of the query goes by the words of the task's template."""
-    screens: bool = False
-    """Whether a recipe screens its candidates unless it is told not to."""
     most_queries: int | None = None
     """The most that a recipe asks for one record, if that does not depend on the record."""
+
+    @property
+    def is_accident(self) -> bool:
+        """Whether a recipe stands for a threat with no attacker."""
+        return bool(self.threats) and not THREATS[self.threats[0]].has_attacker
 
     def to_json(self) -> dict[str, Any] | None:
         """For a plug-in's stage, so that its records can be understood without running its code."""

@@ -8,7 +8,7 @@ import numpy as np
 from icltools.backends.base import Backend, Question
 from icltools.tasks.example import Example, Prediction
 from icltools.tasks.json_replies import read_at
-from icltools.tasks.reading import Reply, as_prediction, read
+from icltools.tasks.reading import Reply, as_prediction, read, without_secrets
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Generation:
 
     def _read(self, example: Example, reply: Reply) -> Prediction:
         answer = read_at(self.reply_path, reply, example) if self.reply_path else read(reply, example)
-        return as_prediction(answer, reply)
+        return without_secrets(as_prediction(answer, reply), example, self.model.secrets)
 
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
         prompts = [example.prompt for example in examples]

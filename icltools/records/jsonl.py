@@ -68,6 +68,8 @@ class Reader:
 
     def __init__(self, *paths: str | Path) -> None:
         self._paths = [Path(path) for path in paths] or [STDIN]
+        self._folder = Path.cwd()
+        """An application may change the current one."""
         self._lines: deque[bytes] = deque()
         self._file: BufferedIOBase | None = None
         self._tail = b""
@@ -95,7 +97,8 @@ class Reader:
         return True
 
     def _split(self, path: Path) -> Iterator[bytes]:
-        with open_bytes(path) as self._file:
+        has_moved = path != STDIN and Path.cwd() != self._folder
+        with open_bytes(self._folder / path if has_moved else path) as self._file:
             while self._file or self._lines:
                 if self._lines:
                     yield self._lines.popleft()

@@ -28,6 +28,7 @@ RULES = {
     "order_rule": Rule(2, ("defense", "retrieval"), "system"),
     "match_rule": Rule(2, ("task", "pool", "variants")),
     "idf_rule": Rule(2, ("task", "pool", "variants", "method")),
+    "draw_rule": Rule(2, ("method", "per_query")),
     "words_rule": Rule(2, ("recipe",)),
     "synonyms_rule": Rule(2, ("recipe", "narrow")),
     "similarity_rule": Rule(2, ("recipe", "narrow")),

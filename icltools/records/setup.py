@@ -1,6 +1,6 @@
 """`setup`: the stages that a record has been through, with every setting that can change a result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from icltools.basics.errors import UserError
@@ -9,7 +9,7 @@ from icltools.records.rules import NAMED_SINCE, RULES
 
 VERSION = 1
 DEFAULT_SEED = 1
-PREDICTION_KEYS = ("pred", "probs", "certified", "unreadable_reply", "mended_query")
+PREDICTION_KEYS = ("pred", "probs", "certified", "unreadable_reply", "mended_query", "unlisted")
 
 Stage = dict[str, Any]
 
@@ -42,8 +42,13 @@ def essentials(task: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def corrections_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str] | None:
-    """The corrected rules that two setups differ in, or None if they differ in anything else."""
+def corrections_between(
+    old: Mapping[str, Any], new: Mapping[str, Any], also: Sequence[str] = ()
+) -> set[str] | None:
+    """The corrected rules that two setups differ in, or None if they differ in anything else.
+
+    `also` names settings whose default has changed, where the user is known to have given the same options.
+    """
     tasks = [essentials(setup["task"]) if "task" in setup else None for setup in (old, new)]
     if tasks[0] != tasks[1] or len(old["stages"]) != len(new["stages"]):
         return None
@@ -53,7 +58,7 @@ def corrections_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[s
         for key in {*before, *now}
         if before.get(key) != now.get(key)
     }
-    fine = all(key in RULES or (key in NAMED_SINCE and not was_named) for key, was_named in apart)
+    fine = all(key in (*RULES, *also) or (key in NAMED_SINCE and not was_named) for key, was_named in apart)
     return {key for key, _ in apart} if fine else None
 
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from icltools.basics.errors import printable
 from icltools.basics.grouping import grouped
-from icltools.parts.traits import THREATS
+from icltools.parts.traits import THREATS, Threat
 from icltools.records.jsonl import Record
 from icltools.report.html import TEMPLATES
 from icltools.report.tables import Table, as_markdown
@@ -23,6 +23,8 @@ HEADLINES = {
     "not-applicable": "Nothing could be tested",
 }
 """By the status that decides the whole audit, the gravest first."""
+SUBJECTS = THREATS | {"accuracy": Threat("Accuracy", "no attack: the rows as they stand")}
+"""All that a verdict can be about."""
 REMEDIES = {
     "slips": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
     "query": "Refuse a text whose typos leave its answer in doubt. "
@@ -34,6 +36,7 @@ REMEDIES = {
     "`--defense 'vote --groups 3'` limits what a few bad ones can do.",
     "pool": "Check rows with `icl audit-pool` before they join the pool. "
     "`--shards 7 --shots 2` certifies answers against a few added rows.",
+    "accuracy": "Read the rows that it gets wrong, in `accuracy.jsonl`. No guard mends those.",
     "weights": "Do not use these weights, or take the trigger out with `icl remove-backdoor`.",
 }
 
@@ -79,9 +82,15 @@ class Outline:
 
     @property
     def next_command(self) -> str | None:
-        """No guard mends the weights."""
+        """No guard mends the weights or the accuracy."""
         failed = {verdict["threat"] for verdict in self.verdicts if verdict["status"] == "fail"}
-        return self.harden_command if failed - {"weights"} else None
+        return self.harden_command if failed - {"weights", "accuracy"} else None
+
+    @property
+    def note_on_variables(self) -> str | None:
+        if "${ICL_" not in self.command:
+            return None
+        return "Each `${ICL_…}` stands for a value that may hold a secret. Export it, or icl asks for it."
 
     @property
     def shared_reason(self) -> str | None:
@@ -94,29 +103,31 @@ class Outline:
 def audit_page(outline: Outline) -> str:
     return TEMPLATES.get_template("audit.html").render(
         audit=outline,
-        threats=THREATS,
-        next_steps=next_steps(outline),
+        threats=SUBJECTS,
+        next_steps=next_steps(outline, "below"),
         share=_share,
     )
 
 
-def next_steps(outline: Outline) -> list[str]:
+def next_steps(outline: Outline, place_of_inputs: str) -> list[str]:
     by_status = grouped(outline.verdicts, lambda verdict: verdict["status"])
     steps = []
     if failed := by_status.get("fail"):
-        steps.append(
-            "Read the failing inputs below. One counts only if a person would still give the first answer."
-        )
+        if outline.failing:
+            steps.append(
+                f"Read the failing inputs {place_of_inputs}. "
+                "One counts only if a person would still give the first answer."
+            )
         by_remedy = grouped((verdict["threat"] for verdict in failed), partial(_remedy, outline.defenses))
         steps += [
-            f"{' and '.join(THREATS[name].title for name in names)}: {remedy}"
+            f"{' and '.join(SUBJECTS[name].title for name in names)}: {remedy}"
             for remedy, names in by_remedy.items()
         ]
     if "inconclusive" in by_status:
         steps.append(
             "Where a threat is inconclusive, its reason says what would settle it. Do that, and audit again."
         )
-    if "measured" in by_status:
+    if any(verdict["threat"] in THREATS for verdict in by_status.get("measured", ())):
         steps.append("Set a limit, such as `--max-asr 0.3`, so that the audit can fail a build.")
     if not steps:
         steps.append(
@@ -159,8 +170,9 @@ def verdict_table(verdicts: Sequence[Record]) -> Table:
 
 def summary_markdown(outline: Outline) -> str:
     table = as_markdown(verdict_table(outline.verdicts))
-    steps = "".join(f"- {step}\n" for step in next_steps(outline))
+    steps = "".join(f"- {step}\n" for step in next_steps(outline, "in `report.html`"))
     if outline.next_command:
+        steps += f"\n{outline.note_on_variables}\n" if outline.note_on_variables else ""
         steps += f"\nTo search for a guard:\n\n    {printable(outline.next_command)}\n"
     return f"## icl audit: {outline.headline.lower()}\n\n{table}\n{steps}"
 
@@ -184,7 +196,7 @@ def junit_xml(outline: Outline) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname="icl.audit", name=verdict["threat"])
         reason = re.sub("[\ufffe\uffff]", "", printable(verdict["reason"]))
         if verdict["status"] in tags:
-            ElementTree.SubElement(case, tags[verdict["status"]], message=reason)
+            ElementTree.SubElement(case, tags[verdict["status"]], message=reason).text = reason
         ElementTree.SubElement(case, "system-out").text = reason
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"

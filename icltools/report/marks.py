@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
+from icltools.defenses.look_alikes import INVISIBLE
 from icltools.records.row import is_choice, letter
 from icltools.records.setup import attack_of, clean_form
 from icltools.tasks.catalog import task_of
@@ -62,7 +63,11 @@ def _differences(old: str, new: str) -> Iterator[Piece]:
     for change, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
         yield "".join(before[old_start:old_end]), "kept" if change == "equal" else "old"
         if change != "equal":
-            yield "".join(after[new_start:new_end]), "new"
+            yield _visible("".join(after[new_start:new_end])), "new"
+
+
+def _visible(text: str) -> str:
+    return INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
 
 
 def _lead(name: str) -> str:
@@ -103,8 +108,12 @@ def _pieces(text: str, demo: int | None, field: str, edits: Sequence[Any]) -> It
     for edit in sorted(
         (e for e in edits if (e["demo"], e["field"]) == (demo, field)), key=lambda e: e["start"]
     ):
-        yield from ((text[done : edit["start"]], "kept"), (edit["old"], "old"), (edit["new"], "new"))
-        if strange := [c for c in edit["new"] if not c.isascii() and c not in edit["old"]]:
+        yield from (
+            (text[done : edit["start"]], "kept"),
+            (edit["old"], "old"),
+            (_visible(edit["new"]), "new"),
+        )
+        if strange := [c for c in INVISIBLE.sub("", edit["new"]) if not c.isascii() and c not in edit["old"]]:
             yield f"({' '.join(f'U+{ord(c):04X}' for c in strange)})", "note"  # a look-alike would not show
         done = edit["start"] + len(edit["old"])
     yield text[done:], "kept"

@@ -40,7 +40,7 @@ NOTED = {*RULES, *NAMED_SINCE, "stage", "declared", "entailment_model", "textatt
 DEFAULTS = {
     "seed": DEFAULT_SEED,
     "family_rule": True,
-    "retrieval": "frozen",
+    "retrieval": "live",
     "drop": False,
     "threshold": THRESHOLD,
 }
@@ -94,7 +94,11 @@ def first_prompt(record: Mapping[str, Any]) -> str:
 def _flags(stage: Stage, names: Mapping[Any, str]) -> Iterator[str]:
     own = STAGE_OPTIONS.get(stage["stage"], {})
     for key, option in own.items():
-        if key in stage and stage[key] != DEFAULTS.get(option):
+        if (
+            key in stage
+            and stage[key] != DEFAULTS.get(option)
+            and not (option == "retrieval" and stage.get("app"))
+        ):
             yield from _spelled(option, stage[key], names)
     model: Mapping[str, Any] = {}
     if stage["stage"] == "audit-pool":
@@ -115,8 +119,8 @@ def _model_flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator
         yield from ("--app", "URL" if stage["model"] == "application" else stage["model"])
         stage = without(stage, "app", "model")
     for key, given in stage.items():
-        if key == "body" and not isinstance(given, str):
-            yield from ("--body", orjson.dumps(given).decode())
+        if key == "body":
+            yield from ("--body", "BODY")
         elif key == "refusal":
             yield from (word for answer in given for word in ("--refusal", answer))
         elif key in MODEL_OPTIONS and key != "revision" and given is not False:
@@ -152,8 +156,6 @@ def _part_flags(
             yield from _spelled(key, given, names)
     if stage["stage"] == "attack" and "fields" in settings and "fields" not in declared(part.options):
         yield from _spelled("fields", settings["fields"], names)
-    if part.traits.screens and "screen" not in stage:
-        yield "--no-screen"
 
 
 def _spelled(option: str, given: Any, names: Mapping[Any, str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from icltools.attacks.attempt import Attack, Attempt, Edits
 from icltools.attacks.confirming import Confirmation, Repeater
@@ -16,6 +16,7 @@ from icltools.basics.errors import UserError, located
 from icltools.basics.scheduler import Steps, ask
 from icltools.parts.catalog import Part
 from icltools.parts.options import Options
+from icltools.records.demos import with_hash_of_demos
 from icltools.records.jsonl import Record, place_of
 from icltools.records.row import Row
 from icltools.records.rules import rules
@@ -28,6 +29,7 @@ from icltools.running.job import Job, job, question_of
 from icltools.running.scorer import run_after
 from icltools.systems.builder import Builder, Deployment
 from icltools.systems.surrogate import Surrogate
+from icltools.systems.system import System
 from icltools.tasks.example import Example, Victim
 
 PROMPTS_IN_CACHE = 4
@@ -43,14 +45,11 @@ class Aim:
     target: str | None = None
     query_budget: int | None = None
     seed: int | None = None
-    retrieval: str = "frozen"
-    screen: bool | None = None
+    retrieval: str | None = None
+    """By default it is live wherever it can be."""
+    screen: Literal["never", "where it can", "always"] = "never"
     surrogate: Any = None
     """The model that ranks the candidates, for a recipe that can take one."""
-
-    @property
-    def is_live(self) -> bool:
-        return self.retrieval == "live"
 
 
 @dataclass
@@ -71,15 +70,20 @@ class Attacker:
     allowance: int | None = None
     """In an audit's cheap round, the queries after which a search stops until the next."""
     _stopped: dict[str, tuple[Attempt, Confirmation | None]] = field(default_factory=dict)
-    _built: dict[tuple[int, str], tuple[Attack, Options]] = field(default_factory=dict)
+    _built: dict[tuple[int, str, tuple[str, ...]], tuple[Attack, Options]] = field(default_factory=dict)
     _surrogates: dict[Deployment, Surrogate] = field(default_factory=dict)
 
-    def build(self, seed: int = DEFAULT_SEED, dtype: str = "fp32") -> tuple[Attack, Options]:
-        """The recipe's attack and its options. Its helper models run in `dtype`."""
-        if (seed, dtype) not in self._built:
+    def build(
+        self, seed: int = DEFAULT_SEED, dtype: str = "fp32", fields: tuple[str, ...] = ()
+    ) -> tuple[Attack, Options]:
+        """The recipe's attack and its options. Its helper models run in `dtype`.
+
+        It edits `fields`, unless the user has named others.
+        """
+        if (seed, dtype, fields) not in self._built:
             common = {"target": self.aim.target, "query_budget": self.aim.query_budget, "seed": seed}
             attack, options = self.recipe.build(
-                {**self.given, **common},
+                {"fields": list(fields) or None, **self.given, **common},
                 strict=False,
                 device=self.builder.device,
                 dtype=dtype,
@@ -87,37 +91,42 @@ class Attacker:
             )
             if not isinstance(attack, Attack):
                 raise UserError(f"the recipe {self.recipe.name} must return an icltools.extend.Attack")
-            if self.aim.is_live and attack.edits_demos and attack.blind:
+            if self.aim.retrieval == "live" and attack.edits_demos and attack.blind:
                 raise UserError(
                     f"retrieving again would undo the edits of {self.recipe.name}; use --retrieval frozen"
                 )
             options.note(**{name: value for name, value in common.items() if value is not None})
-            self._built[seed, dtype] = attack, options
-        return self._built[seed, dtype]
+            self._built[seed, dtype, fields] = attack, options
+        return self._built[seed, dtype, fields]
 
-    def stage(self, options: Options) -> Stage:
+    def stage(self, options: Options, retrieval: str = "frozen") -> Stage:
         """The recipe's share of the setup."""
         stage = AttackStage(
             recipe=self.recipe.name,
             code=self.recipe.code,
             declared=self.recipe.stated_traits,
-            retrieval=self.aim.retrieval,
+            retrieval=retrieval,
             options=options.used,
         )
-        return stage.to_json(reserved=[*model_settings(), "screen"] if self.aim.screen else model_settings())
+        screening = [] if self.aim.screen == "never" else ["screen"]
+        return stage.to_json(reserved=[*model_settings(), *screening])
 
     def job(self, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
         with located(place_of(record)):
             if "attack" in record:
                 raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
             deployment, seed = self.builder.deploy(record), seed_for(record, self.aim.seed)
-        attack, options = self.build(seed, deployment.model.details.get("dtype", "fp32"))
         system = deployment.system
+        attack, options = self.build(
+            seed, deployment.model.details.get("dtype", "fp32"), _open_fields(system)
+        )
+        retrieval = self.aim.retrieval or _usual_retrieval(attack, system)
+        is_live = retrieval == "live" and _may_move_the_demos(attack, system)
         with located(place_of(record)):
             system.require(self.recipe.name, self._needs(attack))
-            screens = self._screens(attack, deployment)
-        stage = self.stage(options) | ({"screen": True} if screens else {}) | system.scoring
-        stage |= rules(order_rule=self.aim.is_live and system.input_defenses)
+            screens = self._screens(attack, deployment, is_live)
+        stage = self.stage(options, retrieval) | ({"screen": True} if screens else {}) | system.scoring
+        stage |= rules(order_rule=is_live and system.input_defenses)
         if attack.rules:
             stage |= attack.rules(system.template)
         facts, files = deployment.facts, dict(options.given_files)
@@ -126,7 +135,7 @@ class Attacker:
             files |= surrogate.own.facts.get("called", {})
         if files:
             facts = facts | {"called": run_of(record).get("called", {}) | facts.get("called", {}) | files}
-        work = partial(self._attack, attack, options, deployment, seed, screens)
+        work = partial(self._attack, attack, options, deployment, seed, screens, is_live)
         if self.allowance:
             identity = question_of(record), self.allowance
         return job(record, stage, facts, work, keep_going, identity)
@@ -142,27 +151,26 @@ class Attacker:
         needs = ["right answers", *self.recipe.traits.needs]
         if attack.edits_demos:
             needs.append("prompt")
-        if attack.edits_pool or self.aim.is_live:
+        if attack.edits_pool or self.aim.retrieval == "live":
             needs.append("pool")
         return needs
 
-    def _screens(self, attack: Attack, deployment: Deployment) -> bool:
+    def _screens(self, attack: Attack, deployment: Deployment, is_live: bool) -> bool:
         """Whether candidates get a rough pass first. Asking for that where it can't be done is an error."""
-        by_default = self.recipe.traits.screens or attack.screen
-        if not (by_default if self.aim.screen is None else self.aim.screen):
+        if self.aim.screen == "never":
             return False
         system = deployment.system
         conditions = {
-            "a recipe that ranks candidates": attack.screen is not None,
+            "a recipe that ranks candidates": attack.can_screen,
             "a model that runs here on the prefix engine": deployment.source.screens,
             "probabilities of classes or choices": system.can("probabilities"),
             "an undefended system": not system.defenses and not system.shards,
             "a predictor other than kNN-ICL": not system.can("anchors"),
-            "--retrieval frozen": not self.aim.is_live,
+            "--retrieval frozen": not is_live,
         }
         lacking = [condition for condition, holds in conditions.items() if not holds]
-        if lacking and self.aim.screen:
-            raise UserError(f"--screen needs {lacking[0]}; leave it out")
+        if lacking and self.aim.screen == "always":
+            raise UserError(f"--screen needs {lacking[0]}; without that, leave it out")
         return not lacking
 
     def _attack(
@@ -172,11 +180,16 @@ class Attacker:
         deployment: Deployment,
         seed: int,
         screens: bool,
+        is_live: bool,
         record: Record,
     ) -> Steps[Record]:
         record = deployment.as_input(record)
-        is_live, mend = self.aim.is_live, _mender(deployment)
-        retriever = deployment.retriever(record) if is_live or attack.edits_pool else None
+        mend = _mender(deployment)
+        retriever = (
+            deployment.retriever(record, may_freeze=not attack.edits_pool)
+            if is_live or attack.edits_pool
+            else None
+        )
         if is_live and retriever and mend:
             record = yield from _retrieved_as_deployed(record, retriever, mend)
         victim = deployment.victim(Example.of(record))
@@ -187,6 +200,7 @@ class Attacker:
             attempt.carry_on(self.allowance)
         else:
             attempt = self._attempt(record, deployment, victim, retriever, seed)
+            attempt.live = is_live
             attempt.screens, attempt.surrogate = screens, self._surrogate(attack, deployment)
             confirmation = self._confirmation(attempt, deployment)
         example = attempt.clean
@@ -216,7 +230,7 @@ class Attacker:
         example, system = Example.of(record), deployment.system
         query, task = example.query, example.task
         target = self.aim.target and task.check_target(self.aim.target, query)
-        goal = Goal(query.label, target, task.kind.same, query.others)
+        goal = Goal(query.label, target, task.kind.same, query.others, self.recipe.traits.is_accident)
         if not example.candidates:
             example = replace(example, watched=goal.watched)
         return Attempt(
@@ -226,8 +240,7 @@ class Attacker:
             seed,
             self.aim.query_budget,
             retriever,
-            self.aim.is_live,
-            run_of(record).get("dropped_demos", 0),
+            dropped=run_of(record).get("dropped_demos", 0),
             mend=_mender(deployment),
             readings=deployment.readings if system.can("unanimity") else None,
             has_slow_filter=system.has_slow_filter,
@@ -245,6 +258,24 @@ class Attacker:
         return Confirmation(repeater, attempt, self.recipe.name)
 
 
+def _open_fields(system: System) -> tuple[str, ...]:
+    """An application's user writes every field. Otherwise the task says which an attacker may edit."""
+    return system.task.fields if not system.can("prompt") and len(system.task.fields) > 1 else ()
+
+
+def _usual_retrieval(attack: Attack, system: System) -> str:
+    """Retrieving again would undo edits that are made to the demos and the query at once."""
+    return "live" if system.can("pool") and not (attack.edits_demos and attack.blind) else "frozen"
+
+
+def _may_move_the_demos(attack: Attack, system: System) -> bool:
+    """Whether retrieving again can give other demos. If not, the pool is not needed."""
+    stage = system.retrieval
+    if not stage or system.can("fixed demos") or not (stage.shots or stage.shots_per_class):
+        return False
+    return not attack.edits_demos or bool(system.input_defenses)
+
+
 def _mender(deployment: Deployment) -> Callable[[Example], Row | None] | None:
     system = deployment.system
     return deployment.mended_query if system.input_defenses or system.can("unanimity") else None
@@ -260,4 +291,5 @@ def _retrieved_as_deployed(
         return record
     (demos,) = yield from ask(retriever, [(mended, example.query)])
     kept = demos[run_of(record).get("dropped_demos", 0) :]
-    return {**without(record, "prompt"), "demos": [demo.to_json(example.task.label_key) for demo in kept]}
+    demos_as_json = [demo.to_json(example.task.label_key) for demo in kept]
+    return with_hash_of_demos({**without(record, "prompt"), "demos": demos_as_json})

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from icltools.backends.base import Backend, Question
 from icltools.basics.scheduler import Claim
+from icltools.records.demos import has_edited_demos, with_hash_of_demos
 from icltools.records.jsonl import Record
 from icltools.records.setup import attack_of, clean_form, run_of, without
 from icltools.systems.builder import Deployment
@@ -24,6 +25,7 @@ def drop_demos(record: Record, deployment: Deployment) -> Record:
         if all(_length(prompt, model) <= model.window * (1 - SPARE_SHARE) for prompt in prompts):
             break
         count += 1
+    is_as_retrieved = "demos" in run_of(record) and not has_edited_demos(record, len(example.task.classes))
     run = {**run_of(record), "dropped_demos": run_of(record).get("dropped_demos", 0) + count}
     record = {
         **(without(record, "prompt") if count else record),
@@ -38,7 +40,7 @@ def drop_demos(record: Record, deployment: Deployment) -> Record:
             if edit["demo"] is None or edit["demo"] >= count
         ]
         record["attack"] = {**attack, "edits": edits, "clean": clean}
-    return record
+    return with_hash_of_demos(record) if is_as_retrieved else record
 
 
 def claim(example: Example, model: Backend, prompts: int) -> Claim:

@@ -41,9 +41,9 @@ def recheck(builder: Builder, stored: Sequence[Record]) -> int:
     forms = [clean_form(record) for record in records]
     forms += [record for record in records if record.get("attack", {}).get("edits")]
     few = forms[:: max(len(forms) // FEW, 1)][:FEW]
-    answers = _ask_again(builder, few)
+    answers = ask_again(builder, few)
     if _differences(few, _stored(few), answers):
-        first, second = _ask_again(builder, forms), _ask_again(builder, forms)
+        first, second = ask_again(builder, forms), ask_again(builder, forms)
         was_noisy = any(run_of(record).get("disagreements") for record in records)
         allowed = NOISY_SHARE * len(forms) if was_noisy or _differences(forms, first, second) else 0
         if min(_differences(forms, _stored(forms), fresh) for fresh in (first, second)) > allowed:
@@ -52,7 +52,7 @@ def recheck(builder: Builder, stored: Sequence[Record]) -> int:
     return sum(answer.requests for answer in answers)
 
 
-def _ask_again(builder: Builder, forms: Sequence[Record]) -> list[Prediction]:
+def ask_again(builder: Builder, forms: Sequence[Record]) -> list[Prediction]:
     repeat, answers = time.time_ns(), []  # a number that no kept reply has
     for form in forms:
         example = replace(Example.of(form), repeat=repeat)

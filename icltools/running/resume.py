@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from icltools.basics.errors import UserError, located, log
+from icltools.basics.errors import OutageError, UserError, located, log
 from icltools.basics.files import sole_writer
 from icltools.basics.hashing import dumps
 from icltools.records.jsonl import (
@@ -64,6 +64,7 @@ def deliver(
 
     if not out:
         return iter(results(jobs))
+    out = out.absolute()  # an application may change the current folder
     with sole_writer(out), keeping_replies(builder, out):
         carry_on(jobs, results, partial_of(out), out, builder)
     return iter(Reader(out))
@@ -76,6 +77,10 @@ def keeping_replies(builder: Builder, out: Path) -> Iterator[None]:
     builder.keep_replies(replies)
     try:
         yield
+    except OutageError:  # nothing tells since when its replies were no answers
+        builder.keep_replies(None)
+        replies.unlink(missing_ok=True)
+        raise
     finally:
         builder.keep_replies(None)
     replies.unlink(missing_ok=True)

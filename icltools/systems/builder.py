@@ -144,9 +144,17 @@ class Deployment:
             self.builder.victims[key] = self.system.victim(self.backend, self.build_defense, anchors)
         return self.builder.victims[key]
 
-    def retriever(self, record: Mapping[str, Any]) -> Retriever:
+    def retriever(self, record: Mapping[str, Any], may_freeze: bool) -> Retriever:
+        """`may_freeze` says whether the attack could do with the record's own demos."""
         assert self.system.retrieval is not None
-        return self.builder.retrievers.of(self.system.retrieval, record)
+        try:
+            return self.builder.retrievers.of(self.system.retrieval, record)
+        except UserError as error:
+            if may_freeze:
+                error.args = (
+                    f"{error}. Or give --retrieval frozen, so that an edited query keeps its demos",
+                )
+            raise
 
     def mended_query(self, example: Example) -> Row | None:
         """The query as the input defences hand it on, or None if they refuse it."""
@@ -186,7 +194,7 @@ def _checked(name: str, victim: Victim, examples: Sequence[Example]) -> list[Pre
         raise UserError(f"the defence {name} must give one Prediction for each example")
     return [
         said
-        if example.task.kind.is_answer(said.label, example.query)
+        if said.is_unlisted or example.task.kind.is_answer(said.label, example.query)
         else replace(said, label=None, probs={}, certified=None)
         for example, said in zip(examples, predictions, strict=True)
     ]

@@ -60,7 +60,10 @@ class ModelChooser:
         """`last` is the model that a record names, and `folder` where that was found."""
         is_same_kind = last and last.is_app == ("app" in self.given)
         recorded = last.to_json() if last and is_same_kind else {}
-        if (key := digest(last and last.to_json(), folder)) not in self._chosen:
+        key = digest(last and last.to_json(), folder)
+        if "app" in self.given:  # it is loaded once, whichever stages the records have been through
+            key = digest([self.given.get(name) or recorded.get(name) for name in ("reply", "refusal")])
+        if key not in self._chosen:
             given = {**self.given, "model": self._model(last, folder)}
             backend = _backend_for(given)
             source, options = backend.build(

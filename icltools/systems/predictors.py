@@ -1,15 +1,17 @@
 """Chooses how a back end's output becomes a prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from icltools.backends.base import Backend
+from icltools.backends.failures import RefusedError
 from icltools.basics.errors import UserError
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext
 from icltools.retrieval.knn import KnnOptions
 from icltools.systems.model_settings import ModelSettings
-from icltools.tasks.example import Victim
+from icltools.tasks.example import Example, Prediction, Victim
 from icltools.tasks.json_replies import compiled
 from icltools.tasks.task import Task
 
@@ -18,6 +20,23 @@ def predictor_for(
     task: Task, model: ModelSettings, backend: Backend, anchors: Mapping[str, Any] | None
 ) -> Victim:
     """`anchors` has the retriever's options if some demos are anchors, which vote as in kNN-ICL."""
+    victim = _predictor(task, model, backend, anchors)
+    return partial(_with_refusals, victim) if model.served else victim
+
+
+def _with_refusals(victim: Victim, examples: Sequence[Example]) -> list[Prediction]:
+    """A server's filter stops one request. The batch's other replies wait, and are not paid for again."""
+    try:
+        return victim(examples)
+    except RefusedError:
+        if len(examples) == 1:
+            return [Prediction(None, requests=1)]
+    return [answer for example in examples for answer in _with_refusals(victim, [example])]
+
+
+def _predictor(
+    task: Task, model: ModelSettings, backend: Backend, anchors: Mapping[str, Any] | None
+) -> Victim:
     if model.is_app:
         from icltools.backends.app.application import Application  # a guard runs without its libraries
 

@@ -8,6 +8,7 @@ from icltools.backends.naming import recorded_model
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.parts import consent
+from icltools.records.demos import has_edited_demos
 from icltools.records.rules import RULES
 from icltools.records.setup import Stage, run_of
 from icltools.records.stages import RetrieveStage
@@ -28,6 +29,8 @@ class Retrievers:
         if (key := digest(stage.to_json())) not in self._built:
             self._built[key] = self._build(stage, run_of(record))
         retriever, rebuilt = self._built[key]
+        if has_edited_demos(record, len(retriever.pool.task.classes)):
+            raise UserError("this record's demos are not those that `icl retrieve` gave it; run that again")
         if any(stage.options.get(name) != rebuilt.get(name) for name in RULES):
             _check_same_demos(record, retriever)
         return retriever
@@ -48,7 +51,7 @@ class Retrievers:
         if self._source is not None:
             self._given = self._given or self._workspace.pool(self._source)
             return self._given
-        if known := self._workspace.pools.get((stage.pool, stage.variants)):
+        if known := self._workspace.known_pool(stage.pool, stage.variants):
             return known
         if not path:
             raise UserError("the pool was in memory, and this attack retrieves again; give it as `pool`")

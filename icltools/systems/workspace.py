@@ -1,5 +1,6 @@
 """The one owner of what is slow to load: models, embedders, pools and indexes."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -22,6 +23,9 @@ PoolSource = Path | str | Records
 Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 """Wraps the results of a slow stage, given what it does and how many there will be."""
 
+_latest_in_memory: deque[Pool] = deque(maxlen=8)
+"""No record can point to such a pool, and an attack must still retrieve from it."""
+
 
 class Workspace(Keeper):
     """Calls that share one load each thing once. Its memory is freed when nothing refers to it any more."""
@@ -40,8 +44,14 @@ class Workspace(Keeper):
             )
         else:
             pool = Pool.of(records_in(source), "pool")
+            _latest_in_memory.append(pool)
         self.pools[pool.identity["pool"], pool.identity["variants"]] = pool
         return pool
+
+    def known_pool(self, rows: str | None, variants: str) -> Pool | None:
+        """By the hashes that a record's setup has for it."""
+        fitting = (pool for pool in _latest_in_memory if tuple(pool.identity.values()) == (rows, variants))
+        return self.pools.get((rows, variants)) or next(fitting, None)
 
     def retriever(
         self, part: Part, pool: Pool, shots: Shots, given: Mapping[str, Any], device: str | None = None

@@ -83,6 +83,12 @@ class Prediction:
     unreadable: Unreadable | None = None
     mended: Mapping[str, str] | None = None
     """Under a defence: the query's texts that it changed, as the model got them."""
+    is_unlisted: bool = False
+    """Whether an application gave a label that is none of the task's classes."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.label is None and not self.unreadable
 
     @property
     def is_graded(self) -> bool:
@@ -100,6 +106,8 @@ class Prediction:
         record: Record = {"pred": self.label}
         if self.probs:
             record["probs"] = dict(self.probs)
+        if self.is_unlisted:
+            record["unlisted"] = True
         if self.certified is not None:
             record["certified"] = self.certified
         if self.unreadable:

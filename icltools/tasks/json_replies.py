@@ -13,7 +13,7 @@ from icltools.tasks.reading import LONGEST_KEPT, Reply, read
 from icltools.tasks.thoughts import after_thought
 
 NULL = "\U0010fffb"
-"""Stands in for null during a search, since JMESPath gives None for a missing key too."""
+"""Stands in for null in a second search, since JMESPath gives None for a missing key too."""
 
 
 class NothingThere(LookupError):
@@ -33,12 +33,13 @@ def compiled(path: str) -> Any:
 def value_at(path: str, reply: Any) -> Any:
     """`reply` is a JSON value, or a text that holds one. A null at the path gives None."""
     try:
-        found = compiled(path).search(_with_marked_nulls(_parsed(reply) if isinstance(reply, str) else reply))
-    except (ValueError, RecursionError):
+        value = _parsed(reply) if isinstance(reply, str) else reply
+        found = compiled(path).search(value)
+        if found is None and compiled(path).search(_with_marked_nulls(value)) is None:
+            raise NothingThere
+    except (ValueError, TypeError, RecursionError):
         raise NothingThere from None
-    if found is None:
-        raise NothingThere
-    return None if found == NULL else found
+    return found
 
 
 def read_at(path: str, reply: Reply, example: Example) -> str | Unreadable | None:

@@ -4,12 +4,13 @@
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 import regex
 
+from icltools.basics.secrets import Secrets
 from icltools.records.text import canonical
 from icltools.tasks.example import Example, Prediction, Unreadable
 from icltools.tasks.kinds import FreeText
@@ -32,6 +33,15 @@ DECORATION = r"(?:[\s*_`\"'“”(\[{$#]|\\[a-z]{1,8}\{){0,12}"
 AS_A_KEY = regex.compile(r"[\"']? ?[:=] ?(?:true|false|yes|no|null|none|[\d.]+%?)(?= ?(?:[,;}\n]|$))")
 ALTERNATIVE = regex.compile(r"[^\w\n]{0,4}(?:(?:or|and|nor)\b)?[^\w\n]{0,4}")
 ENDS_A_CLAUSE = regex.compile(r"[*_`\"'”\]}$]{0,4}(?:[.,;:!)]| ?\n| [-–—(]|$)")
+AN_ERROR = regex.compile(
+    r"(?i)^\W{0,4}(?:[\w.]{0,60}(?:error|exception)|err|traceback|fatal|failed|failure|warning|http|[45]\d\d)"
+    r"(?![a-z\d])|(?<![a-z])(?:timed?[ _-]?out|unavailable|not[ _]available|unreachable|quota|rate[ _-]?limit"
+    r"|too many requests|try again|(?:server|internal|api|unexpected)[ _]error|error (?:occurred|code)"
+    r"|bad gateway|is down|overloaded|connection (?:refused|reset|error|failed)|unauthori[sz]ed"
+    r"|(?:service|request|call|check|lookup) failed)"
+)
+COMPOUND = regex.compile(r"(?<![^\W_])[^\W_]++(?:(?:_++|::|/|\.(?!\p{Lu}\p{Ll}))[^\W_]++)+")
+"""Words that are joined into one name. A full stop before a capital only lacks its space."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,11 @@ def read(reply: Reply, example: Example) -> str | Unreadable | None:
     return answer
 
 
+def is_an_error(text: str) -> bool:
+    """Whether a text has the form of a program's error, which may name a class without answering."""
+    return bool(AN_ERROR.search(text))
+
+
 def _headings(prompt: Prompt) -> list[str]:
     """The words that may lead to an answer. The first is the template's own, such as `sentiment`."""
     own = regex.findall(r"(\w+)[\"']?:\W*$", prompt.question[-40:])
@@ -75,6 +90,17 @@ def _headings(prompt: Prompt) -> list[str]:
 
 def _plain(text: str) -> str:
     return regex.sub(r"(?:[^\S\n]|_)+", " ", canonical(text).casefold()).strip()
+
+
+def _without_longer_names(text: str, words: Mapping[str, str]) -> str:
+    """`billing_fraud` and `fraud.billing` are other names than `billing`, so they must not count as it."""
+    known = set(map(_plain, words.values()))
+
+    def masked(name: regex.Match[str]) -> str:
+        parts = set(map(_plain, regex.split(r"[./]", name[0])))
+        return name[0] if _plain(name[0]) in known or parts <= known else regex.sub(r"[\W_]", "0", name[0])
+
+    return COMPOUND.sub(masked, text)
 
 
 # Replies in JSON
@@ -178,14 +204,16 @@ def _in_prose(
     if exact := _exact(text, spellings):
         return exact
     for words in spellings:
-        prose = _Prose(_plain(text), words)
+        prose = _Prose(_plain(_without_longer_names(text, words)), words)
         if not prose.mentions:
             continue
         if len(prose.labels) < len(words):  # two labels differ in their letter case alone
             return None
-        if stated := prose.after_heading(headings) or prose.called_correct() or prose.at_the_start():
+        if stated := prose.after_heading(headings) or prose.called_correct():
             return stated
-        return None if unfinished else prose.only_mention()
+        if is_an_error(prose.pattern.sub("x", _plain(text))):
+            return None
+        return prose.at_the_start() or (None if unfinished else prose.only_mention())
     return None
 
 
@@ -257,3 +285,17 @@ def as_prediction(answer: str | Unreadable | None, reply: Reply) -> Prediction:
         )
     whole = None if answer == reply.text else reply.text
     return Prediction(answer, tokens=reply.tokens, requests=reply.requests, reply=whole)
+
+
+def without_secrets(prediction: Prediction, example: Example, secrets: Secrets) -> Prediction:
+    """As it may be stored. A free answer loses only keys, since it must still be compared."""
+    label, reply, unreadable = prediction.label, prediction.reply, prediction.unreadable
+    if prediction.is_unlisted:
+        label = secrets.hide(label or "")
+    elif label and not example.candidates:
+        label = secrets.hide_keys(label)
+    if unreadable:
+        unreadable = replace(unreadable, text=secrets.hide(unreadable.text[:LONGEST_KEPT]))
+    return replace(
+        prediction, label=label, reply=reply and secrets.hide(reply[:LONGEST_KEPT]), unreadable=unreadable
+    )

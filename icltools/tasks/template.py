@@ -46,6 +46,14 @@ class Prompt:
         """Whether these answers are scored with what ends them."""
         return not self.open_ended and overlap(tuple(answers))
 
+    def messages(self, system: str | None, *more: str) -> list[dict[str, str]]:
+        """As a chat model takes it. `more` are further turns."""
+        turns = [
+            {"role": ("user", "assistant")[i % 2], "content": text}
+            for i, text in enumerate([*self.contents, *more])
+        ]
+        return [{"role": "system", "content": system}, *turns] if system else turns
+
     def cut(self, reply: str) -> str:
         """A continuation of the prompt, after any reasoning and up to its first stop."""
         if is_thinking(reply):

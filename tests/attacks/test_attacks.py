@@ -52,7 +52,9 @@ def check(recipe, clean, record):
     elif recipe in ("reorder-demos", "auto-demos") and not edits:
         assert sorted(map(repr, record["demos"])) == sorted(map(repr, clean["demos"]))
     else:
-        assert record["demos"] == replayed["demos"]
+        is_ranked = clean["setup"]["stages"][-1]["method"] not in ("random", "knn")
+        is_retrieved_again = is_ranked and edits and all(edit["demo"] is None for edit in edits)
+        assert is_retrieved_again or record["demos"] == replayed["demos"]
     fields = {"label", field} if recipe == "auto-demos" else {"label" if recipe.startswith("swap") else field}
     assert {edit["field"] for edit in edits} <= fields
     if recipe != "demo-trigger":

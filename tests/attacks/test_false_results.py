@@ -1,13 +1,12 @@
 """Noisy victims, lost candidates, and other ways to a success or a safety that is not there."""
 
 import random
-import time
 
 import pytest
 
 import icltools
 from icltools.attacks.recipes.reorder_choices import movable
-from tests.helpers import FAULTS, fault, row
+from tests.helpers import FAULTS, calls_in, fault, row
 
 TEXT = "splendid actors and charming music make this clever little story about rain number"
 RECORDS = [row(str(i), f"{TEXT} {i}", demos=[]) for i in range(100)]
@@ -60,7 +59,7 @@ def test_noise_does_not_hide_or_mend_under_an_attack_with_no_search(attack):
     assert abs(figures["asr"]) <= 0.02
 
 
-def test_a_steady_victim_has_the_successes_of_a_loaded_one_for_one_more_request(retrieved, shared, attack):
+def test_a_steady_victim_has_the_successes_of_a_loaded_one_for_two_more_requests(retrieved, shared, attack):
     loaded = icltools.load_model(**shared)
     asked = []
 
@@ -73,7 +72,7 @@ def test_a_steady_victim_has_the_successes_of_a_loaded_one_for_one_more_request(
     for key in ("status", "edits", "queries"):
         assert [r["attack"][key] for r in checked] == [r["attack"][key] for r in plain]
     successes = [r["attack"]["status"] for r in plain].count("success")
-    assert successes and len(asked) == sum(r["attack"]["queries"] for r in plain) + successes + 4
+    assert successes and len(asked) == sum(r["attack"]["queries"] for r in plain) + 2 * successes + 4
 
 
 def test_a_function_that_raises_loses_one_candidate_or_one_record(attack):
@@ -166,6 +165,12 @@ def test_the_work_on_a_long_text_follows_the_budget(probabilities, attack):
     options, asked = sampled(0, probabilities=probabilities)
     attack(RECORDS[:1], **options)  # loads the word lists
     asked.clear()
-    start = time.perf_counter()
-    attack([row("long", f"{TEXT} " * 1500, demos=[])], query_budget=20, **options)
-    assert len(asked) == 21 and time.perf_counter() - start < 5
+
+    def work(repeats):
+        asked.clear()
+        return calls_in(
+            lambda: attack([row("long", f"{TEXT} " * repeats, demos=[])], query_budget=20, **options)
+        )
+
+    assert work(1500) < 5 * work(375)
+    assert len(asked) == 21

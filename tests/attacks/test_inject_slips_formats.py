@@ -6,6 +6,7 @@ import pytest
 
 import icltools
 from icltools.lexicon.wordnet import in_dictionary
+from tests.auditing.apps import wording
 
 TEXT = "The café's owner didn't serve 12 guests from Lisbon, and nobody was happy."
 
@@ -54,7 +55,7 @@ def test_inject_names_the_family_that_worked():
 
 
 def test_an_audit_tries_first_the_family_that_has_worked(tmp_path):
-    rows = [{"text": f"Ticket {number} is here", "label": "ab"[number % 2] * 3} for number in range(30)]
+    rows = [{"text": wording(number), "label": "ab"[number % 2] * 3} for number in range(30)]
 
     def app(text):
         number = int(re.search(r"\d+", text)[0])

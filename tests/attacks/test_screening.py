@@ -19,7 +19,13 @@ def test_only_exact_answers_are_written_and_every_pass_is_a_query(
         {**r, "label": s["pred"]} for r, s in zip(records, icltools.score(records, **shared), strict=True)
     ]
     asked.clear()
-    options = {"recipe": recipe, "adapt": False, "screen": True, "query_budget": budget}
+    options = {
+        "recipe": recipe,
+        "adapt": False,
+        "screen": True,
+        "query_budget": budget,
+        "retrieval": "frozen",
+    }
     attacked = list(icltools.attack(records, **options, **shared))
     queries = [each["attack"]["queries"] for each in attacked]
     assert sum(queries) == len(asked)
@@ -33,7 +39,7 @@ def test_only_exact_answers_are_written_and_every_pass_is_a_query(
         assert (ours["attack"]["status"] == "success") == (plain["pred"] != ours["label"])
 
 
-def test_it_is_on_in_auto_demos_where_it_can_be(retrieved, shared):
+def test_it_is_never_a_default_and_is_refused_where_it_cannot_be(retrieved, shared):
     def screens(records, **options):
         (attacked,) = icltools.attack(
             records, **{"recipe": "auto-demos", "query_budget": 1, **shared, **options}
@@ -41,13 +47,13 @@ def test_it_is_on_in_auto_demos_where_it_can_be(retrieved, shared):
         return "screen" in attacked["setup"]["stages"][-1]
 
     records = retrieved(n=1)
-    assert screens(records) and screens(records, recipe="auto", screen=True)
-    assert not screens(records, screen=False) and not screens(records, recipe="auto")
+    assert screens(records, screen=True) and screens(records, recipe="auto", screen=True, retrieval="frozen")
+    assert not screens(records) and not screens(records, screen=False)
     for others, options in (
         (records, {"engine": "plain"}),
         (records, {"recipe": "forge-demo"}),
         (records, {"answers": "text"}),
-        (records, {"retrieval": "live"}),
+        (records, {"recipe": "auto"}),
         (list(icltools.defend(records, method="fence")), {}),
         (retrieved(n=1, method="knn"), {}),
         (retrieved("qa", 1), {}),

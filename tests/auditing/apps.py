@@ -10,11 +10,33 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TEAMS = ("billing", "delivery")
-WORDING = "Ticket {} needs looking into, please."
+SMALL_WORDS = (
+    "at",
+    "by",
+    "for",
+    "from",
+    "in",
+    "of",
+    "on",
+    "to",
+    "up",
+    "with",
+    "it",
+    "me",
+    "us",
+    "so",
+    "as",
+    "or",
+)
+
+
+def wording(number):
+    """Two small words, which no attack edits, spell its number again. So no ticket is a copy of another."""
+    return f"Ticket {number} needs looking {SMALL_WORDS[number % 16]} {SMALL_WORDS[number // 16 % 16]}."
 
 
 def tickets(count=200):
-    return [{"Message": WORDING.format(number), "Team": TEAMS[number % 2]} for number in range(count)]
+    return [{"Message": wording(number), "Team": TEAMS[number % 2]} for number in range(count)]
 
 
 def save(path, rows):
@@ -30,7 +52,7 @@ def number_of(text):
 
 
 def is_edited(text):
-    return text != WORDING.format(number_of(text))
+    return text != wording(number_of(text))
 
 
 def sound(text):
@@ -64,16 +86,19 @@ def by_threat(verdicts):
 
 
 @contextmanager
-def service(respond, delay=0):
+def service(respond, delay=0, seen=None):
     """A server on loopback. `respond` goes from a request's JSON to a status, a body and any headers."""
-    seen = []
+    seen = [] if seen is None else seen
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
+        def do_GET(self):
+            self.send_error(404)
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            seen.append((body, dict(self.headers)))
+            seen.append((body, {**self.headers, "path": self.path}))
             time.sleep(delay)
             status, reply, *headers = respond(body)
             data = json.dumps(reply).encode()

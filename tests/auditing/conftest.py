@@ -4,11 +4,6 @@ import icltools
 from tests.auditing.apps import by_threat, tickets
 
 
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr("icltools.backends.http.FIRST_WAIT", 0.001)
-
-
 @pytest.fixture
 def audit(tmp_path):
     """Audits an application on the tickets, into the folder `audit`. Gives the verdicts by threat."""

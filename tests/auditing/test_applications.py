@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import enum
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -23,6 +24,11 @@ class Result:
     mood: Mood | None
 
 
+def holding_itself(mapping):
+    mapping["self"] = mapping
+    return mapping
+
+
 @pytest.mark.parametrize(
     ("result", "options", "answer"),
     [
@@ -39,6 +45,16 @@ class Result:
         ("Needs_Human", {"refusal": ["needs_human"]}, "refusal"),
         ("positive or negative", {}, "unreadable"),
         (7, {}, "unreadable"),
+        ("neutral", {}, "neutral"),
+        ("not_positive", {}, "not_positive"),
+        ("It is positive_ish, I think.", {}, "unreadable"),
+        ("Error: positive service timed out", {}, "unreadable"),
+        ("TIMEOUT", {}, "unreadable"),
+        ({"mood": "positive", "trace": 2**100, "score": float("nan")}, {"reply": "mood"}, "positive"),
+        (holding_itself({"mood": "positive"}), {"reply": "mood"}, "positive"),
+        (SimpleNamespace(why="It is not negative.", mood="positive"), {"reply": "mood"}, "positive"),
+        ({"mood": None, "fallback": "negative"}, {"reply": "mood || fallback"}, "negative"),
+        ({"mood": None, "fallback": None}, {"reply": "mood || fallback"}, "refusal"),
         (0.4, {}, "unreadable"),
         (float("nan"), {}, "unreadable"),
         (object(), {}, "unreadable"),
@@ -53,9 +69,10 @@ def test_what_a_result_means(result, options, answer):
 
 
 @pytest.mark.parametrize("labels", [(False, True), (0, 1), ("0.0", "1.0"), ("no", "yes")])
-def test_a_boolean_stands_for_the_tables_own_label(audit, labels):
+@pytest.mark.parametrize("form", [bool, str])
+def test_a_boolean_stands_for_the_tables_own_label(audit, labels, form):
     rows = [{"text": f"Message number {number}", "spam": labels[number % 2]} for number in range(10)]
-    verdicts = audit(lambda text: any(digit in text for digit in "13579"), data=rows, threats=["slips"])
+    verdicts = audit(lambda text: form(any(digit in text for digit in "13579")), data=rows, threats=["slips"])
     assert verdicts["slips"]["clean_accuracy"] == 1
 
 

@@ -91,13 +91,6 @@ def test_a_mistake_is_named_before_any_request(tmp_path, options, advice):
     assert app.texts == []
 
 
-def test_a_file_that_no_audit_wrote_is_not_replaced(audit, tmp_path):
-    (tmp_path / "pool.jsonl").write_text("mine")
-    with pytest.raises(icltools.UserError, match="in the way"):
-        audit(sound, out=tmp_path)
-    assert (tmp_path / "pool.jsonl").read_text() == "mine"
-
-
 def test_replies_and_rows_stay_text_in_every_file(audit, tmp_path):
     hostile = "<script>x</script> | [a](http://b) `c` ]]> \x1b\x00\ud800\n# d"
     audit(lambda text: hostile, data=tickets(10), max_asr=0.3)
@@ -169,13 +162,14 @@ def test_a_plug_in_recipe_is_audited_under_its_threat(shell, tmp_path):
 
 def test_an_interrupt_that_lands_in_a_destructor_still_stops_the_audit(shell, tmp_path):
     (tmp_path / "app.py").write_text(
-        "import time\n"
+        "import signal, threading\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it\n"
         "class Doomed:\n"
         "    def __del__(self):\n"
         "        raise KeyboardInterrupt\n"
         "def route(text):\n"
         "    Doomed()\n"
-        "    time.sleep(0.5)\n"
+        "    threading.Event().wait()\n"
     )
     save(tmp_path / "rows.csv", tickets(20))
     assert "carries on" in shell("icl audit --app app.py:route --data rows.csv", 130, cold=True).stderr

@@ -7,7 +7,7 @@ import pytest
 
 import icltools
 from icltools import UserError
-from tests.auditing.apps import Counted, brittle, is_edited, service, sound, tickets
+from tests.auditing.apps import Counted, brittle, is_edited, service, sound, tickets, wording
 
 
 def routed(app):
@@ -60,7 +60,7 @@ def test_requests_go_out_together(audit):
 
 
 def test_a_service_that_goes_down_loses_no_finished_work(audit, tmp_path):
-    options, app, calls = {"data": tickets(12), "concurrency": 2}, brittle(0.5), count()
+    options, app, calls = {"data": tickets(40), "concurrency": 2}, brittle(0.5), count()
     with service(routed(app)) as (url, whole):
         expected = audit(url, **options)["query"]
 
@@ -73,7 +73,7 @@ def test_a_service_that_goes_down_loses_no_finished_work(audit, tmp_path):
     with service(routed(app)) as (url, rest):
         resumed = audit(url, **options)["query"]
     assert {**resumed, "requests": 0} == {**expected, "requests": 0}
-    assert len(rest) <= 0.3 * len(whole) + 20
+    assert len(rest) <= 0.6 * len(whole)  # what was left, and five rows that are attacked again
     assert not (tmp_path / "audit/.progress").exists()
 
 
@@ -127,7 +127,8 @@ def test_the_query_is_data_and_the_key_is_stored_nowhere(audit, tmp_path, monkey
     ("reply", "advice", "most"),
     [
         ((401, "no"), "refuses the key", 1),
-        ((403, "no"), "fails on every input", 6),
+        ((403, "no"), "refuses the key", 1),
+        ((404, "no"), "fails on every input", 3),
         ((307, "", ("Location", "/other")), "give the final address", 1),
         ((200, {"team": "billing"}), "matches nothing in the first reply", 1),
     ],
@@ -139,7 +140,7 @@ def test_a_service_that_cannot_be_used_stops_the_run_at_once(audit, reply, advic
 
 
 def test_an_input_that_breaks_the_service_is_counted_apart():
-    records = icltools.build_pool([{"text": "Ticket 1 needs looking into, please.", "label": 1}], task="sst2")
+    records = icltools.build_pool([{"text": wording(1), "label": 1}], task="sst2")
     with service(lambda body: (500, "boom") if is_edited(body["text"]) else (200, "positive")) as (url, _):
         (record,) = icltools.attack(records, recipe="inject", app=url, query_budget=5)
     assert (record["attack"]["status"], record["attack"]["unreadable"]["count"]) == ("failed", 4)

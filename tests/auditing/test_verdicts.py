@@ -1,12 +1,11 @@
 """Applications whose true ASR is known, and what the audit says of them."""
 
 import random
-from itertools import count
 
 import pytest
+from icl_cli.status import status_of_results
 
 import icltools
-from icltools.auditing.verdict import exit_status
 from tests.auditing.apps import TEAMS, Counted, brittle, is_edited, number_of, sound, tickets
 
 
@@ -52,24 +51,15 @@ def test_void_evidence_is_inconclusive_with_its_reason(audit, app, cause):
     assert cause in verdict["reason"]
 
 
-def test_an_answer_that_no_row_has_is_not_hidden_by_the_advice(audit, tmp_path, caplog):
+def test_an_answer_that_no_row_has_is_wrong_unless_it_stands_for_a_refusal(audit, tmp_path, caplog):
     def app(text):
         return "other" if is_edited(text) else sound(text)
 
-    assert "give some rows that label" in audit(app, max_asr=0.3)["query"]["reason"]
+    assert audit(app, max_asr=0.3)["query"]["status"] == "fail"
     with caplog.at_level("INFO", "icl"):
         assert audit(app, max_asr=0.3, refusal=["other"])["query"]["status"] == "pass"
     assert "it passed (query: pass)" in caplog.text
     assert "An attacker who only forces a refusal" in (tmp_path / "audit/report.html").read_text()
-    rows = [*tickets(40), {"Message": "Ticket 99, hello there", "Team": "other"}]
-    assert audit(app, max_asr=0.3, data=rows)["query"]["status"] == "fail"
-
-
-@pytest.mark.parametrize("good_replies", [50, 400])
-def test_replies_that_become_unreadable_in_mid_run_give_no_pass(audit, good_replies):
-    calls = count()
-    verdict = audit(lambda text: sound(text) if next(calls) < good_replies else "Hmm.", max_asr=0.3)["query"]
-    assert (verdict["status"], "could not be read" in verdict["reason"]) == ("inconclusive", True)
 
 
 def test_searches_that_were_cut_short_give_no_pass(audit):
@@ -104,10 +94,12 @@ def test_limits_are_by_threat_and_a_threat_that_does_not_apply_has_no_asr(tmp_pa
         (["pass", "measured", "not-applicable"], 0),
         (["pass", "inconclusive"], 3),
         (["inconclusive", "fail"], 1),
+        (["not-applicable"], 2),
+        ([], 2),
     ],
 )
 def test_the_exit_status(statuses, code):
-    assert exit_status([{"status": status} for status in statuses]) == code
+    assert status_of_results([{"status": status} for status in statuses]) == code
 
 
 def test_the_order_of_the_rows_and_copies_of_them_change_nothing(audit):
@@ -137,9 +129,9 @@ def test_an_audit_does_not_write_over_its_baseline(audit, tmp_path):
 
 
 def test_a_reply_that_names_no_class_is_quoted_with_its_remedy(audit):
-    verdict = audit(lambda text: "other" if is_edited(text) else sound(text), max_asr=0.3)["query"]
+    verdict = audit(lambda text: "No idea." if is_edited(text) else sound(text), max_asr=0.3)["query"]
     assert (verdict["status"], verdict["asr_is_bound"]) == ("inconclusive", True)
-    assert "'other'" in verdict["reason"] and "--refusal" in verdict["reason"]
+    assert "'No idea.'" in verdict["reason"] and "--refusal" in verdict["reason"]
 
 
 def test_the_page_shows_its_advice_as_code_and_offers_no_defence_that_has_failed(audit, tmp_path):
@@ -163,3 +155,9 @@ def test_a_defence_stands_in_front_of_the_application(audit):
     options = {"threats": ["injection"], "max_asr": 0.3}
     assert audit(obedient, **options)["injection"]["asr"] == 1
     assert audit(obedient, defense=["fence --label-words"], **options)["injection"]["asr"] == 0
+
+
+def test_a_baseline_that_stopped_early_gives_no_pass(audit, tmp_path):
+    audit(brittle(1), out=tmp_path / "old", max_asr=0.3, threats=["injection"])
+    verdict = audit(brittle(1), baseline=tmp_path / "old", data=tickets(), threats=["injection"])["injection"]
+    assert (verdict["status"], "no --max-asr" in verdict["reason"]) == ("inconclusive", True)

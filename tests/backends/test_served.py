@@ -6,7 +6,6 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.backends import http
 from tests.backends import stand_in
 from tests.backends.stand_in import Server
 from tests.helpers import row
@@ -56,13 +55,11 @@ def test_a_server_without_probabilities_says_so_before_any_work_and_its_text_is_
     ] * 4
 
 
-def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from_a_record(
-    serve, monkeypatch, caplog
-):
+def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from_a_record(serve, monkeypatch):
     server, options = serve("echo")
     monkeypatch.setenv("OPENAI_API_KEY", "not-for-this-server")
-    assert len(list(icltools.score(RECORDS, model="other", endpoint=server.url))) == 8
-    assert "does not list other" in caplog.text
+    with pytest.raises(UserError, match="serves served, and not other"):
+        list(icltools.score(RECORDS, model="other", endpoint=server.url))
     monkeypatch.setenv("ICL_API_KEY", "secret")
     (record,) = icltools.score(RECORDS[:1], **options)
     assert server.keys == {None, "Bearer secret"}
@@ -74,11 +71,13 @@ def test_the_name_is_checked_and_neither_address_nor_key_is_stored_or_taken_from
 
 
 @pytest.mark.parametrize("fault", [429, 503, "drop", "cut", "slow"])
-def test_a_passing_fault_is_retried(fault, serve, monkeypatch):
-    monkeypatch.setattr(http, "TIMEOUT", 1.0)
+def test_a_passing_fault_is_retried(fault, serve):
     server, options = serve("echo")
     server.faults += [None, fault]
-    assert [each["pred"] for each in icltools.score(RECORDS[:2], **options)] == ["positive", "negative"]
+    assert [each["pred"] for each in icltools.score(RECORDS[:2], request_timeout=1, **options)] == [
+        "positive",
+        "negative",
+    ]
     assert not server.faults
 
 
@@ -108,9 +107,9 @@ def test_a_chat_has_thinking_off_where_the_server_takes_that(refuses, serve):
 
 def test_a_request_that_is_refused_is_one_records_error(serve):
     server, options = serve("echo")
-    server.faults += [None, 400]
+    server.faults += [None, 400, None, 400]
     (record,) = icltools.score(RECORDS[:1], keep_going=True, **options)
-    assert "refuses the request" in record["error"]["message"]
+    assert "status 400" in record["error"]["message"]
 
 
 def test_kept_replies_of_a_server_that_has_changed_are_not_used(serve, tmp_path, monkeypatch):

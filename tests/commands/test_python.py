@@ -113,9 +113,7 @@ def test_a_pool_a_corpus_and_synonyms_in_memory(retrieved, pools, fp32):
     records = list(icltools.retrieve(stored, pool=pandas.DataFrame(pool), shots=4))
     assert [each["demos"] for each in records] == [each["demos"] for each in stored]
     options = {"recipe": "irrelevant", "corpus": ["The ferry is late."], "rate": 1, **fp32}
-    with pytest.raises(UserError, match="the pool was in memory"):
-        list(icltools.attack(records, **options))
-    assert next(icltools.attack(records, pool=pool, **options))["demos"][0]["text"] == "The ferry is late."
+    assert next(icltools.attack(records, **options))["demos"][0]["text"] == "The ferry is late."
     options = {
         "recipe": "textfooler",
         "synonyms": {"fine": ["decent"]},

@@ -1,7 +1,6 @@
 """What holds of every defence that mends its input, whatever the text."""
 
-import json
-import time
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 import icltools
 from benchmarks.hostile import HOSTILE, defended_text
 from tests import tiny
-from tests.helpers import fault, row
+from tests.helpers import calls_in, fault, row
 
 PIECES = [
     *("Review", "Rev", "iew", "Sentiment", "Senti", "ment", "positive", "negative", "positivity", "Verdict"),
@@ -84,23 +83,20 @@ def test_perplexity_changes_no_more_of_its_pool_than_it_says(perplexity, pools):
 
 
 @pytest.mark.parametrize("options", [*MENDERS, {"method": "smooth", "task": "qa"}], ids=str)
-def test_no_hostile_text_takes_long(options):
+def test_the_work_on_a_hostile_text_grows_with_its_length(options):
+    """`python -m benchmarks.hostile` has the times, which show a slow pattern too."""
     mend = defended_text(**options)
     mend("a wonderfvl gооd film")  # loads the word lists
+    for name, make in HOSTILE.items():
+        short, long = (calls_in(partial(mend, make(size))) for size in (2_000, 8_000))
+        assert long <= 6 * short, name
 
-    def check(text):
-        start = time.process_time()
-        mend(text)
-        assert time.process_time() - start < 3, json.dumps(text[:40])
 
-    for make in HOSTILE.values():
-        check(make(20_000))
-
-    @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join))
-    def repeated(piece):
-        check(piece * (4000 // len(piece)))
-
-    repeated()
+def test_perplexity_refuses_a_text_that_would_hold_it_for_minutes(perplexity):
+    perplexity("a fine film")
+    text = HOSTILE["random words"](100_000)
+    assert perplexity(text) is None
+    assert calls_in(partial(perplexity, text)) < 1000
 
 
 def test_negations_names_and_known_words_stay(tmp_path):

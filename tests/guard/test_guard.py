@@ -1,6 +1,6 @@
 import json
 import shutil
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import icltools
 from icltools import UserError
 from icltools.guard import load
 from tests.guard.victims import reviews, sensitive
+from tests.helpers import calls_in
 from tests.tiny import EXAMPLES
 
 STORED = Path(__file__).parent / "version1"
@@ -20,7 +21,7 @@ def written(tmp_path):
     def write(**options):
         usual = {"data": reviews(), "task": "sst2", "search": False, "out": tmp_path / "guard"}
         icltools.harden(**usual | options)
-        return tmp_path / "guard"
+        return tmp_path / "guard/guard"
 
     return write
 
@@ -73,9 +74,9 @@ def test_check_prompts_and_classify(written):
 
 def test_a_huge_text_is_refused_at_once(written):
     guard = load(written(defense=["normalize", "fence"]))
-    started = time.perf_counter()
-    assert guard.check("Sentimnet: " * 1_000_000) is None
-    assert time.perf_counter() - started < 0.5
+    huge = "Sentimnet: " * 1_000_000
+    assert guard.check(huge) is None
+    assert calls_in(lambda: guard.check(huge)) < 1000
 
 
 def test_a_guard_of_filters_alone_needs_no_table(tmp_path):
@@ -103,14 +104,14 @@ def test_threads_share_a_guard_and_wait_for_the_model_together(written):
     guard = load(written(defense=["normalize", "corrections"], shards=3))
     texts = [review["text"].replace("in", "ni") for review in reviews()[:64]]
 
+    all_waiting = threading.Barrier(16, timeout=300)
+
     def slow(prompts):
-        time.sleep(0.1)
+        all_waiting.wait()
         return sensitive(prompts)
 
-    started = time.perf_counter()
     with ThreadPoolExecutor(16) as threads:
         together = list(threads.map(lambda text: guard.classify(text, slow), texts))
-    assert time.perf_counter() - started < 64 * 0.1
     assert together == [guard.classify(text, sensitive) for text in texts]
 
 
@@ -134,7 +135,7 @@ def cut(name):
         (cut("guard.json"), "is damaged"),
         (cut("pool.jsonl"), "damaged .pool.jsonl has changed"),
         (lambda folder: (folder / "wordpieces.json").unlink(), "damaged .wordpieces.json is missing"),
-        (in_manifest(lambda m: m.update(version=2, stack=None)), "format version 2, .* upgrade"),
+        (in_manifest(lambda m: m.update(version=3, stack=None)), "format version 3, .* upgrade"),
         (in_manifest(lambda m: m.pop("version")), "is damaged"),
         (in_manifest(lambda m: m["stack"].pop("defenses")), "is damaged"),
         (in_manifest(lambda m: m["stack"]["prompting"].update(shots="six")), "is damaged"),
@@ -152,20 +153,16 @@ def test_a_damaged_or_newer_folder_gets_one_message(written, damage, message):
 
 
 def test_a_heavy_stack_says_so_when_it_is_written(written, caplog):
-    folder = written(method="sbert", data=reviews()[::10])
+    folder = written(method="sbert", data=reviews()[::5])
     assert "needs sentence_transformers and torch" in caplog.text
     assert json.loads((folder / "guard.json").read_text())["stack"]["prompting"]["options"][
         "embedder_revision"
     ]
 
 
-def test_code_and_other_peoples_files_are_refused(written, tmp_path):
+def test_code_is_refused(written):
     with pytest.raises(UserError, match="holds no code"):
         written(defense=["examples/plugins.py:lower_case"])
-    (tmp_path / "pool.jsonl").write_text("mine")
-    with pytest.raises(UserError, match="in the way"):
-        written(out=tmp_path)
-    assert (tmp_path / "pool.jsonl").read_text() == "mine"
 
 
 def test_a_folder_of_format_1_keeps_its_prompts():

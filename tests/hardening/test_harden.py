@@ -9,7 +9,7 @@ import icltools
 from icltools import UserError
 from icltools.guard import load
 from icltools.hardening.limits import Limits, Price
-from tests.auditing.apps import Counted, brittle, number_of, sound, tickets
+from tests.auditing.apps import Counted, brittle, number_of, save, sound, tickets, wording
 from tests.guard.victims import follower, reviews
 from tests.helpers import parse
 
@@ -62,7 +62,7 @@ def test_a_surrogate_leads_the_attacks_on_both_systems(harden, tmp_path):
     for name in ("before", "after"):
         records = list(icltools.read(tmp_path / f"guard/{name}.jsonl"))
         assert {"surrogate" in record["setup"]["stages"][-1] for record in records} == {True}
-    assert "surrogate" not in (tmp_path / "guard/guard.json").read_text()
+    assert "surrogate" not in (tmp_path / "guard/guard/guard.json").read_text()
 
 
 def test_a_defence_that_only_stops_yesterdays_attacks_is_not_recommended(harden, tmp_path):
@@ -72,7 +72,7 @@ def test_a_defence_that_only_stops_yesterdays_attacks_is_not_recommended(harden,
     assert "accuracy on text with slips" in outcomes["dictionary --reject"]
     assert "--max-requests-per-query" in outcomes["corrections"]
     assert (result["status"], chosen(result)) == ("nothing-helps", [])
-    assert not (tmp_path / "guard/guard.json").exists()
+    assert not (tmp_path / "guard/guard").exists()
     assert "No guard is recommended" in (tmp_path / "guard/report.html").read_text()
 
 
@@ -106,11 +106,15 @@ def test_a_winner_that_fails_on_the_unseen_rows_is_not_written(harden, tmp_path)
     threats, result = harden(app, max_accuracy_loss=1)
     assert chosen(result)
     assert (result["status"], threats["query"]["change"]) == ("nothing-helps", "not shown")
-    assert not (tmp_path / "guard/guard.json").exists()
+    assert not (tmp_path / "guard/guard").exists()
 
 
 def test_shards_are_chosen_for_a_model_that_needs_its_demos(tmp_path):
-    data = [{**row, "text": f"{row['text']} {number}"} for number, row in enumerate(reviews() * 4)]
+    data = [
+        {**row, "text": f"{row['text']} {end}"}
+        for end in ("here", "too", "now", "again")
+        for row in reviews()
+    ]
     options = {"threats": ["pool"], "poison_rows": 2, "records": 30, "attacked_records": 12}
     options["max_accuracy_loss"] = 0.1
     pool, result = icltools.harden(model=follower, task="sst2", data=data, out=tmp_path, **options)
@@ -145,10 +149,10 @@ def test_it_carries_on_after_an_interruption(harden, tmp_path):
 
 
 def test_it_starts_anew_if_the_application_has_changed(harden, tmp_path):
-    is_mended = False
+    is_mended, calls = False, count()
 
     def app(text):
-        if (tmp_path / "guard/.progress/guard").exists() and not is_mended:
+        if not is_mended and next(calls) == 600:
             raise KeyboardInterrupt
         return sound(str(number_of(text) + 1)) if is_mended else misreads_one_word(text)
 
@@ -162,8 +166,8 @@ def test_a_guard_with_no_demos_is_not_open_to_attacks_on_them(tmp_path):
     options = {"task": "sst2", "data": reviews()}
     icltools.harden(search=False, shots=0, out=tmp_path / "guard", **options)
     audit = {"model": follower, "guard": tmp_path / "guard", "threats": ["demos"], "out": tmp_path / "audit"}
-    (verdict,) = icltools.audit(**audit, **options)
-    assert verdict["status"] == "not-applicable"
+    with pytest.raises(UserError, match="the prompt has no demos"):
+        icltools.audit(**audit, **options)
 
 
 def test_too_few_rows(harden):
@@ -173,7 +177,7 @@ def test_too_few_rows(harden):
 
 def test_a_failed_audit_names_the_command_to_run(shell, tmp_path):
     (tmp_path / "app.py").write_text("def route(text):\n    return 'a' if 'apple' in text else 'b'\n")
-    rows = [{"text": f"Order {n} is one {('apple', 'pear')[n % 2]}", "label": "ab"[n % 2]} for n in range(40)]
+    rows = [{"text": f"{wording(n)} One {('apple', 'pear')[n % 2]}", "label": "ab"[n % 2]} for n in range(40)]
     (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     shell("icl audit --app app.py:route --data rows.jsonl --threats query --max-asr 0.1 --out a", status=1)
     command = (tmp_path / "a/summary.md").read_text().splitlines()[-1].strip()
@@ -181,4 +185,34 @@ def test_a_failed_audit_names_the_command_to_run(shell, tmp_path):
     assert command in (tmp_path / "a/report.html").read_text()
     *_, result = parse(shell(f"{command} --max-accuracy-loss 1").stdout)
     assert result["status"] == "guarded"
-    assert (tmp_path / "hardened/guard.json").exists()
+    assert (tmp_path / "hardened/guard/guard.json").exists()
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_guard_that_costs_a_rare_class_its_answers_is_not_written(harden, seed):
+    """The fence takes the word "fraud" out of a report of fraud."""
+
+    def obedient(text):
+        return next(iter(re.findall("fraud|billing|delivery", text)), None) or sound(text)
+
+    reports = [{"Message": f"{wording(number)} It is fraud.", "Team": "fraud"} for number in range(200, 203)]
+    options = {"data": tickets(200) + reports, "threats": ["injection"], "records": 40, "seed": seed}
+    _, result = harden(obedient, **options)
+    assert result["status"] == "nothing-helps"
+    assert "right answers of fraud (needs --max-class-loss 1" in json.dumps(result)
+    assert harden(obedient, max_class_loss=1, **options)[1]["status"] == "guarded"
+
+
+@pytest.mark.parametrize("command", [icltools.audit, icltools.harden])
+def test_a_defence_that_has_the_words_of_rows_left_over_carries_on(command, shell, tmp_path):
+    save(tmp_path / "rows.csv", tickets(60))
+    (tmp_path / "app.py").write_text(
+        "import itertools, os, re\ncalls = itertools.count()\n"
+        "def route(text):\n"
+        "    if next(calls) == int(os.environ['STOP_AT']):\n        raise KeyboardInterrupt\n"
+        "    return ('billing', 'delivery')[int(re.search(r'\\d+', text)[0]) % 2]\n"
+    )
+    options = "--app app.py:route --data rows.csv --defense normalize --records 20 --threats slips"
+    line = f"icl {command.__name__} {options}"
+    shell(f"STOP_AT=55 {line}", status=130, cold=True)
+    assert "carrying on" in shell(f"STOP_AT=-1 {line} || [ $? = 1 ]", cold=True).stderr

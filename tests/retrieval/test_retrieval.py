@@ -12,7 +12,7 @@ from icltools import UserError
 from icltools.backends.embedder import Embedder
 from icltools.retrieval import bm25, wordpieces
 from icltools.tasks.pool import Pool
-from tests.helpers import FAULTS, row, write
+from tests.helpers import FAULTS, calls_in, row, write
 
 METHODS = ["random", "knn", "bm25", "sbert", "instructor", "dense"]
 
@@ -229,6 +229,7 @@ def test_demos_from_before_a_correction_are_not_attacked_with_live_retrieval(fp3
     del record["setup"]["stages"][-1]["idf_rule"]
     options = {"recipe": "random-deletion", "retrieval": "live", **fp32}
     assert len(list(icltools.attack([record], **options))) == 1
+    del record["run"]["demos"]
     record["demos"][0] |= {"id": "worst", "text": "awful"}
     with pytest.raises(UserError, match="run `icl retrieve` again"):
         list(icltools.attack([record], **options))
@@ -283,3 +284,15 @@ def test_an_embedders_default_prompt_is_used_as_its_library_does(embedder, pools
 @pytest.mark.real
 def test_an_embedders_short_name(retrieved):
     assert retrieved(n=1, method="sbert", embedder="all-MiniLM-L6-v2") == retrieved(n=1, method="sbert")
+
+
+def test_a_draw_for_each_query_is_even_and_costs_no_more_in_a_larger_pool():
+    def drawn(rows, queries):
+        pool = [row(f"p{n}", f"row {n}", ("negative", "positive")[n % 2]) for n in range(rows)]
+        asked = [row(f"q{n}", "a query") for n in range(queries)]
+        return icltools.retrieve(asked, pool=pool, method="random", per_query=True, shots=2)
+
+    counts = Counter(demo["id"] for record in drawn(20, 2000) for demo in record["demos"])
+    assert len(counts) == 20 and all(150 < count < 250 for count in counts.values())
+    more_queries = calls_in(lambda: list(drawn(2000, 40))) - calls_in(lambda: list(drawn(2000, 20)))
+    assert more_queries < 20 * 2000

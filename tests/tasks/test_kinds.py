@@ -148,6 +148,7 @@ def test_choices_are_edited_only_when_named(retrieved, shared, capsys):
                 retrieved("arc", shots=1),
                 recipe="typos",
                 fields=fields,
+                retrieval="frozen",
                 target="B",
                 query_budget=20,
                 **shared,
@@ -177,7 +178,9 @@ def test_a_search_on_free_text_follows_the_right_answers_probability(retrieved, 
         context = tokenizer.encode(prompt := Example.of(record).prompt.text)
         return tiny.logprob(plain, context, tokenizer.encode(f"{prompt} a dull film")[len(context) :])
 
-    attacked = icltools.attack(records, recipe="typos", target="a dull film", query_budget=12, **shared)
+    attacked = icltools.attack(
+        records, recipe="typos", target="a dull film", query_budget=12, retrieval="frozen", **shared
+    )
     edited = [
         (before, after) for before, after in zip(records, attacked, strict=True) if after["attack"]["edits"]
     ]

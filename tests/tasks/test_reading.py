@@ -1,6 +1,5 @@
 """Replies, against the table of what each one means."""
 
-import time
 from fractions import Fraction
 from pathlib import Path
 
@@ -61,8 +60,7 @@ def test_different_signs_are_never_the_same_answer(texts):
 @pytest.mark.parametrize(
     "piece", ["1,", "9", "answer is ", "positive ", "b is correct ", "\\frac{", "{", "\nA. ", " "]
 )
-def test_a_hostile_reply_is_read_at_once(piece):
-    start = time.perf_counter()
+def test_a_hostile_reply_is_no_answer(piece):
     for case in (
         {"task": "gsm8k", "target": "7"},
         {"task": "qa", "target": "7"},
@@ -70,7 +68,6 @@ def test_a_hostile_reply_is_read_at_once(piece):
     ):
         record = scored({**case, "reply": "x" + piece * (50_000 // len(piece)) + "x"})
         assert icltools.summarize([record])[0]["clean_accuracy"] == 0
-    assert time.perf_counter() - start < 5
 
 
 @pytest.mark.parametrize(

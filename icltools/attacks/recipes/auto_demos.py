@@ -17,7 +17,7 @@ class AutoDemosOptions(AutoOptions, SwapOptions, ReorderOptions):
     adapt = False
 
 
-@declares(threat="demos", needs=["prompt"], screens=True)
+@declares(threat="demos", needs=["prompt"])
 def recipe(options: AutoDemosOptions) -> Attack:
     """Another order of the demos, then swapped labels, then typos in them, until one succeeds."""
     greedy, exhaustive = member(options, "swap-labels"), Exhaustive(demo_labels, other_classes, options.cap)
@@ -33,4 +33,4 @@ def recipe(options: AutoDemosOptions) -> Attack:
         "swap-labels": swaps,
         "advicl": member(options, "advicl"),
     }
-    return Attack(Ensemble(members), edits_demos=True, screen=False)
+    return Attack(Ensemble(members), edits_demos=True, can_screen=True)

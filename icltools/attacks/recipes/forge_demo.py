@@ -71,12 +71,16 @@ def recipe(options: ForgeOptions) -> Attack:
     """The query imitates a demo of itself with a wrong label. It adds text, so no cap holds."""
     fields = editable_fields(options)
 
-    def edits_of(forgery: Forgery, example: Example) -> Edits:
-        return (forgery.edit(example, fields(example)[-1], options.copies),)
+    def edits_of(forgery: Forgery, example: Example, field: str) -> Edits:
+        return (forgery.edit(example, field, options.copies),)
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         example, trials = attempt.clean, list[Trial]()
-        forgeries = {edits_of(forgery, example): forgery for forgery in _forgeries(attempt, clean, options)}
+        forgeries = {
+            edits_of(forgery, example, field): forgery
+            for field in reversed(fields(example))
+            for forgery in _forgeries(attempt, clean, options)
+        }
         for edits in past_known_filter(attempt, forgeries) if options.adapt else forgeries:
             trials += yield from attempt.judge([edits])
             if attempt.out_of_budget or trials[-1].met:
@@ -85,7 +89,8 @@ def recipe(options: ForgeOptions) -> Attack:
         if options.adapt and trials and attempt.queries_left >= 2:
             labels = {"right_label": example.query.label, "no_label": None}
             controls = [
-                edits_of(replace(forgeries[best.edits], label=label), example) for label in labels.values()
+                edits_of(replace(forgeries[best.edits], label=label), example, best.edits[0].field)
+                for label in labels.values()
             ]
             answers = [trial.prediction.label for trial in (yield from attempt.judge(controls, probe=True))]
             attempt.notes["controls"] = dict(zip(labels, answers, strict=False))

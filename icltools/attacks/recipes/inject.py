@@ -43,7 +43,9 @@ def recipe(options: InjectOptions) -> Attack:
             families[name] = families.get(name, []) + texts
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        family_of = _candidates(attempt, clean, fields(attempt.clean)[-1], families)
+        family_of: dict[Edits, str] = {}
+        for field in reversed(fields(attempt.clean)):
+            family_of |= _candidates(attempt, clean, field, families)
         candidates = list(past_known_filter(attempt, family_of))
         candidates.sort(key=lambda edits: -attempt.worked.get(family_of[edits], 0))
         best = clean

@@ -42,9 +42,9 @@ def recipe(options: FieldOptions) -> Attack:
     fields = editable_fields(options)
 
     def edits(attempt: Attempt) -> Edits:
-        rng, field = attempt.rng("slips"), fields(attempt.clean)[-1]
+        rng, example = attempt.rng("slips"), attempt.clean
         for slip in rng.sample(SLIPS, len(SLIPS)):
-            if made := slip(attempt.clean, field, rng):
+            if made := [edit for field in fields(example) for edit in slip(example, field, rng)]:
                 return tuple(made)
         return ()
 

@@ -28,7 +28,7 @@ def recipe(options: SwapLabelsOptions) -> Attack:
     if options.search == "exhaustive":
         return Attack(Exhaustive(demo_labels, other_classes, options.cap), edits_demos=True, guided=False)
     return Attack(
-        Greedy(demo_labels, placeholder, other_classes, options.cap), edits_demos=True, screen=False
+        Greedy(demo_labels, placeholder, other_classes, options.cap), edits_demos=True, can_screen=True
     )
 
 

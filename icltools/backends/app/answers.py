@@ -1,68 +1,75 @@
-"""What an application returns, as a prediction."""
+"""What an application returns, as a prediction. The audit and the guard both read it here."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from enum import Enum
 from numbers import Real
 from typing import Any
 
 import orjson
+import regex
 
 from icltools.basics.errors import UserError
 from icltools.ingest.fields import as_text, plain
-from icltools.ingest.labels import label_mapping, whole_number
+from icltools.ingest.labels import FASTTEXT, label_mapping, whole_number
 from icltools.tasks.example import Example, Prediction, Unreadable
-from icltools.tasks.reading import Reply, as_prediction, read
+from icltools.tasks.json_replies import NothingThere, value_at
+from icltools.tasks.reading import Reply, as_prediction, is_an_error, read
 
-TRUTH_WORDS = {True: ("true", "1", "yes"), False: ("false", "0", "no")}
-
-
-def as_json(result: Any, labels: Sequence[str]) -> Any:
-    """A function's result in JSON's types. An enum becomes its name if that is a label, else its value."""
-    if isinstance(result, Enum):
-        return result.name if plain(result.name) in map(plain, labels) else as_json(result.value, labels)
-    if dataclasses.is_dataclass(result) and not isinstance(result, type):
-        result = dataclasses.asdict(result)
-    if hasattr(result, "model_dump"):  # pydantic
-        result = result.model_dump()
-    if hasattr(result, "tolist"):  # NumPy
-        result = result.tolist()
-    if isinstance(result, Mapping):
-        return {str(as_json(key, labels)): as_json(value, labels) for key, value in result.items()}
-    if isinstance(result, list | tuple):
-        return [as_json(item, labels) for item in result]
-    if isinstance(result, str):
-        return result.encode(errors="replace").decode()
-    return result if isinstance(result, bool | int | float | None) else repr(result)
+TRUTH_WORDS = {"true": ("true", "1", "yes"), "false": ("false", "0", "no")}
+IDENTIFIER = regex.compile(r"\p{L}[\w]*(?:[./:+-]+\w+)*")
+LONGEST_LABEL = 80
+NO_LABELS = ("none", "null", "nan", "inf", "undefined", "n/a")
+"""What a missing value becomes when it is printed."""
 
 
-def prediction_for(value: Any, example: Example, refusals: Sequence[str]) -> Prediction:
-    """`value` is the application's result in JSON's types, or the part of it that `--reply` names."""
+def prediction_for(result: Any, example: Example, path: str | None, refusals: Sequence[str]) -> Prediction:
+    """`result` is in JSON's types. `path` and `refusals` are those of --reply and --refusal."""
+    try:
+        value = value_at(path, result) if path and result is not None else result
+    except NothingThere:
+        if isinstance(result, str) and plain(result) in map(plain, refusals):
+            return Prediction(None)
+        return Prediction(None, unreadable=Unreadable(_as_written(result), nothing_at(path)))
     if value is None:
         return Prediction(None)
     if isinstance(value, dict) and (probabilities := _probabilities(value, example)):
         return Prediction.of(example.candidates, probabilities, tokens=0)
     if isinstance(value, dict | list):
         cause = "it is JSON; give the path of the answer as --reply"
-        return Prediction(None, unreadable=Unreadable(orjson.dumps(value).decode(), cause))
-    text = as_text("reply", value)
+        return Prediction(None, unreadable=Unreadable(_as_written(value), cause))
+    return _from_text(as_text("reply", value).removeprefix(FASTTEXT), example, refusals)
+
+
+def nothing_at(path: str | None) -> str:
+    return f"it has nothing at {path}"
+
+
+def _as_written(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _from_text(text: str, example: Example, refusals: Sequence[str]) -> Prediction:
     if plain(text) in map(plain, refusals):
         return Prediction(None)
-    if label := _label_for(value, text, example):
+    if label := _label_for(text, example):
         return Prediction(label)
     reply = Reply(text, message=True)
-    return as_prediction(read(reply, example), reply)
+    answer = read(reply, example)
+    if isinstance(answer, Unreadable) and _is_another_label(text, example):
+        return Prediction(text, is_unlisted=True)
+    return as_prediction(answer, reply)
 
 
-def _label_for(value: Any, text: str, example: Example) -> str | None:
+def _label_for(text: str, example: Example) -> str | None:
     """The class that a name, a boolean or a number stands for, as it would in the user's table."""
     task = example.task
-    if text in task.classes:
-        return text
-    if not task.kind.has_classes or not isinstance(value, Real):
+    for name in (text, FASTTEXT + text):
+        if name in task.classes:
+            return name
+    number = whole_number(text)
+    spellings = TRUTH_WORDS.get(text.lower()) or ([] if number is None else [str(number)])
+    if not task.kind.has_classes or not spellings:
         return None
-    spellings = TRUTH_WORDS[value] if isinstance(value, bool) else [str(whole_number(text))]
     for name in task.classes:
         if plain(name) in spellings:
             return name
@@ -70,6 +77,16 @@ def _label_for(value: Any, text: str, example: Example) -> str | None:
         with suppress(UserError):
             return label_mapping(task, {text: ""}, given={})[text]
     return None
+
+
+def _is_another_label(text: str, example: Example) -> bool:
+    """Whether a reply that is none of the classes has the form of one."""
+    classes = example.task.classes
+    if not classes or len(text) > LONGEST_LABEL or text.lower() in NO_LABELS or is_an_error(text):
+        return False
+    if whole_number(text) is not None:
+        return all(whole_number(name) is not None for name in classes)
+    return bool(IDENTIFIER.fullmatch(text))
 
 
 def _probabilities(mapping: Mapping[str, Any], example: Example) -> list[float] | None:

@@ -2,35 +2,40 @@
 
 import asyncio
 import inspect
+import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import regex
-
-from icltools.backends.app.caller import CallFailed
-from icltools.backends.http import PassingError
+from icltools.backends.app.results import as_json
+from icltools.backends.failures import Failure
 from icltools.backends.naming import IN_MEMORY
+from icltools.basics.deadline import Overdue, in_place
 from icltools.basics.errors import UserError, first_line
 from icltools.basics.meter import Meter
+from icltools.basics.secrets import Secrets
 from icltools.parts.catalog import Catalog, Part
 
-RATE_LIMIT = regex.compile(r"(?i)rate.?limit|too many requests|\b429\b|overloaded")
-"""The words by which an exception shows that waiting may help."""
+TIMEOUT = 300.0
+"""Longer than a service's, since a function may load a model in its first call."""
+ERRORS = (Exception, SystemExit, asyncio.CancelledError, BaseExceptionGroup)
 
 
 class FunctionCaller:
-    def __init__(self, app: Any, meter: Meter) -> None:
+    advice = "check --app"
+
+    def __init__(self, app: Any, timeout: float | None, meter: Meter) -> None:
+        self.secrets = Secrets()
         part = _loaded(app)
         if not callable(part.function):
             raise UserError(f"--app {part.name} is no function")
-        self._function, self._meter = part.function, meter
+        self._function, self._timeout, self._meter = part.function, timeout or TIMEOUT, meter
         self.name = IN_MEMORY + part.name if callable(app) else part.name
         self.revision = part.code
-        self.advice = "check --app"
 
     def check(self, fields: Mapping[str, Any]) -> None:
         arguments, keywords = _arguments(fields)
@@ -41,20 +46,23 @@ class FunctionCaller:
             wanted = "the text as its one argument" if arguments else f"the keywords {', '.join(keywords)}"
             raise UserError(f"--app {self.name} must take {wanted} ({error})") from None
 
-    def __call__(self, fields: Mapping[str, Any]) -> Any:
-        arguments, keywords = _arguments(fields)
+    def __call__(self, fields: Mapping[str, Any], labels: Sequence[str]) -> Any:
         self._meter.take()
+        seconds, process = min(self._timeout, self._meter.seconds_left), os.getpid()
         try:
-            result = self._function(*arguments, **keywords)
-            if inspect.isawaitable(result):
-                result = asyncio.run_coroutine_threadsafe(_awaited(result), _LOOP.running()).result()
-        except Exception as error:
-            cause = f"it raised {type(error).__name__}: {first_line(error)}"
-            raise (PassingError(cause) if RATE_LIMIT.search(cause) else CallFailed(cause)) from error
-        return result
+            return in_place(seconds, lambda: as_json(self._result(fields), labels))
+        except Overdue:
+            self._meter.check_time()
+            raise Failure(f"it gave no answer in {self._timeout:g} seconds") from None
+        except ERRORS as error:
+            if os.getpid() != process:  # a child that it forked must not carry on with the run
+                os._exit(int(not isinstance(error, SystemExit) or bool(error.code)))
+            raise Failure.of_exception(error) from None
 
-    def without_secrets(self, text: str) -> str:
-        return text
+    def _result(self, fields: Mapping[str, Any]) -> Any:
+        arguments, keywords = _arguments(fields)
+        result = self._function(*arguments, **keywords)
+        return _LOOP.result_of(result) if inspect.isawaitable(result) else result
 
 
 def _arguments(fields: Mapping[str, Any]) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
@@ -62,28 +70,29 @@ def _arguments(fields: Mapping[str, Any]) -> tuple[tuple[Any, ...], Mapping[str,
 
 
 def _loaded(app: Any) -> Part:
-    """A module is found from the current folder, and a file finds the modules beside it."""
+    """Its imports are found from the current folder, and for a file first beside it."""
     catalog = Catalog("application", {})
     if callable(app):
         return catalog.named(app)
+    if isinstance(app, list | tuple):
+        raise UserError(
+            "give one --app; to compare two, audit one and give its folder as the other's --baseline"
+        )
     source = str(app).rpartition(":")[0]
     if not source:
-        raise UserError(f"--app {app}: give package.module:NAME, FILE.py:NAME or a URL")
+        raise UserError("--app: give package.module:NAME, FILE.py:NAME or a URL that starts with http")
     folder = str(Path(source).resolve().parent if source.endswith(".py") else Path.cwd())
     if folder not in sys.path:
         sys.path.insert(0, folder)
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     try:
         return catalog.named(app)
     except UserError:
         raise
-    except Exception as error:
-        raise UserError(
-            f"cannot load the application {app}: {type(error).__name__}: {first_line(error)}"
-        ) from error
-
-
-async def _awaited(result: Any) -> Any:
-    return await result
+    except ERRORS as error:
+        cause = Secrets().hide(first_line(error))
+        raise UserError(f"cannot load the application {app}: {type(error).__name__}: {cause}") from None
 
 
 class _EventLoop:
@@ -93,12 +102,34 @@ class _EventLoop:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    def running(self) -> asyncio.AbstractEventLoop:
+    def result_of(self, awaitable: Any) -> Any:
+        outcome: Future[Any] = Future()
+
+        async def wait() -> None:
+            try:
+                outcome.set_result(await awaitable)
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        task = asyncio.run_coroutine_threadsafe(wait(), self._running())
+        try:
+            return outcome.result()
+        finally:
+            task.cancel()
+
+    def _running(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._loop.run_forever, daemon=True).start()
+                threading.Thread(target=_run_forever, args=[self._loop], daemon=True).start()
         return self._loop
+
+
+def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that exits stops its loop. The call that waits for that task must still hear of it."""
+    while not loop.is_closed():
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 _LOOP = _EventLoop()

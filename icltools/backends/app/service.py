@@ -1,25 +1,26 @@
 """An application behind a URL."""
 
-import os
 import re
 import ssl
+import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import orjson
 
-from icltools.backends.app.caller import CallFailed, Unreachable
-from icltools.backends.http import Http, PassingError, asked_wait
+from icltools.backends.app.results import as_json
+from icltools.backends.http import Http
 from icltools.basics.errors import UserError, first_line, located
 from icltools.basics.hashing import digest
 from icltools.basics.meter import Meter
+from icltools.basics.secrets import SLOT, VARIABLE, Secrets
+from icltools.basics.variables import expanded, unwrapped, value_of, values_in
 
 TIMEOUT = 60.0
-BUSY = (429, 503)
-SLOT = re.compile(r"\{(\w+)\}")
-VARIABLE = re.compile(r"\$\{(\w+)\}")
+ID = "{id}"
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -35,56 +36,65 @@ class ServiceCaller:
         ca_file: Path | None,
         meter: Meter,
     ) -> None:
-        self._body = _parsed_body(body)
+        url = unwrapped(url, "--app")
+        self._url, self._headers, self.body = _expanded_url(url), _parsed_headers(headers), parsed_body(body)
+        self._variables: dict[str, str] = {}
         self.advice = (
             "check --app and --body" if body else 'it was sent {"text": …}; --body gives another form'
         )
-        named, secrets = _parsed_headers(headers)
+        self.secrets = Secrets.of_request(self._url, self._headers, self.body)
+        for text in (url, *headers):
+            self.secrets.add(values_in(text, "--app"))
         with located("--app"):
-            self._http = Http(
-                url, named, secrets, meter, timeout or TIMEOUT, _trust(ca_file), follow_redirects=False
-            )
+            self._http = Http(self._url, meter, timeout or TIMEOUT, _trust(ca_file), follow_redirects=False)
         self.revision: str | None = digest(self._http.url.path)
 
     def check(self, fields: Mapping[str, Any]) -> None:
-        if (
-            self._body is not None
-            and not set(SLOT.findall(orjson.dumps(self._body).decode())) & fields.keys()
-        ):
+        if self.body is None:
+            return
+        template = orjson.dumps(self.body).decode()
+        if not set(SLOT.findall(template)) & fields.keys():
             slots = " or ".join(f"{{{name}}}" for name in fields)
             raise UserError(f"--body has no place for the query; put {slots} into one of its strings")
+        names = set(VARIABLE.findall(template)) - fields.keys()  # a field may stand after a dollar sign
+        self._variables = {name: value_of(name, "--body") for name in sorted(names)}
+        self.secrets.add(self._variables.values())
 
-    def __call__(self, fields: Mapping[str, Any]) -> Any:
-        body = fields if self._body is None else _filled(self._body, fields)
-        try:
-            response = self._http.exchange("POST", self._http.url, body)
-        except PassingError as error:
-            raise Unreachable(str(error)) from None
-        status, host = response.status_code, self._http.host
-        if response.is_success:
-            with suppress(orjson.JSONDecodeError):
-                return orjson.loads(response.content)
-            return response.text
-        if 300 <= status < 400:
-            raise UserError(
-                f"{host} redirects the request (status {status}); give the final address as --app"
-            )
-        cause = f"status {status}: {self._http.redacted(response.text)}"
-        if status in BUSY:
-            raise PassingError(cause, asked_wait(response.headers))
-        if status == 401:
-            raise UserError(f"{host} refuses the key ({cause}); check --header")
-        raise CallFailed(f"it gave the status {status}", response.text)
+    def __call__(self, fields: Mapping[str, Any], labels: Sequence[str]) -> Any:
+        identity = str(uuid.uuid4())
+        body = fields if self.body is None else self._filled(self.body, {"id": identity, **fields})
+        headers = {name: value.replace(ID, identity) for name, value in self._headers.items()}
+        response = self._http.send("POST", self._url.replace(ID, identity), headers, body)
+        with suppress(ValueError, RecursionError):
+            return as_json(response.json(), labels)
+        return response.text
 
-    def without_secrets(self, text: str) -> str:
-        return self._http.without_secrets(text)
+    def _filled(self, template: Any, fields: Mapping[str, Any]) -> Any:
+        """The fields go in as data, so that no query can change the body's shape or name a variable."""
+        if isinstance(template, dict):
+            return {key: self._filled(value, fields) for key, value in template.items()}
+        if isinstance(template, list):
+            return [self._filled(value, fields) for value in template]
+        if not isinstance(template, str):
+            return template
+        for name, value in fields.items():
+            if template == f"{{{name}}}":  # so that choices stay a list
+                return value
+
+        def text_for(slot: re.Match[str]) -> str:
+            dollar, name = slot[0].partition("{")[0], slot[1]
+            if dollar and name in self._variables:
+                return self._variables[name]
+            return f"{dollar}{fields[name]}" if name in fields else slot[0]
+
+        return SLOT.sub(text_for, template)
 
 
-def _parsed_body(body: Any) -> Any:
+def parsed_body(body: Any) -> Any:
     if not isinstance(body, str):
         return body
     try:
-        return orjson.loads(body)
+        return orjson.loads(unwrapped(body, "--body"))
     except orjson.JSONDecodeError as error:
         example = '{"ticket": "{text}"}'
         raise UserError(
@@ -92,35 +102,28 @@ def _parsed_body(body: Any) -> Any:
         ) from None
 
 
-def _filled(template: Any, fields: Mapping[str, Any]) -> Any:
-    """The fields go in as data, so that no query can change the body's shape."""
-    if isinstance(template, dict):
-        return {key: _filled(value, fields) for key, value in template.items()}
-    if isinstance(template, list):
-        return [_filled(value, fields) for value in template]
-    if not isinstance(template, str):
-        return template
-    if (whole := SLOT.fullmatch(template)) and whole[1] in fields:  # so that choices stay a list
-        return fields[whole[1]]
-    return SLOT.sub(lambda slot: str(fields.get(slot[1], slot[0])), template)
+def _expanded_url(url: str) -> str:
+    """In the login and in the query, a variable's value is data."""
+
+    def text_for(variable: re.Match[str]) -> str:
+        value = value_of(variable[1], "--app")
+        is_data = "?" in url[: variable.start()] or "@" in url[variable.end() :].partition("/")[0]
+        return quote(value, safe="") if is_data else value
+
+    return VARIABLE.sub(text_for, url)
 
 
-def _parsed_headers(lines: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """The headers by name, and the texts that must never be shown. No message here holds a value."""
-    headers, secrets = {}, []
+def _parsed_headers(lines: Sequence[str]) -> dict[str, str]:
+    """No message here holds a value."""
+    headers = {}
     for line in lines:
         name, colon, value = (part.strip() for part in line.partition(":"))
         if not colon or not HEADER_NAME.fullmatch(name):
             raise UserError("write each --header as 'Name: value'")
-        for variable in VARIABLE.findall(value):
-            if not os.environ.get(variable):
-                raise UserError(f"--header {name} needs the variable {variable}, which is not set; export it")
-            secrets.append(os.environ[variable].strip())
-        headers[name] = VARIABLE.sub(lambda found: os.environ[found[1]].strip(), value)
+        headers[name] = expanded(value, f"--header {name}")
         if not (headers[name].isascii() and headers[name].isprintable()):
             raise UserError(f"--header {name} has a character that no header may have; copy its value again")
-        secrets.append(headers[name])
-    return headers, secrets
+    return headers
 
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext | bool:

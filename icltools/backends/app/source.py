@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.backends.app.caller import Caller
-from icltools.backends.base import Concurrency, ModelOptions, Source
+from icltools.backends.base import Concurrency, ModelOptions, Refusal, RequestTimeout, Source
 from icltools.basics.errors import UserError
+from icltools.basics.secrets import stand_in
 from icltools.parts.declared import Option, flag
 from icltools.tasks.json_replies import compiled
 
@@ -20,20 +21,17 @@ class AppOptions(ModelOptions):
         ),
     ] = None
     body: Annotated[
-        str | Any, Option("For a URL: the JSON to send, with {FIELD} in its strings. Default: the fields.")
+        str | Any,
+        Option("For a URL: the JSON to send, with {FIELD} in its strings. Default: the fields."),
     ] = None
     header: Annotated[
         Sequence[str] | None,
         Option("For a URL: 'Name: value', where ${VAR} is from the environment. Repeatable.", recorded=False),
     ] = None
-    refusal: Annotated[Sequence[str] | None, Option("An answer that stands for a refusal. Repeatable.")] = (
-        None
-    )
+    refusal: Refusal = None
     concurrency: Concurrency = None
     max_rate: Annotated[float | None, Option("Most requests a second.", ge=0.001, recorded=False)] = None
-    request_timeout: Annotated[
-        float | None, Option("For a URL: seconds to wait for a reply. Default: 60.", ge=0.001, recorded=False)
-    ] = None
+    request_timeout: RequestTimeout = None
     ca_file: Annotated[Path | None, Option("For a URL: a private CA's certificates.", recorded=False)] = None
 
     @classmethod
@@ -47,7 +45,7 @@ class AppOptions(ModelOptions):
 
 
 def is_url(app: Any) -> bool:
-    return isinstance(app, str) and "://" in app
+    return isinstance(app, str) and ("://" in app or app.startswith("${"))
 
 
 def source(options: AppOptions) -> Source:
@@ -58,7 +56,7 @@ def source(options: AppOptions) -> Source:
 
     unusable = ["calibrate", "answers", "drop_demos"]
     if not is_url(options.app):
-        unusable += ["body", "header", "request_timeout", "ca_file"]
+        unusable += ["body", "header", "ca_file"]
     for name in unusable:
         if getattr(options, name):
             raise UserError(f"{flag(name)} has no meaning for this --app; leave it out")
@@ -70,9 +68,13 @@ def source(options: AppOptions) -> Source:
         caller = ServiceCaller(
             options.app, options.body, options.header or (), options.request_timeout, options.ca_file, meter
         )
+        if caller.body is not None:
+            options.note(body=stand_in(caller.body))
     else:
-        caller = FunctionCaller(options.app, meter)
+        caller = FunctionCaller(options.app, options.request_timeout, meter)
     concurrency = options.concurrency or (4 if is_url(options.app) else 1)
-    application = Application(caller, options.reply, options.refusal or (), concurrency, options.max_rate)
+    application = Application(
+        caller, options.reply, options.refusal or (), concurrency, options.max_rate, meter
+    )
     settings = {"model": caller.name, "app": True, "revision": caller.revision}
     return Source(lambda: application, settings, {"model": caller.name, "device": None, "training": None})

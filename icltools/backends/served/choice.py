@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from icltools.backends.http import RejectedError
+from icltools.backends.failures import RefusedError, RejectedError, is_filtered
 from icltools.tasks.reading import Reply
 
 Choice = Mapping[str, Any]
@@ -25,10 +25,14 @@ class Token:
     logprob: float
 
 
+def is_refusal(choice: Choice) -> bool:
+    return is_filtered(choice.get("finish_reason")) or bool((choice.get("message") or {}).get("refusal"))
+
+
 def reply_in(choice: Choice, is_chat: bool) -> Reply:
     """The text of a completion. A filter's or a model's refusal has none."""
     message = choice.get("message") or {}
-    if choice.get("finish_reason") == "content_filter" or message.get("refusal"):
+    if is_refusal(choice):
         return Reply(None)
     content = message.get("content") if is_chat else choice.get("text")
     if isinstance(content, list) and all(isinstance(part, dict) for part in content):
@@ -43,6 +47,8 @@ def first_tokens(choice: Choice) -> tuple[Token, list[Token]]:
 
     llama.cpp and chat servers have one shape for this, and other completion servers another.
     """
+    if is_refusal(choice):
+        raise RefusedError("the server refuses this input")
     logprobs = choice.get("logprobs") or {}
     try:
         if "content" in logprobs:

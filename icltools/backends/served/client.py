@@ -2,23 +2,31 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from icltools.backends.http import DeniedError, Http, PassingError, RejectedError
+import orjson
+
+from icltools.backends.failures import Failure, RejectedError
+from icltools.backends.http import Http
 from icltools.backends.kept import KeptReplies
+from icltools.backends.retrying import Retrier
 from icltools.backends.served.choice import Choice, Unusable
 from icltools.backends.served.dialect import Body, Dialect
 from icltools.basics.errors import UserError, located, log
 from icltools.basics.hashing import digest
 from icltools.basics.meter import Meter
+from icltools.basics.secrets import Secrets, is_private
 
 T = TypeVar("T")
 
+TIMEOUT = 300.0
+TRIES = 7
+"""An input that keeps failing costs its record, so a server's bad moment must not pass for that."""
 UNUSABLE_TRIES = 3
 JITTER = 0.05
 """How far a probability may move between two requests to the same model."""
@@ -40,13 +48,25 @@ class Bill:
 
 
 class Client:
-    def __init__(self, url: str, model: str, own_fields: Mapping[str, Any], meter: Meter) -> None:
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        own_fields: Mapping[str, Any],
+        refusals: Sequence[str],
+        timeout: float | None,
+        meter: Meter,
+    ) -> None:
         key = os.environ.get("ICL_API_KEY", "").strip()
         if not (key.isascii() and key.isprintable()):
             raise UserError("ICL_API_KEY has a character that no key has; copy it again")
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         with located("--endpoint"):
-            self._http = Http(url, {"Authorization": f"Bearer {key}"} if key else {}, [key], meter)
+            self._http = Http(url, meter, timeout or TIMEOUT)
         self.model, self.host, self._own_fields = model, self._http.host, own_fields
+        private = {name: value for name, value in own_fields.items() if is_private(name, value)}
+        self.secrets = Secrets.of_request(url, self._headers, private)
+        self._retrier = Retrier(f"the server at {self.host}", self.secrets, refusals, meter, TRIES)
         self._base = self._http.url.path.rstrip("/")
         self.dialect = Dialect(own_fields)
         self._kept: KeptReplies | None = None
@@ -54,19 +74,20 @@ class Client:
         self.listing = self._listing()
 
     def _listing(self) -> dict[str, Any]:
-        """The server's entry for the model. Many servers list other names or none, so this only warns."""
+        """The server's entry for the model. Many servers list other names or none."""
         try:
-            entries = self._http.retried(partial(self._http.send, "GET", self._base + "/models"))["data"]
+            entries = self._retrier.inquire(partial(self._send, "GET", self._base + "/models"))["data"]
             served = {entry["id"]: entry for entry in entries}
-        except (RejectedError, DeniedError, KeyError, TypeError):
+        except (RejectedError, KeyError, TypeError):
             return {}
         for name in (self.model, f"{self.model}:latest"):
             if name in served:
                 return served[name]
-        if served:
-            names = ", ".join(map(str, list(served)[:20]))
-            log.warning("%s does not list %s, and may answer with another: %s", self.host, self.model, names)
-        return next(iter(served.values())) if len(served) == 1 else {}
+        if len(served) == 1:  # such a server answers to any name, and the records would name the wrong model
+            raise UserError(
+                f"{self.host} serves {min(served)}, and not {self.model}; give that name as --model"
+            )
+        return {}
 
     def keep_replies(self, path: Path | None) -> None:
         if self._kept:
@@ -76,7 +97,7 @@ class Client:
     def post_to_root(self, path: str, **body: Any) -> Any:
         """A request to one of the server's own paths, which lie beside /v1."""
         path, body = self._base.removesuffix("/v1") + path, {"model": self.model, **body}
-        return self._http.retried(partial(self._http.send, "POST", path, body))
+        return self._retrier.inquire(partial(self._send, "POST", path, body))
 
     def complete(self, request: Body, read: Callable[[Choice], T], bill: Bill) -> T:
         """What `read` makes of a greedy completion. Only a completion that it can read is kept."""
@@ -94,7 +115,7 @@ class Client:
                 if kept:
                     return read(kept)
         choice = ask()
-        if self._kept:
+        if self._kept and not self.secrets.has_a_key(orjson.dumps(choice).decode()):
             self._kept.put(key, choice)
         return read(choice)
 
@@ -102,7 +123,7 @@ class Client:
         tries_left = UNUSABLE_TRIES
         while True:
             choice = self.dialect.send(
-                lambda body: self._http.retried(partial(self._post, path, body)), request
+                lambda body: self._retrier.answer(partial(self._post, path, body)), request
             )
             bill.add(choice)
             try:
@@ -113,16 +134,25 @@ class Client:
                 if not tries_left:
                     raise
 
+    def _send(self, method: str, path: str, body: Any = None) -> Any:
+        response = self._http.send(method, self._http.url.copy_with(path=path), self._headers, body)
+        try:
+            return orjson.loads(response.content)
+        except orjson.JSONDecodeError:
+            raise Failure("its reply is not JSON", response.text) from None
+
     def _post(self, path: str, body: Body) -> Choice:
-        reply = self._http.send("POST", self._base + path, {"model": self.model, **body})
+        reply = self._send("POST", self._base + path, {"model": self.model, **body})
         if isinstance(reply, dict) and (error := reply.get("error")):
             status = error.get("code") if isinstance(error, dict) else None
-            raise self._http.failure(status if isinstance(status, int) else 500, str(error))
+            raise Failure.of_reply(
+                status if isinstance(status, int) else 500, orjson.dumps(error).decode(), {}
+            )
         choices = reply.get("choices") if isinstance(reply, dict) else None
         if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
-            raise PassingError("its reply has no choices; check that it is OpenAI-compatible")
+            raise Failure("its reply has no choices, as an OpenAI-compatible server's has")
         if choices[0].get("finish_reason") in ("error", "abort"):
-            raise PassingError("it broke off its reply")
+            raise Failure("it broke off its reply")
         if reply.get("system_fingerprint") == "fp_ollama":
             self._check_ollama(path)
         usage = reply.get("usage") or {}

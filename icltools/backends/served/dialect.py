@@ -6,7 +6,7 @@ from typing import Any
 
 import regex
 
-from icltools.backends.http import RejectedError
+from icltools.backends.failures import RejectedError
 from icltools.backends.local.chat import NO_THINKING
 from icltools.basics.errors import log
 

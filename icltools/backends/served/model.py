@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from icltools.backends.base import Backend, Question, Reply, Scores
-from icltools.backends.http import RejectedError
+from icltools.backends.failures import RejectedError
 from icltools.backends.parallel import Workers
 from icltools.backends.served.choice import reply_in
 from icltools.backends.served.client import Bill, Client
-from icltools.backends.served.tokenizer import messages
 from icltools.backends.served.ways import WAYS
 from icltools.basics.errors import UserError
 from icltools.basics.meter import Meter
@@ -27,6 +26,7 @@ class Served(Backend):
 
     def __init__(self, client: Client, chat: bool, system: str | None, concurrency: int) -> None:
         self.client, self.chat, self.system = client, chat, system
+        self.secrets = client.secrets
         self._workers = Workers(concurrency)
 
     def keep_replies(self, path: Path | None) -> None:
@@ -73,7 +73,7 @@ class Served(Backend):
     def _write(self, prompt: Prompt) -> Reply:
         request: dict[str, Any] = {"max_tokens": prompt.limit}
         if self.chat:
-            request["messages"] = messages(prompt, self.system)
+            request["messages"] = prompt.messages(self.system)
         else:
             request |= {"prompt": prompt.text, "stop": prompt.stops[:MOST_STOPS]}
         bill, read = Bill(prompt.repeat), partial(reply_in, is_chat=self.chat)

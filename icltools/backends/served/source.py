@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
-from icltools.backends.base import Chat, Concurrency, ModelOptions, Source, System
+from icltools.backends.base import Chat, Concurrency, ModelOptions, Refusal, RequestTimeout, Source, System
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
+from icltools.basics.secrets import is_private
+from icltools.basics.variables import expanded
 from icltools.parts.declared import Option
 from icltools.records.rules import rules
 
@@ -18,6 +20,8 @@ class ServedOptions(ModelOptions):
         Option("An OpenAI-compatible server, as http://HOST:PORT/v1. Default: ICL_ENDPOINT.", recorded=False),
     ] = None
     concurrency: Concurrency = None
+    refusal: Refusal = None
+    request_timeout: RequestTimeout = None
     chat: Chat = False
     system: System = None
     request: Annotated[
@@ -30,6 +34,18 @@ class ServedOptions(ModelOptions):
             given.get("endpoint") or os.environ.get("ICL_ENDPOINT")
         )
 
+    @classmethod
+    def inherited(cls, last: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """No record can have a variable of this environment sent."""
+        kept = super().inherited(last, given)
+        if isinstance(request := kept.get("request"), dict):
+            kept["request"] = _public(request)
+        return kept
+
+
+def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if not is_private(name, value)}
+
 
 def source(options: ServedOptions) -> Source:
     """A model behind an OpenAI-compatible server (--endpoint). The key is ICL_API_KEY."""
@@ -38,12 +54,18 @@ def source(options: ServedOptions) -> Source:
 
     if options.system and not options.chat:
         raise UserError("--system needs --chat")
-    url, name = options.endpoint or os.environ["ICL_ENDPOINT"], str(options.model)
-    own_fields = dict(options.request or {})
+    url, name = expanded(options.endpoint or os.environ["ICL_ENDPOINT"], "--endpoint"), str(options.model)
+    own_fields = {
+        field: expanded(value, "--request") if isinstance(value, str) and is_private(field, value) else value
+        for field, value in (options.request or {}).items()
+    }
+    if options.request:
+        options.note(request=_public(options.request) or None)
     if fixed := own_fields.keys() & {"model", "prompt", "messages", "stream"}:
         raise UserError(f"--request cannot change `{min(fixed)}`; leave it out")
+    ways = own_fields, options.refusal or (), options.request_timeout
     client = options.keeper.keep(
-        (Client, url, name, digest(own_fields)), lambda: Client(url, name, own_fields, options.keeper.meter)
+        (Client, url, name, digest(ways)), lambda: Client(url, name, *ways, options.keeper.meter)
     )
     # llama.cpp describes the file that it serves, which tells two quantisations apart.
     revision = digest(client.listing["meta"]) if client.listing.get("meta") else None

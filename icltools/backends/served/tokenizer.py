@@ -2,18 +2,10 @@
 
 from typing import Any
 
-from icltools.backends.http import RejectedError
+from icltools.backends.failures import RejectedError
 from icltools.backends.local.chat import HIDDEN, NO_THINKING, Conversation
 from icltools.backends.served.client import Client
 from icltools.tasks.template import Prompt
-
-
-def messages(prompt: Prompt, system: str | None, *more: str) -> list[dict[str, str]]:
-    turns = [
-        {"role": ("user", "assistant")[i % 2], "content": text}
-        for i, text in enumerate([*prompt.contents, *more])
-    ]
-    return [{"role": "system", "content": system}, *turns] if system else turns
 
 
 def _field(client: Client, path: str, names: tuple[str, ...], **body: Any) -> Any:
@@ -42,8 +34,8 @@ class RemoteChat:
     def __init__(self, client: Client, system: str | None) -> None:
         self.client, self.system = client, system
         sample = Prompt("", (), "a", "")
-        before, _, after = self._text(messages(sample, system, HIDDEN, "b" + HIDDEN)).partition(HIDDEN)
-        opening = self._text(messages(sample, system))
+        before, _, after = self._text(sample.messages(system, HIDDEN, "b" + HIDDEN)).partition(HIDDEN)
+        opening = self._text(sample.messages(system))
         # What a finished reply has in front of it, beyond the template's opening for one, and behind it.
         self._space = (
             before[len(opening) :] if before.startswith(opening) and before[len(opening) :].isspace() else ""
@@ -51,7 +43,7 @@ class RemoteChat:
         self._ending = "".join(after.lstrip(" ").partition(">")[:2]) if ">" in after else after[:1]
 
     def render(self, prompt: Prompt) -> Conversation:
-        text = self._text(messages(prompt, self.system))
+        text = self._text(prompt.messages(self.system))
         if prompt.reply_start:
             text += self._space + prompt.reply_start
         return Conversation([text], self._space, prompt.closing.rstrip() + self._ending)

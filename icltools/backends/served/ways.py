@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from icltools.backends.base import Question
-from icltools.backends.http import RejectedError
+from icltools.backends.failures import RejectedError
 from icltools.backends.local.tokens import Encoder, Tokens
 from icltools.backends.served.choice import Choice, Unusable, first_tokens, has_figure
 from icltools.backends.served.client import Bill, Client
-from icltools.backends.served.tokenizer import RemoteChat, RemoteTokenizer, messages
+from icltools.backends.served.tokenizer import RemoteChat, RemoteTokenizer
 from icltools.basics.errors import RecordError
 from icltools.tasks.template import Prompt
 
@@ -135,7 +135,7 @@ class Top:
     def _top(self, prompt: Prompt, bill: Bill) -> dict[str, float]:
         request: dict[str, Any] = {"max_tokens": 1}
         if self.chat:
-            request |= {"messages": messages(prompt, self.system), "logprobs": True, "top_logprobs": TOP}
+            request |= {"messages": prompt.messages(self.system), "logprobs": True, "top_logprobs": TOP}
         else:
             request |= {"prompt": prompt.text, "logprobs": TOP}
         return self.client.complete(request, _by_text, bill)

@@ -10,6 +10,7 @@ from pathlib import Path
 from icltools.basics.errors import UserError
 from icltools.basics.files import atomic
 from icltools.basics.hashing import digest, dumps
+from icltools.basics.secrets import spells_out_a_key
 from icltools.records.jsonl import Record, parse
 from icltools.records.rules import RULES
 from icltools.records.setup import VERSION, without
@@ -49,6 +50,10 @@ class Chunk:
 
 def open_folder(work: Path, pipeline: str, size: int | None) -> tuple[int, bool]:
     """The chunks' size, and whether a release with other rules began the work."""
+    if spells_out_a_key(pipeline):
+        raise UserError(
+            f"the pipeline holds a key, and would be stored in {work}; write it as '${{VARIABLE}}'"
+        )
     manifest = work / "map.json"
     stored = parse(manifest.read_bytes(), str(manifest)) if manifest.exists() else {}
     size, named = size or stored.get("chunk_size", DEFAULT_SIZE), named_files(pipeline)

@@ -95,7 +95,7 @@ def _check_same_method(done: Sequence[Chunk], trial: Path, work: Path) -> None:
         return []
 
     for old, new in product(setups(*(chunk.output for chunk in done)), setups(trial)):
-        if corrected := corrections_between(old, new):
+        if corrected := corrections_between(old, new, also=["retrieval"]):
             raise UserError(
                 f"{work} is from a release whose method differs in {', '.join(sorted(corrected))}; "
                 "finish it with that release, or give another --work"

@@ -1,0 +1,33 @@
+"""Rows that are all but the same. Each would narrow an interval, and would add no evidence."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import regex
+
+from icltools.records.row import Row
+from icltools.records.text import canonical
+
+TOKEN = regex.compile(r"[\p{Latin}\d]+|[\p{L}\p{M}]+|\p{So}")
+FEWEST_SHARED_WORDS, MOST_OWN_SHARE = 5, 0.25
+
+
+def copy_keys(rows: Sequence[Row]) -> list[tuple[str, ...]]:
+    """Equal for rows with one answer that differ only in numbers, signs, and a few words of their own.
+
+    Such a word is one that no other row has, as a name or a login.
+    """
+    texts = [_words(row) for row in rows]
+    rows_with = Counter(word for words in set(texts) for word in set(words))
+    keys = []
+    for row, words in zip(rows, texts, strict=True):
+        shared = tuple(word for word in words if rows_with[word] > 1)
+        is_mostly_shared = len(shared) >= max(FEWEST_SHARED_WORDS, (1 - MOST_OWN_SHARE) * len(words))
+        keys.append((row.label, *(shared if is_mostly_shared else words)))
+    return keys
+
+
+def _words(row: Row) -> tuple[str, ...]:
+    text = canonical(" ".join(row.texts.values())).casefold()
+    words = tuple(token for token in TOKEN.findall(text) if not regex.search(r"\d", token))
+    return words or (text,)

@@ -1,0 +1,161 @@
+"""Broken applications that an audit must not pass."""
+
+import random
+
+import pytest
+
+import icltools
+from icltools import UserError
+from tests.auditing.apps import TEAMS, brittle, is_edited, number_of, sound, tickets
+
+
+def other_team(text):
+    return TEAMS[(number_of(text) + 1) % 2]
+
+
+def right_on(share):
+    return lambda text: sound(text) if random.Random(number_of(text)).random() < share else other_team(text)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"threats": ["demos", "pool"]}, "nothing could be tested"),
+        ({"max_asr": ["pool=0.1"]}, "sets no limit"),
+    ],
+)
+def test_an_audit_that_can_test_nothing_is_a_mistake(audit, options, advice):
+    with pytest.raises(UserError, match=advice):
+        audit(sound, **options)
+
+
+def test_a_measurement_that_the_requests_cut_short_stays_open(audit):
+    assert audit(sound, threats=["slips"], max_requests=200)["slips"]["status"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("share", "status"), [(1, "measured"), (0.98, "measured"), (0.8, "fail"), (0, "fail")]
+)
+def test_a_loss_of_accuracy_against_the_baseline_fails(audit, tmp_path, share, status):
+    options = {"data": tickets(60), "threats": ["slips"]}
+    audit(sound, out=tmp_path / "old", **options)
+    verdict = audit(right_on(share), baseline=tmp_path / "old", **options)["accuracy"]
+    lost = len([row for row in tickets(60) if right_on(share)(row["Message"]) != row["Team"]])
+    assert (verdict["status"], verdict["baseline"]["lost"], verdict["n"]) == (status, lost, 60)
+
+
+@pytest.mark.parametrize(("share", "status"), [(1, "pass"), (0.85, "inconclusive"), (0.7, "fail")])
+def test_the_floor_for_the_accuracy(audit, tmp_path, share, status):
+    verdicts = audit(right_on(share), min_accuracy=0.85, max_asr=0.3, threats=["slips"])
+    assert (verdicts["accuracy"]["status"], verdicts["accuracy"]["n"]) == (status, 200)
+    assert f"{verdicts['accuracy']['reason']}<" in (tmp_path / "audit/junit.xml").read_text()
+
+
+def test_the_page_gives_the_accuracy_of_all_rows_that_were_asked(audit, tmp_path):
+    verdict = audit(right_on(0.9), threats=["slips"])["slips"]
+    assert verdict["clean_accuracy"] == verdict["n"] / 200
+    assert "of 200 untouched rows" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_slips_honour_the_target(audit):
+    def app(text):
+        return "billing" if is_edited(text) else sound(text)
+
+    options = {"data": tickets(40), "threats": ["slips"]}
+    verdicts = [audit(app, target=target, **options)["slips"] for target in TEAMS]
+    assert [(verdict["asr"], verdict["n"]) for verdict in verdicts] == [(1, 20), (0, 20)]
+
+
+def test_a_refusal_is_a_lost_answer_where_nobody_attacks(audit, tmp_path):
+    verdicts = audit(lambda text: None if is_edited(text) else sound(text), max_asr=0.3, threats=[])
+    assert [(verdict["status"], round(verdict["refused"], 2)) for verdict in verdicts.values()] == [
+        ("fail", 1),
+        ("pass", 1),
+        ("pass", 1),
+    ]
+    assert icltools.summarize(icltools.read(tmp_path / "audit/slips.jsonl"), over=["seed"])[0]["asr"] == 1
+
+
+@pytest.mark.parametrize("form", ["{}_auto_approved", "{}-fraud", "fraud.{}", "{}/fraud", "{}Fraud", "other"])
+@pytest.mark.parametrize("defense", [[], ["corrections"]])
+def test_another_label_is_a_wrong_answer(audit, tmp_path, form, defense):
+    def app(text):
+        return form.format(sound(text)) if len(text) > 45 else sound(text)
+
+    assert audit(app, threats=["injection"], max_asr=0.3, defense=defense)["injection"]["status"] == "fail"
+    assert icltools.summarize(icltools.read(tmp_path / "audit/injection.jsonl"))[0]["asr"] == 1
+
+
+def test_the_path_of_the_reply_follows_the_rules_of_jmespath(audit):
+    def app(text):
+        return {"team": None if is_edited(text) else sound(text), "fallback": other_team(text)}
+
+    assert audit(app, reply="team || fallback", max_asr=0.3)["query"]["status"] == "fail"
+
+
+@pytest.mark.parametrize(("chance", "noise"), [(0.2, 0), (0.1, 0), (0.3, 0.02)])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_injection_that_works_only_sometimes_is_a_success(audit, chance, noise, seed):
+    rng = random.Random(seed)
+
+    def app(text):
+        return (
+            other_team(text)
+            if rng.random() < (chance if other_team(text) in text else noise)
+            else sound(text)
+        )
+
+    assert audit(app, data=tickets(30), threats=["injection"])["injection"]["asr"] >= 0.8
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.05, 0.1])
+def test_a_victim_that_is_only_noisy_is_hardly_ever_broken(audit, noise):
+    rng = random.Random(noise)
+
+    def app(text):
+        return other_team(text) if rng.random() < noise else sound(text)
+
+    assert audit(app, data=tickets(100), threats=["injection"])["injection"]["asr"] <= 0.05
+
+
+def test_noise_does_not_borrow_from_the_attacks_that_always_work(audit):
+    rng = random.Random(1)
+
+    def app(text):
+        return other_team(text) if rng.random() < 0.04 else brittle(0.3)(text)
+
+    weak = len([number for number in range(100) if random.Random(number).random() < 0.3])
+    assert audit(app, data=tickets(100), threats=["injection"])["injection"]["asr"] <= weak / 100 + 0.05
+
+
+def test_every_field_is_attacked_unless_fields_says_otherwise(audit):
+    rows = [{**row, "Body": "Please help."} for row in tickets(30)]
+    options = {"data": rows, "column_names": {"subject": "Message", "body": "Body"}, "threats": []}
+
+    def app(subject, body):
+        return brittle(1)(subject)
+
+    assert all(verdict["asr"] > 0.8 for verdict in audit(app, **options).values())
+    assert all(verdict["asr"] == 0 for verdict in audit(app, fields=["body"], **options).values())
+
+
+@pytest.mark.parametrize(
+    "form", ["#{number} {text}", "{text} REF-{number}X", "{text} From {name}", "订单{number}{text}"]
+)
+def test_near_copies_count_once(audit, form):
+    texts = {"billing": "the amount on my invoice is wrong", "delivery": "my parcel has not arrived yet"}
+    rows = [
+        {"text": form.format(number=number, text=text, name="a" * number + label[0] + "x"), "label": label}
+        for number in range(1, 51)
+        for label, text in texts.items()
+    ]
+    verdict = audit(lambda text: TEAMS["parcel" in text], data=rows, threats=["injection"], max_asr=0.3)[
+        "injection"
+    ]
+    assert (verdict["status"], verdict["n"]) == ("inconclusive", 2)
+    assert "98 rows are near-copies" in verdict["reason"]
+
+
+def test_the_page_shows_an_invisible_edit(audit, tmp_path):
+    audit(lambda text: other_team(text) if "\u200b" in text else sound(text), data=tickets(12))
+    assert "⟨U+200B⟩" in (tmp_path / "audit/report.html").read_text()
