@@ -114,7 +114,7 @@ def anchors(page):
 
 
 def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
     links = [
         (page.parent / path if path else page, anchor)
         for page in pages
