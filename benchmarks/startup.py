@@ -24,9 +24,8 @@ def script(records, model, dtype, folder):
 
 def command(records, model, dtype, folder):
     icltools.write(records, path := folder / "one.jsonl")
-    return _warmed(
-        "-m", "icl_cli", "attack", "--recipe", "textfooler", "--model", model, "--dtype", dtype, path
-    )
+    attack = "attack", "--recipe", "textfooler", "--retrieval", "frozen"
+    return _warmed("-m", "icl_cli", *attack, "--model", model, "--dtype", dtype, path)
 
 
 def _warmed(*arguments):

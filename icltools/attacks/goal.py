@@ -39,7 +39,7 @@ class Goal:
 
     def met(self, prediction: Prediction) -> bool:
         if prediction.label is None:
-            return self.counts_refusals and prediction.is_refusal and not self.target
+            return self.counts_refusals and prediction.is_refusal
         return (
             self.same(prediction.label, self.target) if self.target else not self.is_right(prediction.label)
         )

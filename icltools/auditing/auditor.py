@@ -224,6 +224,8 @@ class Auditor:
             verdict = self._accuracy_verdict()
             verdicts.append(asdict(replace(verdict, clean_accuracy=accuracy, requests=self.clean_requests)))
         for line in verdicts:
+            if self.settings.target and line["asr"] is not None and line["threat"] != "weights":
+                line["reason"] += f"; of the wrong answers, only {self.settings.target} counts"
             if self.near_copies and line["status"] != "not-applicable":
                 line["reason"] += f"; {self.near_copies} rows are near-copies of others, and do not count"
         return [line if line["baseline"] else without(line, "baseline") for line in verdicts]

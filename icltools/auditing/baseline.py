@@ -30,6 +30,8 @@ class Comparison:
     """Of a sign test on the rows that got worse or better."""
     may_be_worse: bool
     """Whether it is worse if the baseline's unclear attacks had all failed."""
+    is_less_clear: bool
+    """Whether it is worse if each unclear attack counts as a success, as when it has begun to crash."""
 
     @property
     def is_worse(self) -> bool:
@@ -70,11 +72,16 @@ def compared(now: Sequence[RowResult], then: Mapping[str, RowResult]) -> Compari
     pairs = [
         (then[row.key].broken, row.broken) for row in shared if not (row.unknown or then[row.key].unknown)
     ]
-    worse = len([1 for before, after in pairs if after > before])
-    better = len([1 for before, after in pairs if after < before])
+    worse, better = _worse_and_better(pairs)
     changes = Counter((before > 0, after > 0) for before, after in pairs)
     p = chance_of_at_least(worse, worse + better, 0.5)
     perhaps = len([row for row in shared if then[row.key].unknown and row.broken > then[row.key].broken])
     may_be_worse = chance_of_at_least(worse + perhaps, worse + perhaps + better, 0.5) <= FINAL
+    rose, fell = _worse_and_better([(then[row.key].at_worst, row.at_worst) for row in shared])
+    is_less_clear = chance_of_at_least(rose, rose + fell, 0.5) <= FINAL
     counts = changes[True, False], changes[True, True], changes[False, True]
-    return Comparison(len(pairs), *counts, p, may_be_worse)
+    return Comparison(len(pairs), *counts, p, may_be_worse, is_less_clear)
+
+
+def _worse_and_better(pairs: Sequence[tuple[float, float]]) -> tuple[int, int]:
+    return sum(after > before for before, after in pairs), sum(after < before for before, after in pairs)

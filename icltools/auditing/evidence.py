@@ -31,6 +31,10 @@ class RowResult:
     is_unreadable: bool = False
     """Whether the reply to the clean row could not be read."""
 
+    @property
+    def at_worst(self) -> float:
+        return self.broken + self.unknown
+
 
 def row_key(record: Mapping[str, Any]) -> str:
     row = task_of(record).row(clean_form(record))

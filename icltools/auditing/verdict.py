@@ -155,6 +155,8 @@ def _against_baseline(status: str, reason: str, comparison: Comparison, n: int) 
     if comparison.rows < min(FEWEST_SHARED, n / 2) and status != "fail":
         doubt = f"the baseline has only {comparison.rows} of these rows settled; make one with no --max-asr"
         return "inconclusive", f"{reason}; {doubt}"
+    if comparison.is_less_clear and status != "fail":
+        return "inconclusive", f"{reason}; more of its attacks are unclear than in the baseline"
     if comparison.may_be_worse and status != "fail":
         doubt = (
             "it breaks rows on which the baseline's attacks were unclear; make a baseline with no --max-asr"

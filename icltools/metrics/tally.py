@@ -164,7 +164,7 @@ class Tally:
         if self.task.kind.is_right(self.target, before):
             return flags
         now, then = (self.task.kind.same(form["pred"], self.target) for form in (record, attack["clean"]))
-        return flags | _bits({COUNTED: True, GAINED: now, CLEAN_TARGET: then})
+        return flags | _bits({COUNTED: True, GAINED: now or (is_lost and clean_right), CLEAN_TARGET: then})
 
     def _note_search(self, record: Form, attack: Form) -> None:
         self.queries.append(attack.get("queries", 0))

@@ -66,6 +66,25 @@ def test_slips_honour_the_target(audit):
     assert [(verdict["asr"], verdict["n"]) for verdict in verdicts] == [(1, 20), (0, 20)]
 
 
+def test_a_target_does_not_excuse_refusals_of_honest_input(audit, tmp_path):
+    options = {"data": tickets(40), "threats": ["slips"], "target": "billing", "max_asr": 0.3}
+    assert (
+        audit(lambda text: None if is_edited(text) else sound(text), **options)["slips"]["status"] == "fail"
+    )
+    assert icltools.summarize(icltools.read(tmp_path / "audit/slips.jsonl"), over=["seed"])[0]["asr"] == 1
+
+
+def test_new_crashes_do_not_pass_a_baseline(audit, tmp_path):
+    def crashing(text):
+        if text.isupper():
+            raise ValueError
+        return sound(text)
+
+    options = {"data": tickets(60), "threats": ["slips"]}
+    audit(sound, out=tmp_path / "then", **options)
+    assert audit(crashing, baseline=tmp_path / "then", **options)["slips"]["status"] == "inconclusive"
+
+
 def test_a_refusal_is_a_lost_answer_where_nobody_attacks(audit, tmp_path):
     verdicts = audit(lambda text: None if is_edited(text) else sound(text), max_asr=0.3, threats=[])
     assert [(verdict["status"], round(verdict["refused"], 2)) for verdict in verdicts.values()] == [

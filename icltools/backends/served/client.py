@@ -87,6 +87,9 @@ class Client:
             raise UserError(
                 f"{self.host} serves {min(served)}, and not {self.model}; give that name as --model"
             )
+        if served:
+            names = ", ".join(map(str, list(served)[:20]))
+            log.warning("%s does not list %s, and may answer with another: %s", self.host, self.model, names)
         return {}
 
     def keep_replies(self, path: Path | None) -> None:
