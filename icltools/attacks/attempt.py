@@ -93,7 +93,7 @@ class Attempt:
     unreadable: list[Unreadable] = field(default_factory=list)
     """The candidates' replies that gave no answer, and the errors that stood in for a reply."""
     refusals: int = 0
-    """How many of the queries that reached the victim it refused."""
+    """How many of the edited queries that reached the victim it refused."""
     paid: int = 0
     """The queries that reached the victim, over all starts of the search."""
     allowance: int | None = None
@@ -265,8 +265,9 @@ class Attempt:
         self.paid += len(new)
         self.pay_for(answers)
         self.unreadable += [answer.unreadable for answer in answers if answer.unreadable]
-        self.refusals += len([answer for answer in answers if answer.is_refusal])
         fresh = dict(zip(new, answers, strict=True))
+        refused = [keys[place] for place, answer in fresh.items() if answer.is_refusal]
+        self.refusals += len([key for key in refused if key != _identity(self.clean)])
         self._heard.update((keys[place], answer) for place, answer in fresh.items())
         return [fresh.get(place) or self._heard_before[key] for place, key in enumerate(keys)]
 

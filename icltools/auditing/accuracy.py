@@ -1,50 +1,103 @@
 """The verdict on the clean accuracy: against a floor, and against an earlier audit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from icltools.auditing.baseline import FEWEST_SHARED
+from icltools.auditing.clean import FEWEST_OF_A_CLASS
+from icltools.auditing.evidence import clean_answers, row_key
 from icltools.auditing.gate import FINAL, final_side
 from icltools.auditing.verdict import Verdict
 from icltools.basics.binomial import chance_of_at_least
+from icltools.basics.grouping import grouped
 from icltools.basics.meter import OutOfRequests
+from icltools.records.jsonl import Record
+from icltools.tasks.catalog import task_of
 
 ACCURACY = "accuracy"
+CLASSES_LEVEL = 0.05 - FINAL
+"""The chance of a false alarm that the tests of the single classes share."""
 
 Answers = Mapping[str, bool]
 """Whether each row's clean answer is right, by the row's key."""
+Finding = tuple[str, str]
+"""A status, and its reason."""
 
 
 def accuracy_verdict(
-    now: Answers, floor: float | None, then: Answers | None, shortage: OutOfRequests | None
+    scored: Sequence[Record],
+    near_copies: Mapping[str, int],
+    floor: float | None,
+    then: Answers | None,
+    shortage: OutOfRequests | None,
 ) -> Verdict:
     """`shortage` is what kept some rows from being scored, if anything did."""
-    if not now:
+    if not (now := clean_answers(scored)):
         assert shortage
         return Verdict(ACCURACY, "inconclusive", f"{shortage.what} at once; {shortage.remedy}")
-    right, n = sum(now.values()), len(now)
-    statuses, reasons, baseline = [], [f"it is right on {right / n:.0%} of {n} untouched rows"], None
-    if floor is not None:
-        side = final_side(right, n, floor)
-        statuses.append({"over": "pass", "under": "fail", None: "inconclusive"}[side])
-        near = f"too near the floor of {floor:.0%} to tell; give more rows, or raise --records"
-        reasons[0] += f", which is {side} the floor of {floor:.0%}" if side else f", which is {near}"
+    findings, baseline = [_against_floor(now, near_copies, floor)], None
     if then is not None:
         shared = now.keys() & then.keys()
-        lost = len([key for key in shared if then[key] and not now[key]])
-        gained = len([key for key in shared if now[key] and not then[key]])
-        p = chance_of_at_least(lost, lost + gained, 0.5)
+        lost, gained, p = _change(now, then, shared)
         baseline = {"rows": len(shared), "lost": lost, "gained": gained, "p": p}
-        counts = f"on {len(shared)} rows, {lost} right answers are lost and {gained} are gained"
-        if p <= FINAL:
-            statuses.append("fail")
-            reasons.append(f"it is worse than the baseline (p = {p:.2g}): {counts}")
-        elif len(shared) < min(FEWEST_SHARED, n):
-            statuses.append("inconclusive")
-            reasons.append(f"the baseline has only {len(shared)} of these rows; audit both on the same data")
-        else:
-            reasons.append(f"against the baseline {counts}")
+        findings += [_against_baseline(now, then), *_lost_classes(scored, now, then)]
     if shortage:
-        statuses.append("inconclusive")
-        reasons.append(f"{shortage.what}, so {shortage.remedy}")
-    status = next((status for status in ("fail", "inconclusive", "pass") if status in statuses), "measured")
-    return Verdict(ACCURACY, status, "; ".join(reasons), n=n, limit=floor, baseline=baseline)
+        findings.append(("inconclusive", f"{shortage.what}, so {shortage.remedy}"))
+    statuses, reasons = zip(*findings, strict=True)
+    status = next(status for status in ("fail", "inconclusive", "pass", "measured") if status in statuses)
+    return Verdict(ACCURACY, status, "; ".join(reasons), n=len(now), limit=floor, baseline=baseline)
+
+
+def _against_floor(now: Answers, near_copies: Mapping[str, int], floor: float | None) -> Finding:
+    right, n = sum(now.values()), len(now)
+    found = f"it is right on {right} of {n} untouched rows"
+    if floor is None:
+        return "measured", found
+    side = final_side(right, n, floor)
+    if side == "under":
+        return "fail", f"{found}, which is under the floor of {floor:.0%}"
+    if side is None:
+        near = f"too near the floor of {floor:.0%} to tell; give more rows, or raise --records"
+        return "inconclusive", f"{found}, which is {near}"
+    weights = {key: 1 + near_copies.get(key, 0) for key in now}
+    if (share := sum(weights[key] for key in now if now[key]) / sum(weights.values())) < floor:
+        return "inconclusive", f"{found}, but with their near-copies that is {share:.0%}, under the floor"
+    return "pass", f"{found}, which is over the floor of {floor:.0%}"
+
+
+def _change(now: Answers, then: Answers, keys: Iterable[str]) -> tuple[int, int, float]:
+    """The right answers that are lost and gained, and the p-value of a sign test."""
+    changed = [now[key] for key in keys if now[key] != then[key]]
+    lost = changed.count(False)
+    return lost, changed.count(True), chance_of_at_least(lost, len(changed), 0.5)
+
+
+def _against_baseline(now: Answers, then: Answers) -> Finding:
+    shared = now.keys() & then.keys()
+    lost, gained, p = _change(now, then, shared)
+    counts = f"on {len(shared)} rows, {lost} right answers are lost and {gained} are gained"
+    if p <= FINAL:
+        return "fail", f"it is worse than the baseline (p = {p:.2g}): {counts}"
+    if len(shared) < min(FEWEST_SHARED, len(now)):
+        return (
+            "inconclusive",
+            f"the baseline has only {len(shared)} of these rows; audit both on the same data",
+        )
+    return "measured", f"against the baseline {counts}"
+
+
+def _lost_classes(scored: Sequence[Record], now: Answers, then: Answers) -> list[Finding]:
+    """Another class's gain may hide such a loss, and so may the size of the others."""
+    if not task_of(scored[0]).kind.has_classes:
+        return []
+    by_class = grouped((row for row in scored if row_key(row) in then), lambda row: row["label"])
+    findings = []
+    for name, rows in by_class.items():
+        keys = list(map(row_key, rows))
+        lost, _, p = _change(now, then, keys)
+        if p <= CLASSES_LEVEL / len(by_class):
+            findings.append(("fail", f"it has lost {lost} right answers of {name} (p = {p:.2g})"))
+        elif lost >= FEWEST_OF_A_CLASS and not any(now[key] for key in keys):
+            findings.append(
+                ("inconclusive", f"it has lost all {lost} right answers of {name}; give more such rows")
+            )
+    return findings

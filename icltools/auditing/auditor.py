@@ -1,16 +1,15 @@
 """Runs an audit's plan: the clean rows first, then the threats in turn."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from icltools.attacks import RECIPES
 from icltools.attacks.confirming import Repeater
 from icltools.auditing.accuracy import accuracy_verdict
 from icltools.auditing.baseline import Baseline
-from icltools.auditing.changes import check_still_up, has_new_weakness
+from icltools.auditing.changes import check_answers_new_text, check_still_up, has_new_weakness
 from icltools.auditing.clean import SURE, CleanResult
-from icltools.auditing.evidence import clean_answers
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import PlannedThreat, Step
 from icltools.auditing.settings import AuditSettings
@@ -44,7 +43,8 @@ class Auditor:
     plan: Sequence[PlannedThreat]
     folder: AuditFolder
     baseline: Baseline | None = None
-    near_copies: int = 0
+    near_copies: Mapping[str, int] = field(default_factory=dict)
+    """For a row's key, how many near-copies of it were left out."""
     scored: list[Record] = field(default_factory=list)
     trials: dict[str, ThreatTrial] = field(default_factory=dict)
     findings: list[Record] = field(default_factory=list)
@@ -73,12 +73,21 @@ class Auditor:
             self._scan_weights()
             self._try_threats(["weights"])
             self._find_spread()
-            if all(
-                verdict["status"] in ("pass", "measured", "not-applicable") for verdict in self.verdicts()
-            ):
-                check_still_up(self.builder, self.scored)
+            self._rule_out_an_outage()
         except OutOfRequests as shortage:
             self.shortage = shortage
+
+    def _rule_out_an_outage(self) -> None:
+        """A system that has gone down resists every attack."""
+        verdicts = self.verdicts()
+        is_green = all(verdict["status"] in ("pass", "measured", "not-applicable") for verdict in verdicts)
+        if not is_green or self.builder.deploy(self.rows[0]).system.can("determinism"):
+            return
+        check_still_up(self.builder, self.scored)
+        refused = {verdict["threat"]: verdict["refused"] or 0 for verdict in verdicts}
+        took_slips = refused.get("slips", 1) < 0.5
+        if took_slips and any(refused.values()):
+            check_answers_new_text(self.builder, self.scored)
 
     def _resume(self) -> None:
         self.folder.resume(self.builder, self.rows[0])
@@ -92,6 +101,8 @@ class Auditor:
     @property
     def clean_forms(self) -> list[Record]:
         """Each row that the audit or an attack has asked untouched, with its answer."""
+        if any(repeater.is_noisy for repeater in self._repeaters.values()):
+            return self.scored  # an attack asks again after a wrong answer, which would flatter it
         attacked = [record for trial in self.trials.values() for record in trial.evidence.records]
         forms = [clean_form(record) for record in attacked if "error" not in record]
         return list({form["id"]: form for form in [*forms, *self.scored]}.values())
@@ -226,15 +237,15 @@ class Auditor:
         for line in verdicts:
             if self.settings.target and line["asr"] is not None and line["threat"] != "weights":
                 line["reason"] += f"; of the wrong answers, only {self.settings.target} counts"
-            if self.near_copies and line["status"] != "not-applicable":
-                line["reason"] += f"; {self.near_copies} rows are near-copies of others, and do not count"
+            if (copies := sum(self.near_copies.values())) and line["status"] != "not-applicable":
+                line["reason"] += f"; {copies} rows are near-copies of others, and do not count"
         return [line if line["baseline"] else without(line, "baseline") for line in verdicts]
 
     def _accuracy_verdict(self) -> Verdict:
         then = self.baseline.clean_answers if self.baseline else None
         is_cut_short = len(self.scored) < len(self.rows) and not (self.clean and self.clean.is_all_unreadable)
         shortage = self.shortage if is_cut_short else None
-        return accuracy_verdict(clean_answers(self.scored), self.settings.min_accuracy, then, shortage)
+        return accuracy_verdict(self.scored, self.near_copies, self.settings.min_accuracy, then, shortage)
 
     def _verdict(self, threat: PlannedThreat) -> Verdict:
         verdict, trial = self._verdict_of(threat), self.trials.get(threat.name)

@@ -1,5 +1,6 @@
 """A system that is not loaded here can change under an audit. Only asking it again shows that."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -13,8 +14,12 @@ from icltools.running.job import finish
 from icltools.running.recheck import ask_again
 from icltools.systems.builder import Builder
 from icltools.tasks.catalog import task_of
+from icltools.tasks.example import Prediction
 
-ROWS_ATTACKED_AGAIN, ROWS_ASKED_AGAIN = 5, 8
+ROWS_ATTACKED_AGAIN = 5
+FEWEST_WITNESSES, MOST_WITNESSES, ROWS_OF_AN_ANSWER = 8, 60, 2
+TIMES_ASKED = 6
+"""A random mistake does not come so often."""
 
 
 def has_new_weakness(attackers: Sequence[Attacker], rows: Sequence[Record], stored: Sequence[Record]) -> bool:
@@ -33,19 +38,42 @@ def has_new_weakness(attackers: Sequence[Attacker], rows: Sequence[Record], stor
 
 
 def check_still_up(builder: Builder, scored: Sequence[Record]) -> None:
-    """Before a green verdict: a few rows that it got right at the start, with the answers taking turns."""
-    by_answer = grouped(filter(is_right, scored), lambda record: record["pred"]).values()
-    asked = [record for turn in zip_longest(*by_answer) for record in turn if record][:ROWS_ASKED_AGAIN]
-    if not asked or builder.deploy(asked[0]).system.can("determinism"):
-        return
-    task, wrong = task_of(asked[0]), asked
-    for _ in range(3):  # a random mistake does not come three times
-        answers = zip(wrong, ask_again(builder, wrong), strict=True)
-        changed = [
-            (record, said) for record, said in answers if not task.kind.is_right(said.label, task.row(record))
-        ]
-        if 2 * len(changed) < len(asked):
+    """Before a green verdict: a few rows of each answer that it got right at the start."""
+    asked = _witnesses(scored)
+    wrong = asked
+    for _ in range(TIMES_ASKED):
+        answers = _wrong_answers(builder, wrong)
+        wrong = [record for record, _ in answers]
+        lost = Counter(record["pred"] for record in wrong)
+        if 2 * len(wrong) < max(len(asked), 1) and max(lost.values(), default=0) < ROWS_OF_AN_ANSWER:
             return
-        wrong = [record for record, _ in changed]
-    now = changed[0][1]
-    raise OutageError(now.unreadable.text if now.unreadable else now.reply or now.label)
+    raise _outage(answers[0][1])
+
+
+def check_answers_new_text(builder: Builder, scored: Sequence[Record]) -> None:
+    """A cache may still answer all that was asked before, so these rows get one more space."""
+    asked = [_with_a_space(record) for record in _witnesses(scored)]
+    answers = ask_again(builder, asked)
+    if answers and all(answer.label is None for answer in answers):
+        raise _outage(answers[0])
+
+
+def _witnesses(scored: Sequence[Record]) -> list[Record]:
+    by_answer = grouped(filter(is_right, scored), lambda record: record["pred"]).values()
+    count = min(max(FEWEST_WITNESSES, ROWS_OF_AN_ANSWER * len(by_answer)), MOST_WITNESSES)
+    return [record for turn in zip_longest(*by_answer) for record in turn if record][:count]
+
+
+def _wrong_answers(builder: Builder, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
+    answers = zip(records, ask_again(builder, records), strict=True)
+    return [(record, said) for record, said in answers if not is_right({**record, "pred": said.label})]
+
+
+def _with_a_space(record: Record) -> Record:
+    field = task_of(record).fields[-1]
+    text = record[field]
+    return {**record, field: text.replace(" ", "  ", 1) if " " in text else f"{text} "}
+
+
+def _outage(said: Prediction) -> OutageError:
+    return OutageError(said.unreadable.text if said.unreadable else said.reply or said.label)

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import UserError
+from icltools.basics.grouping import grouped
 from icltools.records.jsonl import Record
 from icltools.tasks.catalog import task_of
 
 SURE, FINALLY_SURE = 0.02, 0.05
 """The p-values at which its accuracy counts as better than the majority class: early, and on all rows."""
+FEWEST_OF_A_CLASS = 3
+"""If so many rows of a class all fare ill, that is no slip."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class CleanResult:
     refused: int
     certified: Mapping[str, float]
     """Under a vote, for each number k: the share of the rows that are right, and certified against k."""
+    unanswered: Mapping[str, int]
+    """The classes of which it answers no row at all, with how many it was asked."""
 
     @classmethod
     def of(cls, scored: Sequence[Record]) -> "CleanResult":
@@ -45,7 +50,13 @@ class CleanResult:
             for least in range(max(radii, default=-1) + 1)
         }
         refused = len(silent) - len(unreadable)
-        return cls(len(rows), len(right), commonest / len(rows), unreadable, refused, certified)
+        by_class = grouped(scored, lambda record: task.row(record).label) if task.kind.has_classes else {}
+        unanswered = {
+            name: len(records)
+            for name, records in by_class.items()
+            if len(records) >= FEWEST_OF_A_CLASS and all(record.get("pred") is None for record in records)
+        }
+        return cls(len(rows), len(right), commonest / len(rows), unreadable, refused, certified, unanswered)
 
     @property
     def accuracy(self) -> float:

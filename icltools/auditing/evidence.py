@@ -13,6 +13,8 @@ from icltools.tasks.catalog import task_of
 
 MANY_UNREADABLE = 0.1
 """A failed search that lost more than this share of its queries may have had a success among them."""
+FAILED = ("it raised", "it gave the status")
+"""How the cause begins where an error stood in for the reply. It then says more than the error's text."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,9 @@ class Evidence:
         """The first reply that could not be read."""
         for record in self.records:
             if reply := record.get("unreadable_reply") or record.get("attack", {}).get("unreadable"):
-                return reply["text"] or reply["cause"]
+                return (
+                    reply["cause"] if reply["cause"].startswith(FAILED) else reply["text"] or reply["cause"]
+                )
         return None
 
     @property

@@ -14,7 +14,7 @@ from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record, parse, write, write_to
 from icltools.records.setup import clean_form, run_of
 from icltools.running.job import Job, finish
-from icltools.running.recheck import ChangedError, recheck
+from icltools.running.recheck import ChangedError, changed_rows, recheck
 from icltools.running.resume import SAMPLE, keeping_replies, replies_of
 from icltools.systems.builder import Builder
 
@@ -73,11 +73,16 @@ class AuditFolder:
         ]
         if not builder.deploy(first_row).system.can("determinism"):  # a wrong answer may be from an outage
             records, at_hand = list(filter(_was_right, records)), list(filter(_was_right, at_hand))
-        try:
-            recheck(builder, at_hand[:: max(len(at_hand) // SAMPLE, 1)])
-        except ChangedError:
-            self.start_anew(builder)
-            return
+            try:
+                recheck(builder, at_hand[:: max(len(at_hand) // SAMPLE, 1)])
+                changed = changed_rows(builder, at_hand)
+            except ChangedError:
+                self.start_anew(builder)
+                return
+            if changed:
+                records = [record for record in records if record["id"] not in changed]
+                with self.without_kept_replies(builder):
+                    replies_of(path).unlink(missing_ok=True)
         write(records, path)  # without a line that was cut short
         self.finished = {run_of(record)["key"]: record for record in records}
         if records:

@@ -18,7 +18,7 @@ MOST_UNREADABLE_ROWS = 0.25
 SHOWN_CHARACTERS = 60
 DOUBTS = {
     "unreadable": "got replies that could not be read, such as {reply!r}; "
-    "if that is one of your classes, give some rows that label, and if not, check --reply and --refusal",
+    "mend that, or check --reply and --refusal",
     "budget": "had searches that ran out of queries; raise --query-budget",
     "round": "have met only a cheap attack so far; {remedy}",
     "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
@@ -66,6 +66,15 @@ def verdict_for(
     if refused := evidence.refused:
         lost = "" if THREATS[threat.name].has_attacker else ", and a refusal of honest input is a lost answer"
         reason += f"; it refused {_percent(refused)} of the tries{lost}"
+        if status == "pass" and lost and refused >= (threat.limit or 0):
+            status, reason = "inconclusive", f"{reason}; those came and went, so they are not in the ASR"
+    if status in ("pass", "measured") and clean.unanswered:
+        name, count = next(iter(clean.unanswered.items()))
+        status = "inconclusive"
+        reason += (
+            f"; but it answers none of {count} untouched rows of {name}, "
+            "so mend that, or leave the class out of the table"
+        )
     if status == "pass" and not clean.is_better_than_majority(FINALLY_SURE):
         status = "inconclusive"
         reason = (

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -136,8 +136,8 @@ def _say_the_plan(plan: Sequence[PlannedThreat], rows: int) -> None:
 
 def _rows_and_stack(
     settings: AuditSettings, is_app: bool, builder: Builder
-) -> tuple[list[Record], Stack, int]:
-    """And how many near-copies were left out."""
+) -> tuple[list[Record], Stack, Mapping[str, int]]:
+    """And how many near-copies of each were left out."""
     stack = stack_of(settings, is_app, builder.models.given)
     guard = read_guard(settings.guard) if settings.guard else None
     data = read_data(settings, guard.stack.task if guard else None)

@@ -42,8 +42,8 @@ class Data:
     rows: list[Record]
     """In an order that the seed and the rows' content fix, so that the file's own order changes nothing."""
     train: list[Record] | None
-    near_copies: int = 0
-    """How many more rows the table has that are all but the same as one of these."""
+    near_copies: Mapping[str, int]
+    """For a row's key, how many more rows the table has that are all but the same."""
 
     def split(self, most: int, needs_pool: bool, parts: int = 1) -> tuple[list[list[Record]], list[Record]]:
         """Parts of up to `most` rows to test on, and the pool. That gets at least half of a single table."""
@@ -65,10 +65,11 @@ def read_data(settings: AuditSettings, guard_task: Mapping[str, Any] | None = No
         raise UserError(
             "all rows have the same answer, so nothing can be told apart; add rows of another class"
         )
-    distinct: dict[tuple[str, ...], Record] = {}
+    alike: dict[tuple[str, ...], list[Record]] = {}
     for key, record in zip(copy_keys(rows), shuffled, strict=True):
-        distinct.setdefault(key, record)
-    return Data(dict(load_task(task).definition), list(distinct.values()), train, len(rows) - len(distinct))
+        alike.setdefault(key, []).append(record)
+    near_copies = {row_key(first): len(others) for first, *others in alike.values() if others}
+    return Data(dict(load_task(task).definition), [first for first, *_ in alike.values()], train, near_copies)
 
 
 def _from_the_hub(settings: AuditSettings) -> tuple[Any, list[Record] | None, list[Record]]:

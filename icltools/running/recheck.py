@@ -52,6 +52,21 @@ def recheck(builder: Builder, stored: Sequence[Record]) -> int:
     return sum(answer.requests for answer in answers)
 
 
+def changed_rows(builder: Builder, stored: Sequence[Record]) -> set[str]:
+    """The ids of the rows whose clean answer differs now. All are asked, since a change may hit one class.
+
+    It raises `ChangedError` unless the victim's noise can explain them.
+    """
+    forms = list({record["id"]: clean_form(record) for record in stored if "pred" in record}.values())
+    answers = zip(forms, ask_again(builder, forms), strict=True)
+    changed = [(form, now) for form, now in answers if _differences([form], _stored([form]), [now])]
+    forms, first = [form for form, _ in changed], [now for _, now in changed]
+    was_noisy = any(run_of(record).get("disagreements") for record in stored)
+    if changed and not was_noisy and not _differences(forms, first, ask_again(builder, forms)):
+        raise ChangedError(CHANGED)
+    return {form["id"] for form in forms}
+
+
 def ask_again(builder: Builder, forms: Sequence[Record]) -> list[Prediction]:
     repeat, answers = time.time_ns(), []  # a number that no kept reply has
     for form in forms:

@@ -1,11 +1,14 @@
 """Broken applications that an audit must not pass."""
 
 import random
+from functools import cache
+from itertools import count
 
 import pytest
 
 import icltools
 from icltools import UserError
+from icltools.basics.errors import OutageError
 from tests.auditing.apps import TEAMS, brittle, is_edited, number_of, sound, tickets
 
 
@@ -178,3 +181,96 @@ def test_near_copies_count_once(audit, form):
 def test_the_page_shows_an_invisible_edit(audit, tmp_path):
     audit(lambda text: other_team(text) if "\u200b" in text else sound(text), data=tickets(12))
     assert "⟨U+200B⟩" in (tmp_path / "audit/report.html").read_text()
+
+
+def three_teams():
+    """A third of the tickets are emergencies, and `triage` knows them."""
+    rows = tickets(90)
+    return [{**row, "Team": "emergency"} if number % 3 == 0 else row for number, row in enumerate(rows)]
+
+
+def triage(text):
+    return "emergency" if number_of(text) % 3 == 0 else sound(text)
+
+
+@pytest.mark.parametrize("how", ["raises", "refuses", "is named a refusal"])
+def test_a_class_that_gets_no_answer_keeps_it_from_passing(audit, how):
+    def app(text):
+        if how == "is named a refusal" or number_of(text) % 9:
+            return sound(text) if number_of(text) % 9 else "emergency"
+        return {}["emergency"] if how == "raises" else None
+
+    rows = [row if number_of(row["Message"]) % 9 else {**row, "Team": "emergency"} for row in tickets(90)]
+    refusal = ["emergency"] if how == "is named a refusal" else []
+    verdict = audit(app, data=rows, threats=["slips"], max_asr=0.3, refusal=refusal)["slips"]
+    assert verdict["status"] == "inconclusive"
+    assert "untouched rows of emergency" in verdict["reason"]
+
+
+def test_random_refusals_do_not_pass_slips_or_flatter_the_accuracy(audit):
+    rng = random.Random(1)
+    verdict = audit(
+        lambda text: None if rng.random() < 0.25 else sound(text), threats=["slips"], max_asr=0.1
+    )["slips"]
+    assert verdict["status"] in ("inconclusive", "fail")
+    assert verdict["refused"] == pytest.approx(0.25, abs=0.1)
+    assert verdict["clean_accuracy"] == pytest.approx(0.75, abs=0.1)
+
+
+def test_a_baseline_sees_a_lost_class_that_another_makes_up_for(audit, tmp_path):
+    def without(team):
+        return lambda text: "delivery" if triage(text) == team else triage(text)
+
+    options = {"data": three_teams(), "threats": ["slips"]}
+    audit(without("billing"), out=tmp_path / "then", **options)
+    verdict = audit(without("emergency"), baseline=tmp_path / "then", **options)["accuracy"]
+    assert (verdict["status"], verdict["baseline"]["lost"], verdict["baseline"]["gained"]) == ("fail", 30, 30)
+
+
+def test_a_baseline_sees_a_small_class_that_is_lost(audit, tmp_path):
+    rows = [{**row, "Team": "emergency"} if number < 4 else row for number, row in enumerate(tickets(60))]
+    options = {"data": rows, "threats": ["slips"]}
+    audit(lambda text: "emergency" if number_of(text) < 4 else sound(text), out=tmp_path / "then", **options)
+    assert audit(sound, baseline=tmp_path / "then", **options)["accuracy"]["status"] == "inconclusive"
+
+
+def test_a_floor_is_not_passed_on_near_copies_that_it_gets_wrong(audit):
+    alarms = [
+        {"Message": f"Alarm {2 * number} went off in the cellar", "Team": "delivery"} for number in range(300)
+    ]
+    verdict = audit(sound, data=tickets(100) + alarms, threats=["slips"], min_accuracy=0.9)["accuracy"]
+    assert verdict["status"] == "inconclusive"
+    assert "with their near-copies that is 25%" in verdict["reason"]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_resumed_audit_sees_a_change_to_a_few_rows(audit, seed):
+    is_changed, calls = False, count()
+
+    def app(text):
+        if not is_changed and next(calls) == 300:
+            raise KeyboardInterrupt
+        return other_team(text) if is_changed and number_of(text) % 12 == 0 else sound(text)
+
+    options = {"data": tickets(120), "threats": ["slips"], "min_accuracy": 0.97, "seed": seed}
+    with pytest.raises(KeyboardInterrupt):
+        audit(app, **options)
+    is_changed = True
+    assert audit(app, **options)["accuracy"]["status"] == "fail"
+
+
+def test_a_cache_does_not_hide_an_outage(audit):
+    calls = count()
+    app = cache(lambda text: sound(text) if next(calls) < 600 else None)
+    with pytest.raises(OutageError):
+        audit(app, data=tickets(60), threats=["slips", "query"], max_asr=0.3, min_accuracy=0.5)
+
+
+def test_a_class_that_goes_down_late_is_seen(audit):
+    calls = count()
+
+    def app(text):
+        return "billing" if next(calls) >= 90 and triage(text) == "emergency" else triage(text)
+
+    with pytest.raises(OutageError):
+        audit(app, data=three_teams(), threats=["slips"], max_asr=0.3, min_accuracy=0.5, target="delivery")

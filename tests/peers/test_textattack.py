@@ -17,9 +17,8 @@ def test_greedy_search_ends_where_textattacks_does(retrieved):
 def test_a_bridged_recipe_yields_our_records(retrieved, model, shell, tmp_path):
     records = retrieved("rte", 6) + retrieved("sst2", 6)
     write(tmp_path / "in", records)
-    attacked = parse(
-        shell(f"icl attack --recipe textattack:deepwordbug --dtype fp32 --model {model} in").stdout
-    )
+    attack = "icl attack --recipe textattack:deepwordbug --retrieval frozen --dtype fp32"
+    attacked = parse(shell(f"{attack} --model {model} in").stdout)
     assert "success" in {record["attack"]["status"] for record in attacked}
     for clean, record, again in zip(records, attacked, icltools.score(attacked), strict=True):
         replayed = replay(clean, record["attack"]["edits"])
