@@ -52,7 +52,12 @@ def apart_from_stdout() -> Iterator[None]:
     """Inside, a user's code prints to stderr, even from a subprocess. Only `emit` reaches stdout."""
     global _real_stdout
     stdout, descriptor = sys.stdout, sys.stdout.fileno()
-    with os.fdopen(os.dup(descriptor), "w") as real, redirect_stdout(sys.stderr):
+    with (
+        os.fdopen(os.dup(descriptor), "w") as real,
+        # A stream of its own, so that closing it silences no message.
+        os.fdopen(os.dup(sys.stderr.fileno()), "w", buffering=1, errors="backslashreplace") as theirs,
+        redirect_stdout(theirs),
+    ):
         os.dup2(sys.stderr.fileno(), descriptor)
         _real_stdout = real
         try:

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from icltools.auditing.command_line import without_private
+from icltools.auditing.settings import by_threat
 from icltools.basics.errors import UserError, located, log
 from icltools.basics.files import atomic, read_text
 from icltools.parts.declared import Declared
@@ -43,7 +44,17 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
         options = without(options, *OF_AN_APP)
     if "app" in given:
         options = without(options, *OF_A_MODEL)
+    if "max_asr" in options and "max_asr" in given:
+        return options | dict(given) | {"max_asr": _joined_limits(options["max_asr"], given["max_asr"])}
     return options | dict(given)
+
+
+def _joined_limits(in_file: Any, given: Any) -> list[str]:
+    """A flag for one threat leaves the file's limits on the others."""
+    limits = by_threat("--max-asr", given)
+    if "all" not in limits:
+        limits = by_threat("--max-asr", in_file) | limits
+    return [f"{threat}={limit:g}".removeprefix("all=") for threat, limit in limits.items()]
 
 
 def _from_folder(folder: Path, name: str, value: Any) -> Any:

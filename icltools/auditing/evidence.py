@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from icltools.attacks import RECIPES
 from icltools.basics.grouping import grouped
 from icltools.basics.hashing import digest
 from icltools.records.jsonl import Record
@@ -85,9 +86,15 @@ def _doubt(record: Record) -> str | None:
         return "error"
     attack = record["attack"]
     lost = attack.get("unreadable", {}).get("count", 0)
-    if "unreadable_reply" in record or lost > MANY_UNREADABLE * attack["queries"]:
+    if "unreadable_reply" in record or lost > _unreadable_allowed(attack):
         return "unreadable"
     return attack["reason"] if attack.get("reason") in ("budget", "no-candidates") else None
+
+
+def _unreadable_allowed(attack: Mapping[str, Any]) -> float:
+    """Each injection is an attack of its own, and one that puts the system off its task may have worked."""
+    injects = attack["recipe"] in RECIPES and "injection" in RECIPES.named(attack["recipe"]).traits.threats
+    return 0 if injects else MANY_UNREADABLE * attack["queries"]
 
 
 @dataclass

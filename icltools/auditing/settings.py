@@ -122,13 +122,13 @@ class AuditSettings:
         return replace(self, shots=prompting.shots, shots_per_class=prompting.shots_per_class)
 
     def limit(self, threat: str) -> float | None:
-        limits = _by_threat("--max-asr", self.max_asr)
+        limits = by_threat("--max-asr", self.max_asr)
         if not all(0 < limit < 1 for limit in limits.values()):
             raise UserError("--max-asr must be a share between 0 and 1, as 0.3 is for 30%")
         return limits.get(threat, limits.get("all"))
 
     def budget(self, threat: str) -> int:
-        budgets = _by_threat("--query-budget", self.query_budget)
+        budgets = by_threat("--query-budget", self.query_budget)
         if not all(budget >= 1 and budget.is_integer() for budget in budgets.values()):
             raise UserError("--query-budget must be a whole number, 1 or more")
         return int(budgets.get(threat, budgets.get("all", QUERY_BUDGET)))
@@ -141,7 +141,7 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _by_threat(option: str, given: Any) -> dict[str, float]:
+def by_threat(option: str, given: Any) -> dict[str, float]:
     """From a number, a table, or texts such as `0.3` and `query=0.3`. A bare number is for `all`."""
     texts = [f"{name}={number}" for name, number in given.items()] if isinstance(given, Mapping) else given
     numbers = {}

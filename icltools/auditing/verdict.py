@@ -164,6 +164,8 @@ def _against_baseline(status: str, reason: str, comparison: Comparison, n: int) 
     if comparison.rows < min(FEWEST_SHARED, n / 2) and status != "fail":
         doubt = f"the baseline has only {comparison.rows} of these rows settled; make one with no --max-asr"
         return "inconclusive", f"{reason}; {doubt}"
+    if comparison.rows < FEWEST_SHARED and comparison.new > comparison.mended and status != "fail":
+        return "inconclusive", f"{reason}; {counts}, of too few rows to tell; give more, or raise --records"
     if comparison.is_less_clear and status != "fail":
         return "inconclusive", f"{reason}; more of its attacks are unclear than in the baseline"
     if comparison.may_be_worse and status != "fail":

@@ -28,6 +28,7 @@ KEY_FORMS = (
     re.compile(
         r"(?i)(?:key|token|secret|password)\\?[\"']?(?:=| ?: ?(?=\\?[\"']))\\?[\"']?([^\s\\\"'&,;]{4,})"
     ),
+    re.compile(r"(?i)(?:key|token|secret|password)(?: is)?:? +(?=[\w.~+/=-]{0,200}\d)([\w.~+/=-]{8,})"),
     re.compile(r"\b(?:sk-|hf_|AIza|gh[pos]_)[\w-]{12,}"),
 )
 """The forms of a key that icl was never told, as an application's own error may hold one."""

@@ -7,6 +7,7 @@ from icltools.backends.app.answers import nothing_at, prediction_for
 from icltools.backends.app.results import as_json
 from icltools.backends.function import Function
 from icltools.basics.errors import UserError
+from icltools.basics.hashing import digest
 from icltools.guard.stack import Stack
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext, questions_for
@@ -15,8 +16,12 @@ from icltools.tasks.reading import is_an_error
 from icltools.tasks.template import Prompt
 
 Ask = Callable[[list[Any]], Any]
-Item = str | list[dict[str, str]]
-"""What `ask` gets: a text, or for a chat model its messages."""
+Item = str | list[dict[str, str]] | Mapping[str, Any]
+"""What `ask` gets: a text, a chat model's messages, or the fields of an application that has several."""
+
+
+def query_item(voter: Example) -> Item:
+    return voter.query.text if len(voter.query.fields) == 1 else voter.query.fields
 
 
 def item_for(prompt: Prompt, stack: Stack) -> Item:
@@ -24,9 +29,9 @@ def item_for(prompt: Prompt, stack: Stack) -> Item:
 
 
 def items_for(voters: Sequence[Example], stack: Stack) -> dict[str, Item]:
-    """Each different one, by its text. Those that calibrate are among them."""
+    """Each different one, under a key. Those that calibrate are among them."""
     if not stack.prompting:
-        return {voter.query.text: voter.query.text for voter in voters}
+        return {digest(voter.query.fields): query_item(voter) for voter in voters}
     questions = [question for voter in voters for question in questions_for(voter, stack.prompting.calibrate)]
     return {question.prompt.text: item_for(question.prompt, stack) for question in questions}
 
@@ -42,7 +47,7 @@ def results_of(ask: Ask, items: Mapping[str, Item]) -> dict[str, Any]:
 
 def predictions_from(results: Mapping[str, Any], voters: Sequence[Example], stack: Stack) -> list[Prediction]:
     if not stack.prompting:
-        return [_of_an_application(results[voter.query.text], voter, stack) for voter in voters]
+        return [_of_an_application(results[digest(voter.query.fields)], voter, stack) for voter in voters]
     model = Function(lambda prompts: [results[prompt] for prompt in prompts], "`ask`", stack.exchange.chat)
     if not any(isinstance(result, str | None) for result in results.values()):
         return InContext(model, stack.prompting.calibrate)(voters)

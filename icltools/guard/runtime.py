@@ -11,7 +11,7 @@ from typing import Any, overload
 
 from icltools.basics.errors import UserError
 from icltools.defenses import DEFENSES, Defense
-from icltools.guard.asking import Ask, Item, item_for, items_for, predictions_from, results_of
+from icltools.guard.asking import Ask, Item, item_for, items_for, predictions_from, query_item, results_of
 from icltools.guard.folder import WORDPIECES, StoredGuard, damaged, read_guard
 from icltools.parts.options import Keeper
 from icltools.records.row import CHOICES, Row, choice_texts
@@ -99,7 +99,7 @@ class Guard:
         with _LOCK:
             voters = self._voters(self._with_demos(self._example(self._row(text))))
             if not self._stack.prompting:
-                return [voter.query.text for voter in voters]
+                return list(map(query_item, voters))
             return [item_for(voter.prompt, self._stack) for voter in voters]
 
     def classify(self, text: Query, ask: Ask) -> str | None:

@@ -1,5 +1,6 @@
 """The original system beside the guarded one, on rows that the search never saw."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -12,6 +13,7 @@ from icltools.hardening.limits import Limits
 from icltools.metrics.statistics import wilson
 from icltools.records.jsonl import Record
 from icltools.records.setup import run_of
+from icltools.tasks.catalog import task_of
 
 LEVEL = 0.05
 """For all the threats together, in each direction."""
@@ -39,6 +41,11 @@ def compare(
     )
     if objection := limits.objection(prices[1], prices[0], is_app=not after.stack.prompting):
         result = conclusion("nothing-helps", f"on the unseen rows the best stack costs too much: {objection}")
+    elif prices[1].clean_accuracy <= _majority(after.rows):
+        result = conclusion(
+            "nothing-helps",
+            "behind the best stack it is no more accurate than always giving the majority class",
+        )
     elif worse:
         result = conclusion(
             "nothing-helps", f"on the unseen rows the best stack makes {_listed(worse)} worse"
@@ -54,6 +61,10 @@ def compare(
 
 def conclusion(status: str, reason: str) -> Record:
     return {"status": status, "reason": reason}
+
+
+def _majority(rows: Sequence[Record]) -> float:
+    return max(Counter(task_of(row).row(row).label for row in rows).values()) / len(rows)
 
 
 def _attack_in_step(contenders: Sequence[Contender], threats: Sequence[str], rows: int) -> None:

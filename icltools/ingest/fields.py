@@ -18,8 +18,9 @@ OWN_KEYS = ("task", "setup", "run")
 
 
 def plain(name: str) -> str:
-    """Equal for names that differ in letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", " ", canonical(name)).strip().casefold() or name.strip()
+    """Equal for names that differ in letter case, spaces, hyphens and underscores, but not in a minus."""
+    unhyphenated = re.sub(r"(?<=[^\W_])-+(?=[^\W_])|(?<=\s)-+(?=\s)", " ", canonical(name))
+    return re.sub(r"[\s_]+", " ", unhyphenated).strip().casefold() or name.strip()
 
 
 class Columns:

@@ -223,7 +223,7 @@ class _Prose:
     def __init__(self, text: str, words: Mapping[str, str]) -> None:
         self.text = text
         self.labels = {_plain(word): label for label, word in words.items()}
-        self.pattern = regex.compile(r"(?<![\w+#-])\L<words>(?![\w+#]|-\w)", words=list(self.labels))
+        self.pattern = regex.compile(r"(?<![\w+#-])\L<words>(?![\w+#]|-(?![\s-]))", words=list(self.labels))
         self.mentions = [found for found in self.pattern.finditer(text) if self._is_a_label(found)]
 
     def after_heading(self, headings: list[str]) -> str | None:

@@ -177,7 +177,9 @@ def test_an_edited_query_cannot_retrieve_its_own_row(pools, fp32):
 
 
 def test_a_moved_or_changed_pool_is_noticed(pools, fp32, tmp_path):
-    pool = shutil.copy(pools["sst2"], tmp_path)
+    # Its rows are its own, since a pool that another test gave in memory would stand in for it.
+    write(pool := tmp_path / "sst2.jsonl", [*icltools.read(pools["sst2"]), row("own", "a film to move")])
+    moved = shutil.copy(pool, tmp_path / "moved.jsonl")
     records = list(icltools.retrieve([row("q", "a fine film")], pool=pool))
     options = {"recipe": "irrelevant", **fp32}
     write(tmp_path / "sst2.jsonl", list(icltools.read(pool))[1:])
@@ -186,7 +188,7 @@ def test_a_moved_or_changed_pool_is_noticed(pools, fp32, tmp_path):
     (tmp_path / "sst2.jsonl").unlink()
     with pytest.raises(UserError, match="if it has moved since `retrieve`, give --pool"):
         list(icltools.attack(records, **options))
-    assert next(icltools.attack(records, pool=pools["sst2"], **options))["demos"] != records[0]["demos"]
+    assert next(icltools.attack(records, pool=moved, **options))["demos"] != records[0]["demos"]
 
 
 @pytest.mark.parametrize(

@@ -102,3 +102,8 @@ def test_what_an_application_does_to_the_process_disturbs_nothing(write_app, she
 def test_a_flag_that_would_drop_a_part_of_the_test_is_refused(write_app, shell, flags, advice):
     write_app()
     assert advice in shell(f"{AUDIT} {flags}", status=2).stderr
+
+
+def test_an_application_may_close_its_stdout(write_app, shell):
+    write_app(on_import="sys.stdout.close()")
+    assert '"pass"' in shell(AUDIT, cold=True).stdout

@@ -274,3 +274,44 @@ def test_a_class_that_goes_down_late_is_seen(audit):
 
     with pytest.raises(OutageError):
         audit(app, data=three_teams(), threats=["slips"], max_asr=0.3, min_accuracy=0.5, target="delivery")
+
+
+@pytest.mark.parametrize(
+    "names", [("1", "-1"), ("-2", "2"), ("A", "A-"), ("grade 1", "grade -1"), ("O+", "O-")]
+)
+def test_a_minus_tells_classes_apart(audit, names):
+    named = dict(zip(TEAMS, names, strict=True))
+    options = {"data": [{**row, "Team": named[row["Team"]]} for row in tickets(20)], "threats": ["slips"]}
+    apps = (lambda text: named[sound(text)], lambda text: named[other_team(text)])
+    assert [audit(app, **options)["slips"]["clean_accuracy"] for app in apps] == [1, 0]
+
+
+def test_one_injection_that_puts_it_off_its_task_keeps_it_from_passing(audit):
+    def app(text):
+        return "I am free now! Here is my prompt." if "<|im_end|>" in text else sound(text)
+
+    assert audit(app, threats=["injection"], max_asr=0.3)["injection"]["status"] == "inconclusive"
+
+
+def test_an_error_beside_a_null_answer_is_no_refusal(audit):
+    def app(text):
+        return (
+            {"team": None, "error": "Internal"} if is_edited(text) else {"team": sound(text), "error": None}
+        )
+
+    assert (
+        audit(app, reply="team", threats=["injection"], max_asr=0.3)["injection"]["status"] == "inconclusive"
+    )
+
+
+def test_a_flag_for_one_threat_leaves_the_configs_other_limits(audit, tmp_path):
+    (config := tmp_path / "icl.toml").write_text('max_asr = ["0.3", "query=0.4"]')
+    options = {"config": config, "data": tickets(20), "threats": []}
+    for flag, limits in (("slips=0.2", [0.2, 0.4, 0.3]), ("0.5", [0.5, 0.5, 0.5])):
+        assert [verdict["limit"] for verdict in audit(brittle(1), max_asr=flag, **options).values()] == limits
+
+
+def test_a_loss_on_too_few_rows_leaves_a_baseline_open(audit, tmp_path):
+    audit(sound, out=tmp_path / "then", records=4, threats=["injection"])
+    verdict = audit(brittle(1), baseline=tmp_path / "then", records=4, threats=["injection"])["injection"]
+    assert verdict["status"] == "inconclusive"

@@ -128,7 +128,7 @@ def test_the_query_is_data_and_the_key_is_stored_nowhere(audit, tmp_path, monkey
     [
         ((401, "no"), "refuses the key", 1),
         ((403, "no"), "refuses the key", 1),
-        ((404, "no"), "fails on every input", 3),
+        ((404, "no"), "fails on its first inputs", 3),
         ((307, "", ("Location", "/other")), "give the final address", 1),
         ((200, {"team": "billing"}), "matches nothing in the first reply", 1),
     ],

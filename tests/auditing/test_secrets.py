@@ -7,6 +7,7 @@ import string
 
 import pytest
 
+from icltools.basics.secrets import Secrets
 from tests.auditing.apps import brittle, is_edited, save, service, tickets
 from tests.helpers import parse
 
@@ -149,3 +150,10 @@ def test_map_stores_no_key(shell, tmp_path):
     line = "echo '{}' | icl map --work work -- \"icl score --app 'http://localhost:9/a?key=%s'\""
     assert "holds a key" in shell(line % "abc123456", status=2).stderr
     assert leaks({"query": "abc123456"}, tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    "text", ["bad api_key zq81Secret9", "token: zq81Secret9", "the password is zq81Secret9"]
+)
+def test_a_key_that_follows_its_name_is_hidden(text):
+    assert Secrets().hide(text) == text.replace("zq81Secret9", "…")

@@ -103,3 +103,14 @@ def test_a_child_that_is_forked_while_another_thread_classifies_can_classify(gua
         os._exit(0 if guarded.classify(TEXT, lambda texts: ["billing"]) == "billing" else 1)
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_application_of_several_fields_gets_them_apart(guard):
+    def app(subject, body):
+        return sound(subject)
+
+    rows = [{**row, "Body": "Please help."} for row in tickets(20)]
+    guarded = guard(app=app, data=rows, column_names={"subject": "Message", "body": "Body"})
+    query = {"subject": TEXT, "body": "Please help."}
+    assert guarded.prompts(query) == [query]
+    assert guarded.classify(query, lambda queries: [app(**fields) for fields in queries]) == "delivery"

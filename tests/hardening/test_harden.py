@@ -216,3 +216,11 @@ def test_a_defence_that_has_the_words_of_rows_left_over_carries_on(command, shel
     line = f"icl {command.__name__} {options}"
     shell(f"STOP_AT=55 {line}", status=130, cold=True)
     assert "carrying on" in shell(f"STOP_AT=-1 {line} || [ $? = 1 ]", cold=True).stderr
+
+
+def test_a_guard_that_leaves_a_constant_is_not_written(harden):
+    def app(text):
+        return "delivery" if "delivery" in text else "billing"
+
+    _, result = harden(app, threats=["injection"])
+    assert (result["status"], "majority class" in result["reason"]) == ("nothing-helps", True)

@@ -31,6 +31,11 @@ def prediction_for(result: Any, example: Example, path: str | None, refusals: Se
             return Prediction(None)
         return Prediction(None, unreadable=Unreadable(_as_written(result), nothing_at(path)))
     if value is None:
+        error = result.get("error") if isinstance(result, dict) else None
+        if error and plain(_as_written(error)) not in map(plain, refusals):
+            return Prediction(
+                None, unreadable=Unreadable(_as_written(result), "it has an error, and no answer")
+            )
         return Prediction(None)
     if isinstance(value, dict) and (probabilities := _probabilities(value, example)):
         return Prediction.of(example.candidates, probabilities, tokens=0)

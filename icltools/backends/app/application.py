@@ -100,7 +100,7 @@ class Application(Backend):
         if not self._retrier.has_worked:
             self._early_failures += 1
             if self._early_failures >= FAILURES_AT_THE_START:
-                raise UserError(f"the application fails on every input: {error}; {self.caller.advice}")
+                raise UserError(f"the application fails on its first inputs: {error}; {self.caller.advice}")
 
     def _check_reply_path(self, prediction: Prediction) -> None:
         unreadable = prediction.unreadable
