@@ -54,12 +54,17 @@ class Reader:
         return found
 
     def knows(self, word: str) -> bool:
-        from icltools.lexicon.wordnet import in_dictionary  # it takes a second to load
+        return word.lower() in self.own_words or _is_english(word)
 
-        lower = word.lower()
-        is_a_number = 2 * len(regex.findall(r"\d", word)) >= len(word)
-        is_listed = lower in self.own_words or lower in ENDINGS or bool(CONTRACTION.fullmatch(lower))
-        return is_a_number or is_listed or word_counts().get(lower, 0) >= COMMON or in_dictionary(lower)
+
+@lru_cache(maxsize=2**16)
+def _is_english(word: str) -> bool:
+    from icltools.lexicon.wordnet import in_dictionary  # it takes a second to load
+
+    lower = word.lower()
+    is_a_number = 2 * len(regex.findall(r"\d", word)) >= len(word)
+    is_listed = lower in ENDINGS or bool(CONTRACTION.fullmatch(lower))
+    return is_a_number or is_listed or word_counts().get(lower, 0) >= COMMON or in_dictionary(lower)
 
 
 def _is_split(first: str, second: str) -> bool:
