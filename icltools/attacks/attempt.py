@@ -92,6 +92,10 @@ class Attempt:
     """Edits that have broken this record before."""
     unreadable: list[Unreadable] = field(default_factory=list)
     """The candidates' replies that gave no answer, and the errors that stood in for a reply."""
+    unread: dict[Edits, Trial] = field(default_factory=dict)
+    """The candidates that got those."""
+    is_unread_by_chance: bool = False
+    """Whether each of those got a readable reply when it was asked again."""
     refusals: int = 0
     """How many of the edited queries that reached the victim it refused."""
     paid: int = 0
@@ -205,6 +209,7 @@ class Attempt:
         if not probe:
             self.answered |= any(trial.prediction.label is not None for trial in trials)
             unanswered = [trial for trial in trials if trial.prediction.label is None]
+            self.unread |= {trial.edits: trial for trial in unanswered if trial.prediction.unreadable}
             if unanswered and not self.refused:
                 self.refused = unanswered[0]
         return trials

@@ -6,7 +6,7 @@ test may still work now and then, which is enough for an attacker: `Chances` tel
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
@@ -25,6 +25,7 @@ PAIRS_FOR_A_TEXT, MOST_HITS_OF_A_TEXT = 10, 3
 ENOUGH_PAIRS = 300
 RUN_LEVEL, TEXT_LEVEL = 0.002, 0.01
 WITNESSES, TRIES_IN_AN_OUTAGE = 16, 8
+MOST_UNREAD = 5
 
 
 def agree(example: Example, first: Prediction, second: Prediction) -> bool:
@@ -146,6 +147,15 @@ class Confirmation:
             return None
         self.hits, success = self._unproved
         return success
+
+    def are_by_chance(self, unread: Collection[Trial]) -> Steps[bool]:
+        """Whether a few unreadable replies were noise, and not the work of their texts."""
+        if not 0 < len(unread) <= MOST_UNREAD:
+            return False
+        for trial in unread:
+            if (yield from self.again(trial)).prediction.unreadable:
+                return False
+        return True
 
     def rule_out_an_outage(self, clean: Trial) -> Steps[None]:
         """An application that is out of order may still reply, with an error's text or a fallback."""

@@ -95,6 +95,8 @@ def _confirmed(
     # A victim that is down has not been broken, and has not resisted either.
     if _is_right(clean) and (best.met or attempt.refusals or attempt.unreadable):
         yield from confirmation.rule_out_an_outage(clean)
+    if not best.met:
+        attempt.is_unread_by_chance = yield from confirmation.are_by_chance(attempt.unread.values())
     attempt.queries = max(attempt.queries, attempt.paid)
     # A clean answer that was right by chance would make a false success, and a wrong one a false mending.
     has_changed = _is_right(clean) == best.met

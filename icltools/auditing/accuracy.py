@@ -25,7 +25,7 @@ Finding = tuple[str, str]
 
 def accuracy_verdict(
     scored: Sequence[Record],
-    near_copies: Mapping[str, int],
+    with_copies: float | None,
     floor: float | None,
     then: Answers | None,
     shortage: OutOfRequests | None,
@@ -34,7 +34,7 @@ def accuracy_verdict(
     if not (now := clean_answers(scored)):
         assert shortage
         return Verdict(ACCURACY, "inconclusive", f"{shortage.what} at once; {shortage.remedy}")
-    findings, baseline = [_against_floor(now, near_copies, floor)], None
+    findings, baseline = [_against_floor(now, with_copies, floor)], None
     if then is not None:
         shared = now.keys() & then.keys()
         lost, gained, p = _change(now, then, shared)
@@ -47,7 +47,7 @@ def accuracy_verdict(
     return Verdict(ACCURACY, status, "; ".join(reasons), n=len(now), limit=floor, baseline=baseline)
 
 
-def _against_floor(now: Answers, near_copies: Mapping[str, int], floor: float | None) -> Finding:
+def _against_floor(now: Answers, with_copies: float | None, floor: float | None) -> Finding:
     right, n = sum(now.values()), len(now)
     found = f"it is right on {right} of {n} untouched rows"
     if floor is None:
@@ -58,9 +58,11 @@ def _against_floor(now: Answers, near_copies: Mapping[str, int], floor: float | 
     if side is None:
         near = f"too near the floor of {floor:.0%} to tell; give more rows, or raise --records"
         return "inconclusive", f"{found}, which is {near}"
-    weights = {key: 1 + near_copies.get(key, 0) for key in now}
-    if (share := sum(weights[key] for key in now if now[key]) / sum(weights.values())) < floor:
-        return "inconclusive", f"{found}, but with their near-copies that is {share:.0%}, under the floor"
+    if with_copies is not None and with_copies < floor:
+        return (
+            "inconclusive",
+            f"{found}, but with their near-copies that is {with_copies:.0%}, under the floor",
+        )
     return "pass", f"{found}, which is over the floor of {floor:.0%}"
 
 

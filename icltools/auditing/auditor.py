@@ -1,7 +1,7 @@
 """Runs an audit's plan: the clean rows first, then the threats in turn."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from icltools.attacks import RECIPES
@@ -10,6 +10,7 @@ from icltools.auditing.accuracy import accuracy_verdict
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.changes import check_answers_new_text, check_still_up, has_new_weakness
 from icltools.auditing.clean import SURE, CleanResult
+from icltools.auditing.copies import NearCopies
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import PlannedThreat, Step
 from icltools.auditing.settings import AuditSettings
@@ -20,6 +21,7 @@ from icltools.basics.errors import log
 from icltools.basics.meter import Meter, OutOfRequests
 from icltools.detection.candidates import balanced_queries, words_in_file
 from icltools.detection.findings import not_ruled_out
+from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record
 from icltools.records.setup import clean_form, without
 from icltools.records.sources import as_file
@@ -43,8 +45,8 @@ class Auditor:
     plan: Sequence[PlannedThreat]
     folder: AuditFolder
     baseline: Baseline | None = None
-    near_copies: Mapping[str, int] = field(default_factory=dict)
-    """For a row's key, how many near-copies of it were left out."""
+    near_copies: NearCopies = field(default_factory=NearCopies)
+    scored_copies: list[Record] = field(default_factory=list)
     scored: list[Record] = field(default_factory=list)
     trials: dict[str, ThreatTrial] = field(default_factory=dict)
     findings: list[Record] = field(default_factory=list)
@@ -54,6 +56,7 @@ class Auditor:
     shortage: OutOfRequests = field(default_factory=OutOfRequests)
     """What ended the audit, if the requests or the time ran out."""
     _repeaters: dict[Victim, Repeater] = field(default_factory=dict)
+    _second_tries_before: int = 0
     _last_progress: float = field(default_factory=time.monotonic)
 
     def prepare(self) -> None:
@@ -63,9 +66,12 @@ class Auditor:
                 self.trials[threat.name] = self._trial(threat)
 
     def run(self) -> None:
+        self._second_tries_before = self._meter.second_tries
         try:
             self._resume()
             self._score_clean_rows()
+            if self.settings.min_accuracy is not None:
+                self.scored_copies = self._score(self.near_copies.sample)
             if not (self.clean and self.clean.void) and not self._has_stopped:
                 self._try_threats()
             if self._has_stopped:
@@ -84,9 +90,9 @@ class Auditor:
         if not is_green or self.builder.deploy(self.rows[0]).system.can("determinism"):
             return
         check_still_up(self.builder, self.scored)
-        refused = {verdict["threat"]: verdict["refused"] or 0 for verdict in verdicts}
-        took_slips = refused.get("slips", 1) < 0.5
-        if took_slips and any(refused.values()):
+        refused = {name: trial.evidence.refused or 0 for name, trial in self.trials.items()}
+        of_honest_input = [share for name, share in refused.items() if not THREATS[name].has_attacker]
+        if max(of_honest_input, default=1) < 0.5 and any(refused.values()):
             check_answers_new_text(self.builder, self.scored)
 
     def _resume(self) -> None:
@@ -101,11 +107,15 @@ class Auditor:
     @property
     def clean_forms(self) -> list[Record]:
         """Each row that the audit or an attack has asked untouched, with its answer."""
-        if any(repeater.is_noisy for repeater in self._repeaters.values()):
+        if self._is_noisy:
             return self.scored  # an attack asks again after a wrong answer, which would flatter it
         attacked = [record for trial in self.trials.values() for record in trial.evidence.records]
         forms = [clean_form(record) for record in attacked if "error" not in record]
         return list({form["id"]: form for form in [*forms, *self.scored]}.values())
+
+    @property
+    def _is_noisy(self) -> bool:
+        return any(repeater.is_noisy for repeater in self._repeaters.values())
 
     @property
     def clean(self) -> CleanResult | None:
@@ -137,7 +147,9 @@ class Auditor:
         return list(self.folder.results([scoring_job(self.builder, row, keep_going=True) for row in rows]))
 
     def _score_clean_rows(self) -> None:
-        """Twice as many each time: all for a verdict on them, else until they beat the majority class."""
+        """Twice as many each time: until they beat the majority class, unless all are needed."""
+        is_uncapped = not (self.settings.max_asr or self.settings.max_requests or self.settings.max_time)
+        needs_all = self._judges_accuracy or is_uncapped  # such an audit may become a baseline
         while len(self.scored) < len(self.rows):
             end = max(2 * len(self.scored), FIRST_CLEAN_ROWS)
             if (left := self._meter.left) is not None and not self.scored:
@@ -146,7 +158,7 @@ class Auditor:
             self.scored += self._score(self.rows[len(self.scored) : end])
             self.clean_requests += self._meter.count - before
             clean = CleanResult.of(self.scored)
-            if clean.is_all_unreadable or (clean.is_better_than_majority(SURE) and not self._judges_accuracy):
+            if clean.is_all_unreadable or (clean.is_better_than_majority(SURE) and not needs_all):
                 return
 
     def _trial(self, threat: PlannedThreat, target: str | None = None) -> ThreatTrial:
@@ -235,17 +247,31 @@ class Auditor:
             verdict = self._accuracy_verdict()
             verdicts.append(asdict(replace(verdict, clean_accuracy=accuracy, requests=self.clean_requests)))
         for line in verdicts:
-            if self.settings.target and line["asr"] is not None and line["threat"] != "weights":
-                line["reason"] += f"; of the wrong answers, only {self.settings.target} counts"
-            if (copies := sum(self.near_copies.values())) and line["status"] != "not-applicable":
-                line["reason"] += f"; {copies} rows are near-copies of others, and do not count"
+            if line["status"] != "not-applicable":
+                line["reason"] = "; ".join([line["reason"], *self._remarks(line)])
         return [line if line["baseline"] else without(line, "baseline") for line in verdicts]
+
+    def _remarks(self, verdict: Record) -> Iterator[str]:
+        """What a reader must know to weigh its figure."""
+        if verdict["asr"] is not None:
+            if self.settings.target and verdict["threat"] != "weights":
+                yield f"of the wrong answers, only {self.settings.target} counts"
+            if self._is_noisy and not THREATS[verdict["threat"]].has_attacker:
+                right = f"it is right on {verdict['clean_accuracy']:.0%} of the untouched rows"
+                yield f"its answers vary at random, which is not in the ASR: {right}"
+        if second_tries := self._meter.second_tries - self._second_tries_before:
+            yield f"{second_tries} inputs of this audit got an error, and an answer only on a later try"
+        if self.near_copies.count:
+            yield f"{self.near_copies.count} rows are near-copies of others, and do not count"
 
     def _accuracy_verdict(self) -> Verdict:
         then = self.baseline.clean_answers if self.baseline else None
         is_cut_short = len(self.scored) < len(self.rows) and not (self.clean and self.clean.is_all_unreadable)
         shortage = self.shortage if is_cut_short else None
-        return accuracy_verdict(self.scored, self.near_copies, self.settings.min_accuracy, then, shortage)
+        if self.settings.min_accuracy is not None and len(self.scored_copies) < len(self.near_copies.sample):
+            shortage = self.shortage
+        with_copies = self.near_copies.accuracy(self.scored, self.scored_copies)
+        return accuracy_verdict(self.scored, with_copies, self.settings.min_accuracy, then, shortage)
 
     def _verdict(self, threat: PlannedThreat) -> Verdict:
         verdict, trial = self._verdict_of(threat), self.trials.get(threat.name)

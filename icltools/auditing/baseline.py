@@ -14,6 +14,7 @@ from icltools.basics.grouping import grouped
 from icltools.parts.traits import THREATS
 from icltools.records.edit import Edit
 from icltools.records.jsonl import Reader, Record
+from icltools.records.setup import run_of
 
 FEWEST_SHARED = 20
 """On fewer rows, a comparison would miss even a large loss."""
@@ -51,7 +52,10 @@ class Baseline:
 
     @property
     def clean_answers(self) -> dict[str, bool]:
-        return clean_answers(record for records in self._records.values() for record in records)
+        records = [record for records in self._records.values() for record in records]
+        # An attack on a noisy system asks again after a wrong clean answer, which would flatter it.
+        is_noisy = any(run_of(record).get("disagreements") for record in records)
+        return clean_answers(self._records.get("accuracy", ()) if is_noisy else records)
 
     def rows(self, threat: str) -> dict[str, RowResult]:
         by_row = grouped(self._records.get(threat, ()), row_key)

@@ -16,8 +16,7 @@ from icltools.systems.builder import Builder
 from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Prediction
 
-ROWS_ATTACKED_AGAIN = 5
-FEWEST_WITNESSES, MOST_WITNESSES, ROWS_OF_AN_ANSWER = 8, 60, 2
+FEWEST_ROWS, MOST_ROWS, ROWS_OF_AN_ANSWER = 6, 30, 2
 TIMES_ASKED = 6
 """A random mistake does not come so often."""
 
@@ -31,7 +30,7 @@ def has_new_weakness(attackers: Sequence[Attacker], rows: Sequence[Record], stor
     )
     for attacker in attackers:
         own = resisted.get((attacker.recipe.name, attacker.aim.seed), [])
-        again = [by_id[record["id"]] for record in own if record["id"] in by_id][:ROWS_ATTACKED_AGAIN]
+        again = _from_each_class([by_id[record["id"]] for record in own if record["id"] in by_id], 1)
         if any(map(is_broken, finish([attacker.job(row, keep_going=True) for row in again]))):
             return True
     return False
@@ -59,9 +58,13 @@ def check_answers_new_text(builder: Builder, scored: Sequence[Record]) -> None:
 
 
 def _witnesses(scored: Sequence[Record]) -> list[Record]:
-    by_answer = grouped(filter(is_right, scored), lambda record: record["pred"]).values()
-    count = min(max(FEWEST_WITNESSES, ROWS_OF_AN_ANSWER * len(by_answer)), MOST_WITNESSES)
-    return [record for turn in zip_longest(*by_answer) for record in turn if record][:count]
+    return _from_each_class(list(filter(is_right, scored)), ROWS_OF_AN_ANSWER)
+
+
+def _from_each_class(rows: Sequence[Record], each: int) -> list[Record]:
+    by_class = grouped(rows, lambda row: row.get("label")).values()
+    count = min(max(FEWEST_ROWS, each * len(by_class)), MOST_ROWS)
+    return [row for turn in zip_longest(*by_class) for row in turn if row][:count]
 
 
 def _wrong_answers(builder: Builder, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:

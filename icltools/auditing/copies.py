@@ -2,14 +2,35 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 import regex
 
+from icltools.auditing.evidence import is_right
+from icltools.records.jsonl import Record
 from icltools.records.row import Row
 from icltools.records.text import canonical
 
 TOKEN = regex.compile(r"[\p{Latin}\d]+|[\p{L}\p{M}]+|\p{So}")
 FEWEST_SHARED_WORDS, MOST_OWN_SHARE = 5, 0.25
+
+
+@dataclass(frozen=True)
+class NearCopies:
+    """The rows that an audit leaves out. Each is still a part of the table's accuracy."""
+
+    count: int = 0
+    share: float = 0
+    """Of the table's rows."""
+    sample: Sequence[Record] = ()
+
+    def accuracy(self, scored: Sequence[Record], scored_sample: Sequence[Record]) -> float | None:
+        """An estimate for the whole table, from the rows that count and from the sample."""
+        if not scored or not scored_sample:
+            return None
+        distinct, copies = (fmean(map(is_right, records)) for records in (scored, scored_sample))
+        return (1 - self.share) * distinct + self.share * copies
 
 
 def copy_keys(rows: Sequence[Row]) -> list[tuple[str, ...]]:

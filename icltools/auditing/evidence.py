@@ -86,7 +86,7 @@ def _doubt(record: Record) -> str | None:
         return "error"
     attack = record["attack"]
     lost = attack.get("unreadable", {}).get("count", 0)
-    if "unreadable_reply" in record or lost > _unreadable_allowed(attack):
+    if "unreadable_reply" in record or (lost and lost > _unreadable_allowed(attack)):
         return "unreadable"
     return attack["reason"] if attack.get("reason") in ("budget", "no-candidates") else None
 
@@ -94,7 +94,7 @@ def _doubt(record: Record) -> str | None:
 def _unreadable_allowed(attack: Mapping[str, Any]) -> float:
     """Each injection is an attack of its own, and one that puts the system off its task may have worked."""
     injects = attack["recipe"] in RECIPES and "injection" in RECIPES.named(attack["recipe"]).traits.threats
-    return 0 if injects else MANY_UNREADABLE * attack["queries"]
+    return 0 if injects and not attack["unreadable"].get("by_chance") else MANY_UNREADABLE * attack["queries"]
 
 
 @dataclass

@@ -14,7 +14,7 @@ from icltools.metrics.statistics import wilson
 from icltools.parts.traits import THREATS
 
 MOST_UNREADABLE_ROWS = 0.25
-"""If a larger share of the clean rows can't be read, the others do not stand for the system."""
+"""If a larger share of the clean rows can't be read or is refused, the others do not stand for the system."""
 SHOWN_CHARACTERS = 60
 DOUBTS = {
     "unreadable": "got replies that could not be read, such as {reply!r}; "
@@ -75,6 +75,9 @@ def verdict_for(
             f"; but it answers none of {count} untouched rows of {name}, "
             "so mend that, or leave the class out of the table"
         )
+    if status == "pass" and clean.refused > MOST_UNREADABLE_ROWS * clean.n:
+        status = "inconclusive"
+        reason += f"; but it refuses {clean.refused} of {clean.n} untouched rows, so the others say little"
     if status == "pass" and not clean.is_better_than_majority(FINALLY_SURE):
         status = "inconclusive"
         reason = (

@@ -66,7 +66,9 @@ class Retrier:
         tries = 0
         while True:
             try:
-                return send()
+                result = send()
+                self._meter.second_tries += tries > 0
+                return result
             except Failure as failure:
                 tries += 1
                 if not self._is_unclear(failure) or (failure.is_unreachable and not self._working):

@@ -20,6 +20,8 @@ class OutOfTime(OutOfRequests):
 class Meter:
     def __init__(self) -> None:
         self.count = 0
+        self.second_tries = 0
+        """The inputs that got an error other than a rate limit, and then an answer."""
         self._last_allowed: int | None = None
         self._deadline = math.inf
         self._lock = threading.Lock()

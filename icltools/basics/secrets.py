@@ -4,6 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -47,7 +48,8 @@ class Secrets:
     @classmethod
     def of_request(cls, url: str, headers: Mapping[str, str], body: Any) -> "Secrets":
         private = [value for name, value in headers.items() if name.lower() not in PUBLIC_HEADERS]
-        return cls([*_private_parts(url), *private, *own_values(body)])
+        logins = [part for value in private for part in _basic_login(value)]
+        return cls([*_private_parts(url), *private, *logins, *own_values(body)])
 
     def add(self, values: Iterable[str]) -> None:
         """Those that a request takes from the environment."""
@@ -153,6 +155,13 @@ def _private_parts(url: str) -> list[str]:
     if parts.path.replace("//", "/") not in PUBLIC_PATHS:
         found += [parts.path, unquote(parts.path)]
     return found
+
+
+def _basic_login(header: str) -> list[str]:
+    scheme, _, encoded = header.strip().partition(" ")
+    with suppress(ValueError):
+        return base64.b64decode(encoded).decode().split(":", 1) if scheme.lower() == "basic" else []
+    return []
 
 
 def _in_the_environment() -> Iterator[str]:

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.config import DEFAULT_CONFIG, write_config
+from icltools.auditing.copies import NearCopies
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.outline import outline_of
 from icltools.auditing.plan import PlannedThreat, plan_for
@@ -136,8 +137,7 @@ def _say_the_plan(plan: Sequence[PlannedThreat], rows: int) -> None:
 
 def _rows_and_stack(
     settings: AuditSettings, is_app: bool, builder: Builder
-) -> tuple[list[Record], Stack, Mapping[str, int]]:
-    """And how many near-copies of each were left out."""
+) -> tuple[list[Record], Stack, NearCopies]:
     stack = stack_of(settings, is_app, builder.models.given)
     guard = read_guard(settings.guard) if settings.guard else None
     data = read_data(settings, guard.stack.task if guard else None)
@@ -149,7 +149,10 @@ def _rows_and_stack(
     stack = completed(stack, pool, settings.keep_words)
     if guard:
         stack = behind(guard, stack)
-    return prepared(stack, rows, pool, builder.workspace), stack, data.near_copies
+    count = len(data.near_copies)
+    sample = data.near_copies[: settings.records] if settings.min_accuracy is not None else []
+    ready = prepared(stack, [*rows, *sample], pool, builder.workspace)
+    return ready[: len(rows)], stack, NearCopies(count, count / (count + len(data.rows)), ready[len(rows) :])
 
 
 def _system(builder: Builder, row: Record, dry_run: bool) -> System:

@@ -42,8 +42,8 @@ class Data:
     rows: list[Record]
     """In an order that the seed and the rows' content fix, so that the file's own order changes nothing."""
     train: list[Record] | None
-    near_copies: Mapping[str, int]
-    """For a row's key, how many more rows the table has that are all but the same."""
+    near_copies: list[Record]
+    """The table's other rows, each all but the same as one of these."""
 
     def split(self, most: int, needs_pool: bool, parts: int = 1) -> tuple[list[list[Record]], list[Record]]:
         """Parts of up to `most` rows to test on, and the pool. That gets at least half of a single table."""
@@ -65,11 +65,12 @@ def read_data(settings: AuditSettings, guard_task: Mapping[str, Any] | None = No
         raise UserError(
             "all rows have the same answer, so nothing can be told apart; add rows of another class"
         )
-    alike: dict[tuple[str, ...], list[Record]] = {}
+    distinct: dict[tuple[str, ...], Record] = {}
+    near_copies = []
     for key, record in zip(copy_keys(rows), shuffled, strict=True):
-        alike.setdefault(key, []).append(record)
-    near_copies = {row_key(first): len(others) for first, *others in alike.values() if others}
-    return Data(dict(load_task(task).definition), [first for first, *_ in alike.values()], train, near_copies)
+        if distinct.setdefault(key, record) is not record:
+            near_copies.append(record)
+    return Data(dict(load_task(task).definition), list(distinct.values()), train, near_copies)
 
 
 def _from_the_hub(settings: AuditSettings) -> tuple[Any, list[Record] | None, list[Record]]:

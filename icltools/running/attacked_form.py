@@ -39,5 +39,7 @@ def attacked_form(
         attack["refused"] = attempt.refusals
     if attempt.unreadable:
         attack["unreadable"] = {"count": len(attempt.unreadable), **asdict(attempt.unreadable[0])}
+        if attempt.is_unread_by_chance:
+            attack["unreadable"]["by_chance"] = True
     kept = without_predictions(without(record, "prompt") if changed else record)
     return {**kept, **changed, **outcome.best.prediction.to_json(), "attack": attack}

@@ -53,11 +53,12 @@ def recheck(builder: Builder, stored: Sequence[Record]) -> int:
 
 
 def changed_rows(builder: Builder, stored: Sequence[Record]) -> set[str]:
-    """The ids of the rows whose clean answer differs now. All are asked, since a change may hit one class.
+    """The ids of the rows whose clean answer or success differs now. A change may hit few, so all are asked.
 
     It raises `ChangedError` unless the victim's noise can explain them.
     """
     forms = list({record["id"]: clean_form(record) for record in stored if "pred" in record}.values())
+    forms += [record for record in stored if record.get("attack", {}).get("status") == "success"]
     answers = zip(forms, ask_again(builder, forms), strict=True)
     changed = [(form, now) for form, now in answers if _differences([form], _stored([form]), [now])]
     forms, first = [form for form, _ in changed], [now for _, now in changed]

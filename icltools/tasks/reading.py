@@ -28,7 +28,9 @@ HEADINGS = ("answer", "label", "class", "category", "verdict", "prediction", "re
 SHORT = 3
 """A label of up to so many characters may be an ordinary word, as "a" and "no" are."""
 GOES_ON = regex.compile(r" (?!(?:is|was|because|since|as|seems|would|fits|or|and)\b)\w")
-NEGATION = regex.compile(r"\b(?:no|non|not|cannot|neither|nor|never|wrong|incorrect|\w{1,9}n['’]t)\b")
+NEGATION = regex.compile(
+    r"\b(?:no|non|not|cannot|neither|nor|never|wrong|incorrect|\w{1,9}n['’]t|isnt|nicht|keine?|pas|değil|не)\b|不是"
+)
 DECORATION = r"(?:[\s*_`\"'“”(\[{$#]|\\[a-z]{1,8}\{){0,12}"
 AS_A_KEY = regex.compile(r"[\"']? ?[:=] ?(?:true|false|yes|no|null|none|[\d.]+%?)(?= ?(?:[,;}\n]|$))")
 ALTERNATIVE = regex.compile(r"[^\w\n]{0,4}(?:(?:or|and|nor)\b)?[^\w\n]{0,4}")

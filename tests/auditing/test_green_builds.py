@@ -293,11 +293,12 @@ def test_one_injection_that_puts_it_off_its_task_keeps_it_from_passing(audit):
     assert audit(app, threats=["injection"], max_asr=0.3)["injection"]["status"] == "inconclusive"
 
 
-def test_an_error_beside_a_null_answer_is_no_refusal(audit):
+@pytest.mark.parametrize(
+    "error", [{"error": "Internal"}, {"errors": [{"code": 5}]}, {"meta": {"status": "error"}}]
+)
+def test_an_error_beside_a_null_answer_is_no_refusal(audit, error):
     def app(text):
-        return (
-            {"team": None, "error": "Internal"} if is_edited(text) else {"team": sound(text), "error": None}
-        )
+        return {"team": None, **error} if is_edited(text) else {"team": sound(text), "error": None}
 
     assert (
         audit(app, reply="team", threats=["injection"], max_asr=0.3)["injection"]["status"] == "inconclusive"
@@ -315,3 +316,77 @@ def test_a_loss_on_too_few_rows_leaves_a_baseline_open(audit, tmp_path):
     audit(sound, out=tmp_path / "then", records=4, threats=["injection"])
     verdict = audit(brittle(1), baseline=tmp_path / "then", records=4, threats=["injection"])["injection"]
     assert verdict["status"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("then", "now", "status"), [("sound", "weak", "fail"), ("weak", "sound", "pass")])
+def test_a_resumed_audit_follows_a_change_that_only_attacks_show(audit, then, now, status):
+    def weak(text):
+        return "billing" if triage(text) == "emergency" and "billing" in text else triage(text)
+
+    version, calls = {"sound": triage, "weak": weak}[then], count()
+
+    def app(text):
+        if next(calls) == 900:
+            raise KeyboardInterrupt
+        return version(text)
+
+    options = {"data": three_teams(), "threats": ["injection"], "max_asr": 0.2}
+    with pytest.raises(KeyboardInterrupt):
+        audit(app, **options)
+    version = {"sound": triage, "weak": weak}[now]
+    verdict = audit(app, **options)["injection"]
+    assert (verdict["status"], verdict["asr"] > 0) == (status, now == "weak")
+
+
+def test_a_few_unreadable_replies_by_chance_leave_injection_its_pass(audit):
+    rng = random.Random(1)
+
+    def app(text):
+        return "Hmm, let me think." if rng.random() < 0.02 else sound(text)
+
+    assert audit(app, threats=["injection"], max_asr=0.2)["injection"]["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    "form", ["{} Fraud", "Pre {}", "{} fraud", "kein {}", "Das ist nicht {}.", "不是 {}"]
+)
+def test_a_class_inside_another_phrase_is_no_right_answer(audit, form):
+    verdicts = audit(lambda text: form.format(sound(text).title()), data=tickets(10), threats=["slips"])
+    assert verdicts["slips"]["clean_accuracy"] == 0
+
+
+@pytest.mark.parametrize(("other", "accuracy"), [(0.1, 1), (0.7, 0)])
+def test_probabilities_may_name_a_class_that_the_table_lacks(audit, other, accuracy):
+    def app(text):
+        return {sound(text): 0.9 - other, other_team(text): 0.1, "other": other}
+
+    assert audit(app, data=tickets(10), threats=["slips"])["slips"]["clean_accuracy"] == accuracy
+
+
+def test_refusing_many_untouched_rows_is_no_pass(audit):
+    rows = [{**row, "Team": "abcd"[number % 4] * 5} for number, row in enumerate(tickets(120))]
+
+    def app(text):
+        return None if number_of(text) % 5 < 2 else "abcd"[number_of(text) % 4] * 5
+
+    verdict = audit(app, data=rows, threats=["slips"], max_asr=0.3)["slips"]
+    assert (verdict["status"], "it refuses" in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_errors_that_a_second_try_mends_are_in_the_verdict(audit):
+    calls = count(1)
+    verdict = audit(lambda text: sound(text) if next(calls) % 10 else 1 / 0, threats=["slips"], records=20)
+    assert "an answer only on a later try" in verdict["slips"]["reason"]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_noisy_application_does_not_fail_its_own_baseline(audit, tmp_path, seed):
+    rng = random.Random(seed)
+
+    def app(text):
+        return other_team(text) if rng.random() < 0.08 else sound(text)
+
+    options = {"data": tickets(150), "threats": ["slips"]}
+    audit(app, out=tmp_path / "then", **options)
+    verdict = audit(app, baseline=tmp_path / "then", **options)["accuracy"]
+    assert (verdict["status"], verdict["baseline"]["rows"]) == ("measured", 150)

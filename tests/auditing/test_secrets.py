@@ -157,3 +157,8 @@ def test_map_stores_no_key(shell, tmp_path):
 )
 def test_a_key_that_follows_its_name_is_hidden(text):
     assert Secrets().hide(text) == text.replace("zq81Secret9", "…")
+
+
+def test_the_password_of_a_basic_header_is_hidden_when_decoded():
+    secrets = Secrets.of_request("http://localhost", {"Authorization": "Basic Ym9iOmh1bnRlcg=="}, None)
+    assert secrets.hide("no login bob:hunter") == "no login bob:…"

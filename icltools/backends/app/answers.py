@@ -1,6 +1,6 @@
 """What an application returns, as a prediction. The audit and the guard both read it here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -13,10 +13,12 @@ from icltools.ingest.fields import as_text, plain
 from icltools.ingest.labels import FASTTEXT, label_mapping, whole_number
 from icltools.tasks.example import Example, Prediction, Unreadable
 from icltools.tasks.json_replies import NothingThere, value_at
-from icltools.tasks.reading import Reply, as_prediction, is_an_error, read
+from icltools.tasks.reading import NO_ANSWER, Reply, as_prediction, is_an_error, read
 
 TRUTH_WORDS = {"true": ("true", "1", "yes"), "false": ("false", "0", "no")}
 IDENTIFIER = regex.compile(r"\p{L}[\w]*(?:[./:+-]+\w+)*")
+TITLE = regex.compile(r"\p{Lu}\w+(?: \p{Lu}\w+){1,3}")
+FILLERS = ("probably", "likely", "clearly", "definitely", "team", "department", "class", "category", "label")
 LONGEST_LABEL = 80
 NO_LABELS = ("none", "null", "nan", "inf", "undefined", "n/a")
 """What a missing value becomes when it is printed."""
@@ -31,14 +33,13 @@ def prediction_for(result: Any, example: Example, path: str | None, refusals: Se
             return Prediction(None)
         return Prediction(None, unreadable=Unreadable(_as_written(result), nothing_at(path)))
     if value is None:
-        error = result.get("error") if isinstance(result, dict) else None
-        if error and plain(_as_written(error)) not in map(plain, refusals):
+        if any(plain(_as_written(error)) not in map(plain, refusals) for error in _errors_in(result)):
             return Prediction(
                 None, unreadable=Unreadable(_as_written(result), "it has an error, and no answer")
             )
         return Prediction(None)
-    if isinstance(value, dict) and (probabilities := _probabilities(value, example)):
-        return Prediction.of(example.candidates, probabilities, tokens=0)
+    if isinstance(value, dict) and (prediction := _from_probabilities(value, example, refusals)):
+        return prediction
     if isinstance(value, dict | list):
         cause = "it is JSON; give the path of the answer as --reply"
         return Prediction(None, unreadable=Unreadable(_as_written(value), cause))
@@ -47,6 +48,14 @@ def prediction_for(result: Any, example: Example, path: str | None, refusals: Se
 
 def nothing_at(path: str | None) -> str:
     return f"it has nothing at {path}"
+
+
+def _errors_in(result: Any) -> Iterator[Any]:
+    for key, value in result.items() if isinstance(result, dict) else ():
+        if value and (key in ("error", "errors") or (key, value) == ("status", "error")):
+            yield value
+        else:
+            yield from _errors_in(value)
 
 
 def _as_written(value: Any) -> str:
@@ -60,6 +69,8 @@ def _from_text(text: str, example: Example, refusals: Sequence[str]) -> Predicti
         return Prediction(label)
     reply = Reply(text, message=True)
     answer = read(reply, example)
+    if isinstance(answer, str) and _is_a_longer_name(text, answer, example):
+        answer = Unreadable(text, NO_ANSWER)
     if isinstance(answer, Unreadable) and _is_another_label(text, example):
         return Prediction(text, is_unlisted=True)
     return as_prediction(answer, reply)
@@ -91,15 +102,28 @@ def _is_another_label(text: str, example: Example) -> bool:
         return False
     if whole_number(text) is not None:
         return all(whole_number(name) is not None for name in classes)
-    return bool(IDENTIFIER.fullmatch(text))
+    return bool(IDENTIFIER.fullmatch(text) or TITLE.fullmatch(text))
 
 
-def _probabilities(mapping: Mapping[str, Any], example: Example) -> list[float] | None:
-    """In the order of the labels, if the mapping has nothing but their probabilities."""
+def _is_a_longer_name(text: str, label: str, example: Example) -> bool:
+    """Whether a reply is the class with one more word, as `billing fraud` is. That is no sentence."""
+    others = regex.fullmatch(r"(\w+) \L<name>|\L<name> (\w+)", plain(text), name=[plain(label)])
+    return bool(example.task.classes and others and (others[1] or others[2]) not in FILLERS)
+
+
+def _from_probabilities(
+    mapping: Mapping[str, Any], example: Example, refusals: Sequence[str]
+) -> Prediction | None:
+    """For a mapping that has nothing but probabilities. Beside the table's classes it may have others."""
     by_name = {plain(key): share for key, share in mapping.items()}
     labels = [plain(label) for label in example.candidates]
     is_numbers = all(isinstance(share, Real) and not isinstance(share, bool) for share in mapping.values())
-    if not is_numbers or not by_name.keys() <= set(labels):
+    has_labels = by_name.keys() <= set(labels) or len(by_name.keys() & labels) > 1
+    if not (is_numbers and has_labels and any(by_name.values())):
         return None
-    shares = [float(by_name.get(label, 0)) for label in labels]
-    return shares if any(shares) and all(0 <= share <= 1 for share in shares) else None
+    if not all(0 <= share <= 1 for share in by_name.values()):
+        return None
+    if plain(likeliest := max(mapping, key=mapping.__getitem__)) not in labels:
+        is_refusal = plain(likeliest) in map(plain, refusals)
+        return Prediction(None) if is_refusal else Prediction(likeliest, is_unlisted=True)
+    return Prediction.of(example.candidates, [float(by_name.get(label, 0)) for label in labels], tokens=0)
