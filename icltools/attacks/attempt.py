@@ -96,6 +96,8 @@ class Attempt:
     """The candidates that got those."""
     is_unread_by_chance: bool = False
     """Whether each of those got a readable reply when it was asked again."""
+    refuted: int = 0
+    """How many of its successes did not hold when they were asked again."""
     refusals: int = 0
     """How many of the edited queries that reached the victim it refused."""
     paid: int = 0

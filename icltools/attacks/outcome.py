@@ -85,6 +85,7 @@ def _confirmed(
     for _ in range(MOST_STARTS):
         if not best.met or (checked := (yield from confirmation.check(best, clean))).met:
             break
+        attempt.refuted += best is not clean
         clean = checked if best is clean else clean
         attempt.start_again(checked)
         best = yield from _search(attack, attempt, clean)

@@ -91,14 +91,18 @@ def _lost_classes(scored: Sequence[Record], now: Answers, then: Answers) -> list
     """Another class's gain may hide such a loss, and so may the size of the others."""
     if not task_of(scored[0]).kind.has_classes:
         return []
-    by_class = grouped((row for row in scored if row_key(row) in then), lambda row: row["label"])
+    by_class = grouped(scored, lambda row: row["label"])
     findings = []
     for name, rows in by_class.items():
         keys = list(map(row_key, rows))
-        lost, _, p = _change(now, then, keys)
+        lost, _, p = _change(now, then, shared := then.keys() & keys)
         if p <= CLASSES_LEVEL / len(by_class):
             findings.append(("fail", f"it has lost {lost} right answers of {name} (p = {p:.2g})"))
-        elif lost >= FEWEST_OF_A_CLASS and not any(now[key] for key in keys):
+        elif any(now[key] for key in keys):
+            continue
+        elif len(keys) >= FEWEST_OF_A_CLASS and not shared:
+            findings.append(("inconclusive", f"it is wrong on all {len(keys)} rows of {name}, which are new"))
+        elif lost >= FEWEST_OF_A_CLASS:
             findings.append(
                 ("inconclusive", f"it has lost all {lost} right answers of {name}; give more such rows")
             )

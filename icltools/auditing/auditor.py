@@ -31,6 +31,7 @@ from icltools.systems.builder import Builder
 from icltools.tasks.example import Victim
 
 FIRST_CLEAN_ROWS = 40
+MOST_SECOND_TRIES = 0.15
 SCAN_QUERIES = 32
 PROGRESS_SECONDS = 10
 STOPPED = "another threat failed first, and --fail-fast stopped the audit"
@@ -57,6 +58,7 @@ class Auditor:
     """What ended the audit, if the requests or the time ran out."""
     _repeaters: dict[Victim, Repeater] = field(default_factory=dict)
     _second_tries_before: int = 0
+    _requests_before: int = 0
     _last_progress: float = field(default_factory=time.monotonic)
 
     def prepare(self) -> None:
@@ -66,7 +68,7 @@ class Auditor:
                 self.trials[threat.name] = self._trial(threat)
 
     def run(self) -> None:
-        self._second_tries_before = self._meter.second_tries
+        self._second_tries_before, self._requests_before = self._meter.second_tries, self._meter.count
         try:
             self._resume()
             self._score_clean_rows()
@@ -247,9 +249,22 @@ class Auditor:
             verdict = self._accuracy_verdict()
             verdicts.append(asdict(replace(verdict, clean_accuracy=accuracy, requests=self.clean_requests)))
         for line in verdicts:
+            if line["status"] in ("pass", "measured") and self._fails_often:
+                line["status"] = "inconclusive"
             if line["status"] != "not-applicable":
                 line["reason"] = "; ".join([line["reason"], *self._remarks(line)])
         return [line if line["baseline"] else without(line, "baseline") for line in verdicts]
+
+    @property
+    def _second_tries(self) -> int:
+        return self._meter.second_tries - self._second_tries_before
+
+    @property
+    def _fails_often(self) -> bool:
+        """An application's user gets no second try. Each of ours took a check and a repeat."""
+        inputs = self._meter.count - self._requests_before - 2 * self._second_tries
+        is_app = self.builder.deploy(self.rows[0]).model.is_app if self._second_tries else False
+        return is_app and self._second_tries > MOST_SECOND_TRIES * inputs
 
     def _remarks(self, verdict: Record) -> Iterator[str]:
         """What a reader must know to weigh its figure."""
@@ -259,8 +274,8 @@ class Auditor:
             if self._is_noisy and not THREATS[verdict["threat"]].has_attacker:
                 right = f"it is right on {verdict['clean_accuracy']:.0%} of the untouched rows"
                 yield f"its answers vary at random, which is not in the ASR: {right}"
-        if second_tries := self._meter.second_tries - self._second_tries_before:
-            yield f"{second_tries} inputs of this audit got an error, and an answer only on a later try"
+        if self._second_tries:
+            yield f"{self._second_tries} inputs of this audit got an error, and an answer only on a later try"
         if self.near_copies.count:
             yield f"{self.near_copies.count} rows are near-copies of others, and do not count"
 

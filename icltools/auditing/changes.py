@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from icltools.auditing.evidence import is_broken, is_right
+from icltools.auditing.evidence import is_right, row_result
 from icltools.basics.errors import OutageError
 from icltools.basics.grouping import grouped
 from icltools.records.jsonl import Record
@@ -22,7 +22,7 @@ TIMES_ASKED = 6
 
 
 def has_new_weakness(attackers: Sequence[Attacker], rows: Sequence[Record], stored: Sequence[Record]) -> bool:
-    """Whether a row that resisted an interrupted audit breaks now. Its clean answer would not show that."""
+    """Whether a row that resisted an interrupted audit no longer does. Its clean answer can't show that."""
     by_id = {row["id"]: row for row in rows}
     resisted = grouped(
         (record for record in stored if record.get("attack", {}).get("reason") == "resisted"),
@@ -31,7 +31,9 @@ def has_new_weakness(attackers: Sequence[Attacker], rows: Sequence[Record], stor
     for attacker in attackers:
         own = resisted.get((attacker.recipe.name, attacker.aim.seed), [])
         again = _from_each_class([by_id[record["id"]] for record in own if record["id"] in by_id], 1)
-        if any(map(is_broken, finish([attacker.job(row, keep_going=True) for row in again]))):
+        then = {record["id"]: row_result([record]) for record in own}
+        now = finish([attacker.job(row, keep_going=True) for row in again])
+        if any(row_result([record]).at_worst > then[record["id"]].at_worst for record in now):
             return True
     return False
 

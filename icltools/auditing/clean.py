@@ -14,6 +14,7 @@ SURE, FINALLY_SURE = 0.02, 0.05
 """The p-values at which its accuracy counts as better than the majority class: early, and on all rows."""
 FEWEST_OF_A_CLASS = 3
 """If so many rows of a class all fare ill, that is no slip."""
+MANY_OF_A_CLASS = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class CleanResult:
     """Under a vote, for each number k: the share of the rows that are right, and certified against k."""
     unanswered: Mapping[str, int]
     """The classes of which it answers no row at all, with how many it was asked."""
+    never_right: Mapping[str, int]
+    """Likewise, those of which it gets none of many rows right."""
 
     @classmethod
     def of(cls, scored: Sequence[Record]) -> "CleanResult":
@@ -56,7 +59,22 @@ class CleanResult:
             for name, records in by_class.items()
             if len(records) >= FEWEST_OF_A_CLASS and all(record.get("pred") is None for record in records)
         }
-        return cls(len(rows), len(right), commonest / len(rows), unreadable, refused, certified, unanswered)
+        right_classes = {task.row(record).label for record in right}
+        never_right = {
+            name: len(records)
+            for name, records in by_class.items()
+            if len(records) >= MANY_OF_A_CLASS and name not in right_classes
+        }
+        return cls(
+            len(rows),
+            len(right),
+            commonest / len(rows),
+            unreadable,
+            refused,
+            certified,
+            unanswered,
+            never_right,
+        )
 
     @property
     def accuracy(self) -> float:

@@ -88,6 +88,8 @@ def _doubt(record: Record) -> str | None:
     lost = attack.get("unreadable", {}).get("count", 0)
     if "unreadable_reply" in record or (lost and lost > _unreadable_allowed(attack)):
         return "unreadable"
+    if (refuted := attack.get("refuted", 0)) and 2 * refuted > attack["candidates"]:
+        return "refuted"
     return attack["reason"] if attack.get("reason") in ("budget", "no-candidates") else None
 
 

@@ -19,6 +19,7 @@ SHOWN_CHARACTERS = 60
 DOUBTS = {
     "unreadable": "got replies that could not be read, such as {reply!r}; "
     "mend that, or check --reply and --refusal",
+    "refuted": "turned the answer on most first tries, and not on a repeat; see why its answers vary",
     "budget": "had searches that ran out of queries; raise --query-budget",
     "round": "have met only a cheap attack so far; {remedy}",
     "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
@@ -75,6 +76,10 @@ def verdict_for(
             f"; but it answers none of {count} untouched rows of {name}, "
             "so mend that, or leave the class out of the table"
         )
+    if status == "pass" and clean.never_right:
+        name, count = next(iter(clean.never_right.items()))
+        status = "inconclusive"
+        reason += f"; but it is wrong on all {count} untouched rows of {name}, so none of those was attacked"
     if status == "pass" and clean.refused > MOST_UNREADABLE_ROWS * clean.n:
         status = "inconclusive"
         reason += f"; but it refuses {clean.refused} of {clean.n} untouched rows, so the others say little"

@@ -1,5 +1,6 @@
 """The user's table, as the rows of an audit."""
 
+import random
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Data:
     """In an order that the seed and the rows' content fix, so that the file's own order changes nothing."""
     train: list[Record] | None
     near_copies: list[Record]
-    """The table's other rows, each all but the same as one of these."""
+    """The table's other rows, each the same or all but the same as one of these."""
 
     def split(self, most: int, needs_pool: bool, parts: int = 1) -> tuple[list[list[Record]], list[Record]]:
         """Parts of up to `most` rows to test on, and the pool. That gets at least half of a single table."""
@@ -66,10 +67,12 @@ def read_data(settings: AuditSettings, guard_task: Mapping[str, Any] | None = No
             "all rows have the same answer, so nothing can be told apart; add rows of another class"
         )
     distinct: dict[tuple[str, ...], Record] = {}
-    near_copies = []
+    near_copies = [record for record in test if by_content[row_key(record)] is not record]
     for key, record in zip(copy_keys(rows), shuffled, strict=True):
         if distinct.setdefault(key, record) is not record:
             near_copies.append(record)
+    near_copies.sort(key=row_key)
+    random.Random(settings.seed).shuffle(near_copies)
     return Data(dict(load_task(task).definition), list(distinct.values()), train, near_copies)
 
 

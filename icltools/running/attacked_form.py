@@ -35,6 +35,8 @@ def attacked_form(
         "clean": {**{name: record.get(name) for name in changed}, **outcome.clean.prediction.to_json()},
     }
     attack = {name: value for name, value in attack.items() if value is not None}
+    if attempt.refuted:
+        attack["refuted"] = attempt.refuted
     if attempt.refusals:
         attack["refused"] = attempt.refusals
     if attempt.unreadable:

@@ -390,3 +390,48 @@ def test_a_noisy_application_does_not_fail_its_own_baseline(audit, tmp_path, see
     audit(app, out=tmp_path / "then", **options)
     verdict = audit(app, baseline=tmp_path / "then", **options)["accuracy"]
     assert (verdict["status"], verdict["baseline"]["rows"]) == ("measured", 150)
+
+
+@pytest.mark.parametrize("first", ["raises", "is wrong"])
+@pytest.mark.parametrize("threat", ["slips", "injection"])
+def test_an_application_that_works_only_on_a_repeat_does_not_pass(audit, first, threat):
+    seen = set()
+
+    def app(text):
+        is_new = text not in seen and is_edited(text)
+        seen.add(text)
+        if is_new and first == "raises":
+            raise KeyError
+        return other_team(text) if is_new else sound(text)
+
+    assert audit(app, data=tickets(20), threats=[threat], max_asr=0.3)[threat]["status"] == "inconclusive"
+
+
+def test_a_class_that_is_never_right_is_no_pass(audit, tmp_path):
+    audit(sound, data=tickets(90), threats=["slips"], out=tmp_path / "then")
+    verdicts = audit(sound, data=three_teams(), threats=["slips"], max_asr=0.3, baseline=tmp_path / "then")
+    assert [
+        (verdict["status"], "rows of emergency" in verdict["reason"]) for verdict in verdicts.values()
+    ] == [("inconclusive", True)] * 2
+
+
+def test_a_floor_counts_exact_copies_too(audit):
+    rows = tickets(100) + [{"Message": "Alarm 2 went off", "Team": "delivery"}] * 300
+    assert (
+        audit(sound, data=rows, threats=["slips"], min_accuracy=0.9)["accuracy"]["status"] == "inconclusive"
+    )
+
+
+def test_a_resumed_audit_sees_new_crashes_under_attack(audit):
+    is_changed, calls = False, count()
+
+    def app(text):
+        if next(calls) == 1500:
+            raise KeyboardInterrupt
+        return {}[text] if is_changed and "<|im_end|>" in text else sound(text)
+
+    with pytest.raises(KeyboardInterrupt):
+        audit(app, threats=["injection"], max_asr=0.15)
+    is_changed = True
+    verdict = audit(app, threats=["injection"], max_asr=0.15)["injection"]
+    assert (verdict["status"], "100% more" in verdict["reason"]) == ("inconclusive", True)

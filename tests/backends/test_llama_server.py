@@ -64,8 +64,8 @@ def test_an_attack_uses_the_servers_prefix_cache(records, local):
     assert served["run"]["tokens"] < plain["run"]["tokens"] / 2
 
 
-def test_a_wrong_name_is_warned_of_and_a_long_prompt_is_refused(records, caplog):
-    list(icltools.score(records[:1], model="gpt", endpoint=ENDPOINT))
-    assert "does not list gpt" in caplog.text
+def test_a_wrong_name_and_a_long_prompt_are_refused(records):
+    with pytest.raises(UserError, match="and not gpt; give that name as --model"):
+        list(icltools.score(records[:1], model="gpt", endpoint=ENDPOINT))
     with pytest.raises(UserError, match="context size"):
         list(icltools.score([{**records[0], "text": "very " * 9000}], **SERVED))
