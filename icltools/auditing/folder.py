@@ -79,8 +79,8 @@ class AuditFolder:
             except ChangedError:
                 self.start_anew(builder)
                 return
-            if changed:
-                records = [record for record in records if record["id"] not in changed]
+            if changed:  # It is noisy. All rows are scored anew, or the wrong ones would get a second chance.
+                records = [record for record in records if "attack" in record and record["id"] not in changed]
                 with self.without_kept_replies(builder):
                     replies_of(path).unlink(missing_ok=True)
         write(records, path)  # without a line that was cut short

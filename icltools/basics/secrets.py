@@ -15,7 +15,7 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 SLOT = re.compile(r"\$?\{(\w+)\}")
 SECRET_NAME = re.compile(
     r"(?i)(?:key|token|secret|passw(?:or)?d|passphrase|credential|authorization|cookie|webhook)s?(?![a-z])"
-    r"|(?<![a-z])(?:pass|auth|pat|dsn)(?![a-z])"
+    r"|(?<![a-z])(?:pass|pwd|auth|pat|dsn)(?![a-z])"
 )
 PUBLIC_HEADERS = ("accept", "accept-encoding", "accept-language", "content-type", "user-agent")
 PUBLIC_PATHS = ("", "/", "/v1", "/v1/")

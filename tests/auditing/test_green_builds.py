@@ -435,3 +435,17 @@ def test_a_resumed_audit_sees_new_crashes_under_attack(audit):
     is_changed = True
     verdict = audit(app, threats=["injection"], max_asr=0.15)["injection"]
     assert (verdict["status"], "100% more" in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_resuming_does_not_flatter_a_noisy_application(audit):
+    rng, calls = random.Random(1), count()
+
+    def app(text):
+        if next(calls) == 400:
+            raise KeyboardInterrupt
+        return other_team(text) if rng.random() < 0.2 else sound(text)
+
+    options = {"data": tickets(200), "threats": ["slips"], "min_accuracy": 0.85}
+    with pytest.raises(KeyboardInterrupt):
+        audit(app, **options)
+    assert audit(app, **options)["accuracy"]["clean_accuracy"] == pytest.approx(0.8, abs=0.07)

@@ -162,3 +162,8 @@ def test_a_key_that_follows_its_name_is_hidden(text):
 def test_the_password_of_a_basic_header_is_hidden_when_decoded():
     secrets = Secrets.of_request("http://localhost", {"Authorization": "Basic Ym9iOmh1bnRlcg=="}, None)
     assert secrets.hide("no login bob:hunter") == "no login bob:…"
+
+
+def test_a_variable_named_pwd_is_secret(monkeypatch):
+    monkeypatch.setenv("MYSQL_PWD", "plainwords")
+    assert Secrets().hide("denied: plainwords") == "denied: …"
