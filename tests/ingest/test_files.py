@@ -42,7 +42,7 @@ SAVED = {
     "glue.tsv": "sentence\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in ROWS),
     "array.json": json.dumps(OBJECTS, indent=2),
     "lines.jsonl": "".join(json.dumps(each) + "\r\n\n" for each in OBJECTS),
-    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -133,7 +133,7 @@ def test_own_names_for_columns_and_labels(build):
         ("a.tsv", 'text\tlabel\n"fine"\t1\ndull\t0\n', "--quotes literal or --quotes csv"),
         ("a.jsonl", '{"body": "fine", "label": 1}', "--column text=NAME"),
         ("a.jsonl", '{"text": "fine", "label": 1, "x": ' + "[" * 80 + "]" * 80 + "}", "limit of 64"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
     ],
     ids=lambda value: str(value)[:20],
 )
