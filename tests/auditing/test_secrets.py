@@ -40,7 +40,7 @@ def echoing(seen, rng, answer, last_reply):
     return respond
 
 
-@pytest.mark.parametrize("last_reply", [0, 60, 10**9])
+@pytest.mark.parametrize("last_reply", [0, 20, 10**9])
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_service(shell, tmp_path, monkeypatch, seed, last_reply):
     secrets, requests = planted(seed), []
@@ -62,7 +62,7 @@ def test_a_service(shell, tmp_path, monkeypatch, seed, last_reply):
         line = f"icl audit {system} --max-asr 0.3; icl harden {system} --no-search; icl audit --init {system}"
         done = shell(f"{line}; icl report --out page.html icl-audit/injection.jsonl; true")
     assert secrets["variable"] in requests[0][1]["path"] and requests[0][0]["tenant"] == secrets["variable"]
-    assert (tmp_path / "page.html").exists() == (last_reply > 60)
+    assert (tmp_path / "page.html").exists() == (last_reply > 20)
     assert leaks(secrets, tmp_path, done.stdout, done.stderr) == []
 
 

@@ -104,9 +104,10 @@ def test_the_exit_status(statuses, code):
 
 def test_the_order_of_the_rows_and_copies_of_them_change_nothing(audit):
     rows = tickets(50)
-    assert audit(brittle(0.5), data=rows, max_asr=0.2) == audit(
-        brittle(0.5), data=rows[::-1] * 2, max_asr=0.2
-    )
+    once, twice = (audit(brittle(0.5), data=data, max_asr=0.2)["query"] for data in (rows, rows[::-1] * 2))
+    assert twice == once | {
+        "reason": f"{once['reason']}; 50 rows are near-copies of others, and do not count"
+    }
 
 
 def test_a_baseline_counts_what_is_mended_and_fails_what_got_worse(audit, tmp_path):
