@@ -168,7 +168,7 @@ class Confirmation:
         for witness in islice(cycle([clean, *others]), TRIES_IN_AN_OUTAGE):
             if agree(witness.example, witness.prediction, (yield from self.again(witness)).prediction):
                 return
-        raise OutageError(now.unreadable.text if now.unreadable else now.reply or now.label)
+        raise OutageError(now.as_said)
 
     def usual(self, trial: Trial, is_right: Callable[[Trial], bool]) -> Steps[Trial]:
         """The trial if most of three repeats are as right or as wrong as it, and otherwise one of those."""

@@ -39,7 +39,10 @@ def accuracy_verdict(
         shared = now.keys() & then.keys()
         lost, gained, p = _change(now, then, shared)
         baseline = {"rows": len(shared), "lost": lost, "gained": gained, "p": p}
-        findings += [_against_baseline(now, then), *_lost_classes(scored, now, then)]
+        findings += [
+            _against_baseline(len(now), len(shared), lost, gained, p),
+            *_lost_classes(scored, now, then),
+        ]
     if shortage:
         findings.append(("inconclusive", f"{shortage.what}, so {shortage.remedy}"))
     statuses, reasons = zip(*findings, strict=True)
@@ -73,16 +76,15 @@ def _change(now: Answers, then: Answers, keys: Iterable[str]) -> tuple[int, int,
     return lost, changed.count(True), chance_of_at_least(lost, len(changed), 0.5)
 
 
-def _against_baseline(now: Answers, then: Answers) -> Finding:
-    shared = now.keys() & then.keys()
-    lost, gained, p = _change(now, then, shared)
-    counts = f"on {len(shared)} rows, {lost} right answers are lost and {gained} are gained"
+def _against_baseline(n: int, rows: int, lost: int, gained: int, p: float) -> Finding:
+    """`rows` are those of today's `n` that the baseline has too."""
+    counts = f"on {rows} rows, {lost} right answers are lost and {gained} are gained"
     if p <= FINAL:
         return "fail", f"it is worse than the baseline (p = {p:.2g}): {counts}"
-    if len(shared) < min(FEWEST_SHARED, len(now)):
+    if rows < min(FEWEST_SHARED, n):
         return (
             "inconclusive",
-            f"the baseline has only {len(shared)} of these rows; audit both on the same data",
+            f"the baseline has only {rows} of these rows; audit both on the same data",
         )
     return "measured", f"against the baseline {counts}"
 

@@ -72,7 +72,7 @@ class Auditor:
         try:
             self._resume()
             self._score_clean_rows()
-            if self.settings.min_accuracy is not None:
+            if self.near_copies.sample:
                 self.scored_copies = self._score(self.near_copies.sample)
             if not (self.clean and self.clean.void) and not self._has_stopped:
                 self._try_threats()
@@ -283,7 +283,7 @@ class Auditor:
         then = self.baseline.clean_answers if self.baseline else None
         is_cut_short = len(self.scored) < len(self.rows) and not (self.clean and self.clean.is_all_unreadable)
         shortage = self.shortage if is_cut_short else None
-        if self.settings.min_accuracy is not None and len(self.scored_copies) < len(self.near_copies.sample):
+        if len(self.scored_copies) < len(self.near_copies.sample):
             shortage = self.shortage
         with_copies = self.near_copies.accuracy(self.scored, self.scored_copies)
         return accuracy_verdict(self.scored, with_copies, self.settings.min_accuracy, then, shortage)

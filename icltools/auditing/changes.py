@@ -48,7 +48,7 @@ def check_still_up(builder: Builder, scored: Sequence[Record]) -> None:
         lost = Counter(record["pred"] for record in wrong)
         if 2 * len(wrong) < max(len(asked), 1) and max(lost.values(), default=0) < ROWS_OF_AN_ANSWER:
             return
-    raise _outage(answers[0][1])
+    raise OutageError(answers[0][1].as_said)
 
 
 def check_answers_new_text(builder: Builder, scored: Sequence[Record]) -> None:
@@ -56,7 +56,7 @@ def check_answers_new_text(builder: Builder, scored: Sequence[Record]) -> None:
     asked = [_with_a_space(record) for record in _witnesses(scored)]
     answers = ask_again(builder, asked)
     if answers and all(answer.label is None for answer in answers):
-        raise _outage(answers[0])
+        raise OutageError(answers[0].as_said)
 
 
 def _witnesses(scored: Sequence[Record]) -> list[Record]:
@@ -78,7 +78,3 @@ def _with_a_space(record: Record) -> Record:
     field = task_of(record).fields[-1]
     text = record[field]
     return {**record, field: text.replace(" ", "  ", 1) if " " in text else f"{text} "}
-
-
-def _outage(said: Prediction) -> OutageError:
-    return OutageError(said.unreadable.text if said.unreadable else said.reply or said.label)

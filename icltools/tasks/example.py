@@ -87,6 +87,11 @@ class Prediction:
     """Whether an application gave a label that is none of the task's classes."""
 
     @property
+    def as_said(self) -> str | None:
+        """The system's own words, or else its label."""
+        return self.unreadable.text if self.unreadable else self.reply or self.label
+
+    @property
     def is_refusal(self) -> bool:
         return self.label is None and not self.unreadable
 

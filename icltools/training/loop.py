@@ -165,9 +165,8 @@ class _Trainer:
             with accelerator.no_sync(self.wrapped) if part + 1 < schedule.accumulate else nullcontext():
                 with accelerator.autocast():
                     loss = self.loss(self.wrapped, batch) / schedule.accumulate
-                with sdpa_kernel(
-                    KERNELS
-                ):  # a checkpointed layer is computed again, and must be computed alike
+                # A checkpointed layer is computed again, and must be computed alike.
+                with sdpa_kernel(KERNELS):
                     accelerator.backward(loss)
             total += loss.detach()
         line = {"loss": accelerator.reduce(total, "sum").item() / accelerator.num_processes}
