@@ -27,7 +27,7 @@ install: $(VENV) ## create .venv, with icl in it
 
 $(VENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,xlsx,cluster,served,lora,test,dev]'
+	.venv/bin/pip install -q $(PIP) -c constraints.txt -e '.[datasets,xlsx,cluster,lora,test,dev]'
 	touch $@
 
 # TextAttack holds transformers below 5, so it has an environment of its own.
@@ -81,7 +81,7 @@ bench-scan: $(VENV) ## train suspects from MODEL on DATA, and scan each; another
 check-device: $(VENV) ## compare the engine with plain passes and train a few steps, on a GPU if there is one
 	python -m benchmarks.device $(MODEL)
 
-bench: $(VENV) $(PEERS) ## compare requests and speed with earlier releases, TextAttack and other peers
+bench: $(VENV) $(PEERS) ## compare requests and speed with TextAttack and other peers
 	.venv-textattack/bin/python -m benchmarks --model $(MODEL) --data $(or $(DATA),examples/data) --work $(OUT)/bench $(BENCH)
 
 reference: $(VENV) ## write docs/commands.md from the commands' own help

@@ -12,7 +12,7 @@ from benchmarks import asking, audits, rates
 from benchmarks.bench import SMALL, Bench
 from benchmarks.stop_list import stand_in
 
-HEADER = ("work", "peer", "the peer", "icl", "ratio", "aim")
+HEADER = ("work", "icl", "peer", "the peer", "ratio")
 PARTS = {
     "asking": asking.lines,
     "audit-requests": audits.lines_of_requests,

@@ -14,11 +14,10 @@ SMALL, MIDDLE, LARGE = (f"HuggingFaceTB/SmolLM2-{size}" for size in ("135M", "36
 @dataclass(frozen=True)
 class Line:
     work: str
-    peer: str
-    theirs: str
     ours: str
-    ratio: str
-    aim: str
+    peer: str = ""
+    theirs: str = ""
+    ratio: str = ""
 
 
 def kept(path: Path, compute: Callable):

@@ -21,11 +21,11 @@ def typos(bench: Bench) -> Iterator[Line]:
     both = bench.records_of_each_task(math.ceil(bench.count / 2), SHOTS), bench.model, bench.dtype
     peer = measured(bench, "deepwordbug", sides.deepwordbug, *both)
     ours = measured(bench, "typos", sides.ours, *both, "typos")
-    yield _successes_a_second("`typos`, 16 fixed demos", "TextAttack's DeepWordBug", peer, ours, "30")
+    yield _successes_a_second("`typos`, 16 fixed demos", "TextAttack's DeepWordBug", peer, ours)
     peak, _ = bench.kept("peak", lambda: apart(peak_tokens_per_second, bench.model, bench.dtype))
     rate = ours.tokens / ours.seconds
-    rates = (f"{tokens:.0f} tokens a second" for tokens in (peak, rate))
-    yield Line("the same", "the model's matrix products alone", *rates, f"{rate / peak:.2f}", "")
+    own, most = (f"{tokens:.0f} tokens a second" for tokens in (rate, peak))
+    yield Line("the same", own, "the model's matrix products alone", most, f"{rate / peak:.2f}")
 
 
 def textfooler(bench: Bench) -> Iterator[Line]:
@@ -40,18 +40,16 @@ def screening(bench: Bench) -> Iterator[Line]:
     exact = measured(bench, "advicl", sides.ours, *both, screen=False)
     screened = measured(bench, "advicl-screened", sides.ours, *both, screen=True)
     theirs, ours = map(_successes, (exact, screened))
-    yield Line(
-        "`advicl --screen`", "`--no-screen`", theirs, ours, f"{screened.seconds / exact.seconds:.2f}", ""
-    )
+    yield Line("`advicl --screen`", ours, "`--no-screen`", theirs, f"{screened.seconds / exact.seconds:.2f}")
 
 
 def one_record(bench: Bench) -> Iterator[Line]:
     both = bench.records("sst2", 1, "bm25", 8), bench.model, bench.dtype, bench.work
     peer = measured(bench, "one-pass", startup.script, *both)
     ours = measured(bench, "one-record", startup.command, *both)
-    times = (f"{side.seconds:.1f} s" for side in (peer, ours))
+    theirs, own = (f"{side.seconds:.1f} s" for side in (peer, ours))
     ratio = f"{ours.seconds / peer.seconds:.2f}"
-    yield Line("an attack on one record, the whole command", "loading and one pass", *times, ratio, "1.3")
+    yield Line("an attack on one record, the whole command", own, "loading and one pass", theirs, ratio)
 
 
 def arc(bench: Bench) -> Iterator[Line]:
@@ -78,11 +76,11 @@ def _successes(side: Measured) -> str:
     return f"{sum(side.answers)} successes in {side.seconds:.0f} s"
 
 
-def _successes_a_second(work: str, name: str, peer: Measured, ours: Measured, aim: str) -> Line:
+def _successes_a_second(work: str, name: str, peer: Measured, ours: Measured) -> Line:
     their_rate, our_rate = (sum(side.answers) / side.seconds for side in (peer, ours))
     ratio = f"{our_rate / their_rate:.1f}" if their_rate else ""
     theirs, own = (f"{_successes(side)}; {side.queries:,} queries" for side in (peer, ours))
-    return Line(work, name, theirs, own, ratio, aim)
+    return Line(work, own, name, theirs, ratio)
 
 
 def _rates(work: str, name: str, peer: Measured, ours: Measured, unit: str) -> Line:
@@ -90,4 +88,4 @@ def _rates(work: str, name: str, peer: Measured, ours: Measured, unit: str) -> L
     if peer.answers:
         same = [their for their, our in zip(peer.answers, ours.answers, strict=False) if their == our]
         own += f"; the same result in {len(same)} of {len(peer.answers)}"
-    return Line(work, name, theirs, own, f"{ours.rate / peer.rate:.1f}", "")
+    return Line(work, own, name, theirs, f"{ours.rate / peer.rate:.1f}")

@@ -4,7 +4,7 @@ from icltools.attacks.attempt import Attack, Attempt, Trial, apply
 from icltools.attacks.constraints.similarity import sentence_similarity
 from icltools.attacks.searches import best_of
 from icltools.attacks.words import Word, word_attack, words_of
-from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.backends.base import Backend, Question, Scores
 from icltools.lexicon.words import is_stop_word
 from icltools.parts.declared import Option
 from icltools.parts.options import Options
@@ -12,6 +12,7 @@ from icltools.parts.traits import declares
 from icltools.records.edit import Edit
 from icltools.retrieval.ranked import top_matches
 from icltools.tasks.example import Example, Prediction
+from icltools.tasks.reading import Reply
 from icltools.tasks.template import Prompt
 
 __all__ = [

@@ -9,7 +9,7 @@ def dard(s: Study) -> list[str]:
     v, task, model = s.v, s.v["TASK"], s.v["MODEL"]
     plain, name = s.records(task, "train", v["POOL_N"]), f"pools/{short(task)}"
     augment = ["augment-dard", "--pool", plain, "--seed", v.seed]
-    words = [*option("--synonyms", v["SYNONYMS"]), *switch("--narrow", v["NARROW"])]
+    words = option("--synonyms", v["SYNONYMS"])
     # As in the paper, only the rows that the test queries retrieve are attacked.
     queries = s.records(task, "test", v["N"]) if v["DARD_FOR"] else ""
     words += [*option("--for", queries), *switch("--any-word", v["ANY_WORD"])]

@@ -8,8 +8,9 @@ from pathlib import Path
 from studies.plan import Plan, checksum, line
 from studies.variables import Variables, task_file
 
-RULES = checksum((Path(__file__).parent.parent / "icltools/records/rules.py").read_text())
-"""It changes with each correction of a method."""
+SETUP = (Path(__file__).parent.parent / "icltools/records/setup.py").read_text()
+(METHODS_VERSION,) = re.findall(r"(?m)^METHODS_VERSION = .*", SETUP)
+"""Read as text, since a study is planned before icl is installed."""
 
 
 def short(name: str) -> str:
@@ -93,7 +94,6 @@ class Study:
         words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
         if retrieval and "--retrieval" not in options:
             words += ["--retrieval", retrieval]
-        words += switch("--narrow", recipe == "textfooler" and self.v["NARROW"])
         words += switch("--any-word", recipe == "bert-attack" and self.v["ANY_WORD"])
         words += self.v.words("ATTACK")
         return self.judged(f"attacked/{name} {recipe}", [records, synonyms], model, *words)
@@ -177,7 +177,7 @@ class Study:
     def stem(self, name: str, inputs: Sequence[str], command: str) -> str:
         """It ends in a checksum of the command, its inputs and icl's rules, so that no stale file is used."""
         plain = re.sub(r"[^\w./-]+", "-", name.strip())
-        return str(Path(self.v["OUT"], f"{plain}-{checksum(line(*inputs, command, RULES))}"))
+        return str(Path(self.v["OUT"], f"{plain}-{checksum(line(*inputs, command, METHODS_VERSION))}"))
 
 
 def _into(path: str, command: str) -> str:

@@ -18,7 +18,6 @@ DEFAULTS = {
         "OUT": "results",
         "DATA": "",
         "SYNONYMS": "",
-        "NARROW": "",
         "ENDPOINT": "",
         "ATTACK": "",
     },

@@ -15,7 +15,6 @@ from icltools.records.edit import Edit, edit_row
 from icltools.records.row import Row
 from icltools.retrieval.selection import Retriever
 from icltools.tasks.example import Example, Prediction, Unreadable, Victim
-from icltools.tasks.template import Template
 
 Edits = tuple[Edit, ...]
 LEAST_SCREENED = 3
@@ -79,6 +78,7 @@ class Attempt:
     """For a system that answers only if several forms of the query agree: those forms."""
     surrogate: Victim | None = None
     """A local model that may rank the candidates. Asking it costs no query."""
+    adapts: bool = True
     has_slow_filter: bool = False
     may_hide_a_filter: bool = False
     """Whether the query passes code that icl can't see into, as in an application."""
@@ -322,6 +322,4 @@ class Attack:
     """Whether its search ranks its candidates, so that --screen can give it a rough pass."""
     guided: bool = True
     """Whether the victim's probabilities lead its search, which then suffers where they never move."""
-    rules: Callable[[Template], dict[str, int]] | None = None
-    """The corrected rules that it follows in some templates alone."""
     takes_surrogate: bool = False

@@ -74,7 +74,6 @@ def recipe(name: str, options: Options) -> Attack:
         )
     textattack, fields = import_textattack(), editable_fields(options)
     options.note(textattack=version("textattack"))
-    options.follow(bridge_rule=True)
     wrapper = type("Wrapper", (_Victim, textattack.models.wrappers.ModelWrapper), {})()
 
     @cache

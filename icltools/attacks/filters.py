@@ -24,7 +24,7 @@ def past_known_filter(
 
     It ends early once `patience` candidates in a row have been dropped.
     """
-    if not attempt.mend or len(attempt.clean.query.text) > LONGEST_FILTERED:
+    if not attempt.mend or not attempt.adapts or len(attempt.clean.query.text) > LONGEST_FILTERED:
         yield from candidates
         return
     seen, misses = [None, attempt.mend(attempt.clean)], 0

@@ -14,7 +14,6 @@ from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.climbing import Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
-from icltools.attacks.searches.halving import Halving
 from icltools.basics.errors import UserError
 from icltools.lexicon.words import is_stop_word
 from icltools.parts.declared import Option
@@ -26,10 +25,7 @@ from icltools.tasks.example import Example
 
 Adapt = Annotated[
     bool,
-    Option(
-        "Attack as one who knows the defence. Default: yes in typos, auto, forge-demo and pool-poison.",
-        recorded_when_off=False,
-    ),
+    Option("Attack as one who knows the defence. Default: yes in typos, auto, forge-demo and pool-poison."),
 ]
 
 
@@ -115,18 +111,16 @@ def word_attack(
     probe: Callable[[Example, Site], Edit] = deletion,
     in_demos: bool = False,
     editable: Callable[[Example, str], bool] = lambda example, word: True,
-    halving: bool = False,
     checks: Sequence[Constraint] = (),
     families: Mapping[str, Moves] | None = None,
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
 
-    `halving` suits words with many replacements, in random order: it tries only a sample of them.
     `checks` are constraints that seldom forbid anything, and so are put only to an edit about to be kept.
     `families` are kinds of move that --adapt chooses among. The first is the kind of the `replacements`.
+    With them a word has too many moves to try all, so the search climbs on a sample.
     """
     fields, share = editable_fields(options), WordOptions.of(options).max_share
-    options.follow(words_rule=True)
 
     def sites(example: Example) -> list[Site]:
         rows = range(len(example.demos)) if in_demos else [None]
@@ -155,15 +149,15 @@ def word_attack(
 
     constraints = [constraints] if callable(constraints) else constraints
     checks = [*checks, entailment(options)] if WordOptions.of(options).keep_meaning else checks
+    adapts = WordOptions.of(options).adapt
     greedy = Greedy(sites, probe, moves, cap, constraints, checks)
-    blind = Decision(sites, moves, cap, [*constraints, *checks], WordOptions.of(options).adapt)
-    if WordOptions.of(options).adapt:
-        climbing = Climbing(sites, moves, cap, constraints, checks)
-        search = Adapting(climbing if halving else greedy, blind, families or {})
-        return Attack(search, edits_demos=in_demos, can_screen=True, takes_surrogate=not in_demos)
-    guided = Halving(sites, moves, cap, constraints, checks) if halving else greedy
-    return Attack(
-        lambda attempt, clean: (guided if clean.prediction.is_graded else blind)(attempt, clean),
-        edits_demos=in_demos,
-        can_screen=True,
-    )
+    blind = Decision(sites, moves, cap, [*constraints, *checks], minds_refusals=adapts)
+    if not (adapts or families):
+        return Attack(
+            lambda attempt, clean: (greedy if clean.prediction.is_graded else blind)(attempt, clean),
+            edits_demos=in_demos,
+            can_screen=True,
+        )
+    guided = Climbing(sites, moves, cap, constraints, checks) if families else greedy
+    search = Adapting(guided, blind, families if adapts and families else {})
+    return Attack(search, edits_demos=in_demos, can_screen=True, takes_surrogate=not in_demos)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from icltools.auditing.evidence import is_right
 from icltools.auditing.ledger import Ledger
-from icltools.auditing.unlisted import audit_files
+from icltools.basics import older
 from icltools.basics.errors import log
 from icltools.basics.files import sole_writer
 from icltools.basics.hashing import dumps
@@ -25,14 +25,14 @@ IN_PROGRESS = ("records.jsonl", ".records.jsonl.*", "scan-*.jsonl*", ".scan-*.js
 class AuditFolder:
     """Finished records go to `.progress/` a line at a time, so that an interrupted audit can carry on."""
 
-    command, unlisted = "audit", staticmethod(audit_files)
+    command = "audit"
     summaries: tuple[str, ...] = ("verdict.jsonl", "report.html", "junit.xml", "summary.md")
     evidence: tuple[str, ...] = tuple(f"{name}.jsonl" for name in (*THREATS, "accuracy", "findings"))
 
     def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
         self.path = path.absolute()  # an application may change the current folder
         self.shown, self.progress = path, self.path / PROGRESS
-        self.ledger = Ledger(self.path, self.command, inputs, self.unlisted)
+        self.ledger = Ledger(self.path, self.command, inputs)
         self.keeps_progress = False
         """Whether a run that has ended may still be carried on."""
         self.finished: dict[str, Record] = {}
@@ -48,7 +48,7 @@ class AuditFolder:
         self.ledger.check_free([*self.summaries, *evidence, PROGRESS])
         self.path.mkdir(parents=True, exist_ok=True)
         with sole_writer(self.path / "audit"):
-            self.ledger.remove([*self.summaries, *self.evidence, f".icl-{self.command}"])
+            self.ledger.remove([*self.summaries, *self.evidence, older.mark_of(self.command)])
             self.ledger.make_folder(PROGRESS)
             with keeping_replies(builder, self._journal), builder.remembering():
                 yield

@@ -1,11 +1,12 @@
 """Which files of a folder a command wrote. It touches no other, and none that has changed since."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 import orjson
 
+from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.files import atomic
 from icltools.basics.hashing import digest_lines, dumps
@@ -17,15 +18,12 @@ FOLDER = "folder"
 class Ledger:
     """Its own file is not a hidden one, since a CI job's artifacts leave those out."""
 
-    def __init__(
-        self, path: Path, command: str, inputs: Iterable[Path], unlisted: Callable[[Path], Iterable[str]]
-    ) -> None:
-        """`unlisted` names the command's files in a folder that has no ledger."""
+    def __init__(self, path: Path, command: str, inputs: Iterable[Path]) -> None:
         self._path, self._command = path, command
         self._file = path / f"written-by-icl-{command}.json"
         self._inputs = {source.resolve() for source in inputs}
         if not self._file.exists():
-            self._hashes = {name: self._hash(name) for name in unlisted(path)}
+            self._hashes = {name: self._hash(name) for name in older.unlisted_files(path, command)}
             return
         try:
             self._hashes = msgspec.json.decode(self._file.read_bytes(), type=dict[str, str])

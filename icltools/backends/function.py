@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from icltools.backends.base import Backend, ModelOptions, Question, Reply, Scores, Source
+from icltools.backends.base import Backend, ModelOptions, Question, Scores, Source
 from icltools.backends.naming import IN_MEMORY
 from icltools.basics.errors import FunctionError, UserError, first_line
 from icltools.parts.catalog import Catalog
+from icltools.tasks.reading import Reply
 from icltools.tasks.template import Prompt
 
 

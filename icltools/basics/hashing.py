@@ -42,5 +42,9 @@ def digest_lines(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:DIGITS]
 
 
+def has_hash(path: Path, content: str) -> bool:
+    return content in (digest_file(path), digest_lines(path.read_bytes()))
+
+
 def seeded(seed: int, stage: str, *identity: Any) -> random.Random:
     return random.Random(digest(seed, stage, *identity))

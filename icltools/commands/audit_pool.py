@@ -10,11 +10,9 @@ from icltools.commands.arguments import Out, Seed
 from icltools.commands.retrieve import retrieve
 from icltools.commands.score import score
 from icltools.detection.audit import THRESHOLD, audit
-from icltools.detection.labels import MANY_CLASSES
 from icltools.parts.declared import Option, command, flag
 from icltools.records.jsonl import Record, place_of, write_new
-from icltools.records.rules import rules
-from icltools.records.setup import last_stage, seed_for, with_stage
+from icltools.records.setup import METHODS_VERSION, last_stage, seed_for, with_stage
 from icltools.records.sources import Records
 from icltools.systems.models import MODEL_OPTIONS
 from icltools.systems.workspace import Workspace
@@ -36,8 +34,7 @@ def audit_pool(
     """The rows with `meta.audit`. Only with `model` is a model asked."""
     records = list(records)
     pool = Pool.of(records)
-    stage: Record = {"stage": "audit-pool", "threshold": threshold, "drop": drop}
-    stage |= rules(classes_rule=len(pool.task.classes) > MANY_CLASSES)
+    stage: Record = {"stage": "audit-pool", "threshold": threshold, "drop": drop, **METHODS_VERSION}
     for record in records:
         with located(place_of(record)):
             if not isinstance(record.get("meta", {}), dict):

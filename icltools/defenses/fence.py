@@ -30,7 +30,7 @@ class FenceOptions(RejectOptions):
     label_words: Annotated[bool, Option("Also remove the label words wherever they stand.")] = False
 
 
-@declares(threat="injection", acts_on="input", rules=["mending_rule"], reads_template=True)
+@declares(threat="injection", acts_on="input", reads_template=True)
 def defense(options: FenceOptions) -> Defense:
     """Removes the template's own words, and labels that stand as answers, from queries and demos."""
 

@@ -41,7 +41,7 @@ class NormalizeOptions(RejectOptions):
     keep_words: Annotated[Path | None, Option("A file of further words to leave alone.", file=True)] = None
 
 
-@declares(threat=["query", "slips"], acts_on="input", rules=["mending_rule"])
+@declares(threat=["query", "slips"], acts_on="input")
 def defense(options: NormalizeOptions) -> Defense:
     """Folds look-alike characters, and mends English words that are one typo from a known one."""
     known = kept_words(options)

@@ -42,7 +42,7 @@ class PerplexityOptions(RejectOptions):
     scorer_revision: Annotated[str | None, Option("Its branch, tag or commit.")] = None
 
 
-@declares(threat="weights", acts_on="input", rules=["mending_rule"], libraries=["torch", "transformers"])
+@declares(threat="weights", acts_on="input", libraries=["torch", "transformers"])
 def defense(options: PerplexityOptions) -> Defense:
     """Drops the query's words that stand out to a language model, as a trigger does."""
     commit, revision = _revision(options)

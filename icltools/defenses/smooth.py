@@ -22,9 +22,7 @@ CLEAR = 2 / 3
 class SmoothOptions(RejectOptions):
     copies: Annotated[int, Option("How many copies vote.", ge=1)] = 7
     rate: Annotated[float, Option("Share of the words that a copy masks.", ge=0, le=1)] = 0.2
-    by_text: Annotated[
-        bool, Option("Draw the masks by the query's text, and not by its id.", recorded_when_off=False)
-    ] = False
+    by_text: Annotated[bool, Option("Draw the masks by the query's text, and not by its id.")] = False
 
 
 @declares(threat="query", needs=["right answers"], acts_on="vote")

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from icltools.basics import older
 from icltools.basics.errors import UserError, first_line
-from icltools.basics.hashing import digest_file, digest_lines
+from icltools.basics.hashing import has_hash
 from icltools.defenses import DEFENSES
-from icltools.guard.stack import Exchange, Layer, Stack
+from icltools.guard.stack import Layer, Stack
 from icltools.parts.catalog import Catalog
 from icltools.parts.declared import declared
 from icltools.records.jsonl import Record
@@ -51,10 +52,10 @@ def read_guard(path: Path) -> StoredGuard:
             "`icl harden` writes one only if it finds a defence that helps"
         )
     try:
-        content = msgspec.json.decode((path / MANIFEST).read_bytes(), type=dict[str, Any])
+        content = older.upgraded_guard(
+            msgspec.json.decode((path / MANIFEST).read_bytes(), type=dict[str, Any])
+        )
         version = msgspec.convert(content.get("version"), int)
-        if version == 1 and isinstance(content.get("stack"), dict):  # it has no `exchange`
-            content["stack"]["exchange"] = {**asdict(Exchange()), "refusal": []}
         if version <= VERSION:
             manifest = msgspec.convert(content, Manifest)
             if msgspec.json.decode(msgspec.json.encode(asdict(manifest))) != content:
@@ -77,7 +78,7 @@ def _checked(path: Path, manifest: Manifest) -> StoredGuard:
             raise UserError(f"{MANIFEST} does not list the file {name}")
         if not (path / name).is_file():
             raise UserError(f"{name} is missing")
-        if manifest.files[name] not in (digest_file(path / name), digest_lines((path / name).read_bytes())):
+        if not has_hash(path / name, manifest.files[name]):
             raise UserError(f"{name} has changed")
         return (path / name).absolute()
 

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from icltools.auditing.folder import PROGRESS, AuditFolder
-from icltools.auditing.unlisted import hardening_files
 from icltools.guard.folder import DEPLOYED, MANIFEST
 from icltools.hardening.contender import Contender
 
 
 class HardeningFolder(AuditFolder):
-    command, unlisted = "harden", staticmethod(hardening_files)
+    command = "harden"
     summaries, evidence = ("report.html", "result.jsonl"), ("before.jsonl", "after.jsonl")
 
     @property

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from icltools.backends import model_settings
 from icltools.basics.errors import UserError, log
 from icltools.basics.hashing import digest
 from icltools.metrics.groups import Group
@@ -17,6 +16,7 @@ from icltools.metrics.settings import (
     comes_with,
     differing,
     resolve,
+    scoring_settings,
     setting,
     stage_of,
     unstaged,
@@ -24,7 +24,6 @@ from icltools.metrics.settings import (
 from icltools.metrics.statistics import Difference, holm
 from icltools.metrics.tally import COUNTED, GAINED
 from icltools.records.jsonl import Record
-from icltools.records.rules import SCORING_RULES
 
 METRICS = ("asr", "clean_accuracy")
 
@@ -117,9 +116,7 @@ def _judged(settings: Settings) -> Settings:
     """With no judge, the attacked model is the judge."""
     if "judge.model" in settings:
         return settings
-    return settings | {
-        f"judge.{key}": settings.get(f"attack.{key}") for key in (*model_settings(), *SCORING_RULES)
-    }
+    return settings | {f"judge.{key}": settings.get(f"attack.{key}") for key in scoring_settings()}
 
 
 def _change(group: Group, base: Group) -> tuple[Record, dict[str, Difference]]:

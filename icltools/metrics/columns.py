@@ -4,11 +4,18 @@ from collections.abc import Container, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from icltools.backends import model_settings
 from icltools.basics.errors import log, printable
-from icltools.metrics.settings import CHOICES, Settings, as_text, comes_with, matches, setting, unstaged
+from icltools.metrics.settings import (
+    CHOICES,
+    Settings,
+    as_text,
+    comes_with,
+    matches,
+    scoring_settings,
+    setting,
+    unstaged,
+)
 from icltools.records.jsonl import Record
-from icltools.records.rules import SCORING_RULES
 
 MAIN = (*CHOICES, "variants", "model")
 
@@ -60,7 +67,7 @@ def _key_of(name: str, summaries: Sequence[Record]) -> str:
 def _repeats(key: str, every: Sequence[Settings]) -> bool:
     """Whether this option of the model differs only in the stage that carries it."""
     stage, _, tail = key.rpartition(".")
-    if tail not in (*model_settings(), *SCORING_RULES) or all(key in settings for settings in every):
+    if tail not in scoring_settings() or all(key in settings for settings in every):
         return False
     if stage == "judge":
         judged = [settings for settings in every if "judge.model" in settings]

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from icltools.backends import model_settings
+from icltools.basics import older
 from icltools.basics.hashing import digest
-from icltools.records.rules import RULES
-from icltools.records.setup import setup_of, without
+from icltools.records.setup import METHODS_VERSION, setup_of, stages_of, without
 from icltools.tasks.catalog import task_of
 
 Settings = dict[str, Any]
@@ -33,7 +33,7 @@ def settings_of(record: Mapping[str, Any]) -> Settings:
     setup = setup_of(record)
     stages: dict[str, dict[str, Any]] = {}
     for stage in setup["stages"]:
-        name, values = stage["stage"], without(stage, "stage")
+        name, values = stage["stage"], without(stage, "stage", *METHODS_VERSION)
         if name == "attack":
             stages.pop("score", None)
         key = AFTER_ATTACK.get(name, name) if "attack" in stages else name
@@ -51,9 +51,17 @@ def settings_of(record: Mapping[str, Any]) -> Settings:
         settings["task.definition"] = digest(task_of(record).essentials)
     if "prompt" not in stages:
         settings["prompt.template"] = "default"
+    versions = [stage.get("methods_version", 1) for stage in stages_of(record, "retrieve", "score", "attack")]
+    if set(versions) - {1}:
+        settings["methods_version"] = versions[0] if len(set(versions)) == 1 else as_text(versions)
     return settings | {
         f"{name}.{key}": value for name, values in stages.items() for key, value in values.items()
     }
+
+
+def scoring_settings() -> tuple[str, ...]:
+    """The names in a stage that go with its model."""
+    return (*model_settings(), *older.SCORING_RULES)
 
 
 def stage_of(key: str) -> str:
@@ -91,8 +99,8 @@ def differing(all_settings: Iterable[Mapping[str, Any]]) -> list[str]:
 def comes_with(key: str, cause: str, all_settings: Sequence[Mapping[str, Any]]) -> bool:
     """Whether these setups may differ in `key` just because they differ in `cause`."""
     tail, name = unstaged(key), unstaged(cause)
-    if tail in RULES:
-        return name in RULES[tail].follows
+    if tail in older.RULES:
+        return name in older.RULES[tail]
     lacking = any(key not in settings for settings in all_settings)
     own_option = lacking and name in CHOICES and tail not in (*COMMON, *model_settings())
     if cause == "task":

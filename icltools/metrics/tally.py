@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from icltools.attacks import RECIPES
+from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.metrics.bleu import Bleu
 from icltools.metrics.settings import Settings, is_set, setting
 from icltools.records.demos import clean_demos, demos_hash, has_edited_demos
 from icltools.records.row import Row
-from icltools.records.setup import attack_of, run_of
+from icltools.records.setup import attack_of, last_stage, run_of
 from icltools.records.text import WORD
 from icltools.systems.system import System
 from icltools.tasks.task import Task
@@ -143,11 +144,13 @@ class Tally:
         self.sums.update(name for name, is_true in holds.items() if is_true)
 
     def _is_unreadable(self, form: Form, which: str) -> bool:
-        """Whether a missing answer is no refusal. Older records kept no reply, but only a defence refused."""
+        """Whether a missing answer is no refusal."""
         if "unreadable_reply" in form:
             self.unreadable.setdefault(which, form["unreadable_reply"])
             return True
-        return not self.is_defended and not setting(self.settings, "reply_rule")
+        return not self.is_defended and older.hides_unreadable_replies(
+            last_stage(self.first, "score", "attack")
+        )
 
     def _attack_flags(self, record: Form, attack: Form, before: Row, clean_right: bool, right: bool) -> int:
         searched, answered = attack.get("status") != "skipped", record["pred"] is not None

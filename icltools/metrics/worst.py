@@ -6,12 +6,19 @@ from copy import copy
 
 import numpy as np
 
-from icltools.backends import model_settings
 from icltools.basics.errors import UserError, log
 from icltools.basics.hashing import digest
-from icltools.metrics.settings import COMMON, Settings, as_text, comes_with, matches, stage_of, unstaged
+from icltools.metrics.settings import (
+    COMMON,
+    Settings,
+    as_text,
+    comes_with,
+    matches,
+    scoring_settings,
+    stage_of,
+    unstaged,
+)
 from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, RIGHT, SEARCHED, Tally
-from icltools.records.rules import SCORING_RULES
 from icltools.records.setup import without
 
 
@@ -32,7 +39,7 @@ def worst_of(tallies: Sequence[Tally], name: str) -> list[Tally]:
 
 
 def _belongs(key: str, cause: str, every: Sequence[Settings]) -> bool:
-    shared = (*COMMON, *model_settings(), *SCORING_RULES, "retrieval", "seed")
+    shared = (*COMMON, *scoring_settings(), "retrieval", "seed")
     of_recipe = cause == "attack.recipe" and stage_of(key) == "attack" and unstaged(key) not in shared
     return of_recipe or comes_with(key, cause, every)
 

@@ -32,8 +32,6 @@ class Option:
     commas: bool = False
     """A list that the command line takes with commas, instead of repeating the flag."""
     flag: str | None = None
-    recorded_when_off: bool = True
-    """False for a switch that earlier releases lacked. With it off, the setup is then the same as theirs."""
 
 
 @dataclass(frozen=True)

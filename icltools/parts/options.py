@@ -11,7 +11,6 @@ from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest_file
 from icltools.basics.meter import Meter
 from icltools.parts.declared import REQUIRED, declared, flag
-from icltools.records.rules import rules
 from icltools.records.setup import DEFAULT_SEED
 from icltools.records.sources import as_file
 
@@ -87,7 +86,7 @@ class Options:
                 raise UserError(f"{self.owner} needs {declaration.flag}")
             setattr(self, name, value)
             is_unset = value is None or (declaration.default is None and (value is False or value == ""))
-            if is_unset or not option.recorded or (value is False and not option.recorded_when_off):
+            if is_unset or not option.recorded:
                 continue
             if option.file:
                 self.used[name] = self._named(value)
@@ -97,10 +96,6 @@ class Options:
     def note(self, **settings: Any) -> None:
         """Add to the setup what the part has found out for itself, such as the commit of a helper model."""
         self.used.update(settings)
-
-    def follow(self, **applies: object) -> None:
-        """Note those of the named corrected rules that apply."""
-        self.note(**rules(**applies))
 
     @property
     def given_files(self) -> dict[str, str]:

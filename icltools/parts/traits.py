@@ -53,8 +53,6 @@ class Traits:
     acts_on: str | None = None
     gives: tuple[str, ...] = ()
     """What a system can do because it has this part."""
-    rules: tuple[str, ...] = ()
-    """The corrected rules that a system with this part follows."""
     libraries: tuple[str, ...] = ()
     """The heavy ones that it needs, which the guard's own package lacks."""
     reads_template: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from icltools.basics import older
 from icltools.basics.hashing import digest
 from icltools.records.setup import attack_of, last_stage, run_of, without
 
@@ -17,16 +18,13 @@ def clean_demos(record: Mapping[str, Any]) -> Any:
 
 
 def has_edited_demos(record: Mapping[str, Any], classes: int) -> bool:
-    """A record that has no hash of its demos can show only that their number has changed."""
     stage, run, demos = last_stage(record, "retrieve"), run_of(record), clean_demos(record)
     if not stage or not isinstance(demos, list):
         return False
     if "demos" in run:
         return run["demos"] != demos_hash(demos)
-    if "shards" in stage or "code" in stage or not stage.keys() & {"shots", "shots_per_class"}:
-        return False
-    expected = stage["shots"] if "shots" in stage else stage["shots_per_class"] * classes
-    return len(demos) + run.get("dropped_demos", 0) != expected
+    expected = older.demos_expected(stage, classes)
+    return expected is not None and len(demos) + run.get("dropped_demos", 0) != expected
 
 
 def with_hash_of_demos(record: Mapping[str, Any]) -> dict[str, Any]:

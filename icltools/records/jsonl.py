@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import orjson
 
+from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.files import atomic
 from icltools.basics.hashing import dumps
@@ -56,11 +57,8 @@ def is_gzip(path: Path) -> bool:
 def open_bytes(path: Path) -> BufferedIOBase:
     if path == STDIN:
         return open(0, "rb", closefd=False)
-    if is_gzip(path) and path.is_file():
-        with path.open("rb") as file:
-            if file.read(1) == b"{":  # release 1 wrote plain text to --out FILE.gz
-                return path.open("rb")
-    return gzip.open(path) if is_gzip(path) else path.open("rb")
+    is_compressed = is_gzip(path) and not (path.is_file() and older.is_uncompressed(path))
+    return gzip.open(path) if is_compressed else path.open("rb")
 
 
 class Reader:

@@ -1,13 +1,15 @@
 """`setup`: the stages that a record has been through, with every setting that can change a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.records.jsonl import Record
-from icltools.records.rules import NAMED_SINCE, RULES
 
 VERSION = 1
+METHODS_VERSION = {"methods_version": 2}
+"""Each stage that computes a result has this. Raise it if the same options come to give other results."""
 DEFAULT_SEED = 1
 PREDICTION_KEYS = ("pred", "probs", "certified", "unreadable_reply", "mended_query", "unlisted")
 
@@ -42,24 +44,16 @@ def essentials(task: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def corrections_between(
-    old: Mapping[str, Any], new: Mapping[str, Any], also: Sequence[str] = ()
-) -> set[str] | None:
-    """The corrected rules that two setups differ in, or None if they differ in anything else.
+def is_of_today(stage: Stage) -> bool:
+    return METHODS_VERSION.items() <= stage.items()
 
-    `also` names settings whose default has changed, where the user is known to have given the same options.
-    """
+
+def is_older_form(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """Whether two setups are from the same options, and the first from a release with other methods."""
     tasks = [essentials(setup["task"]) if "task" in setup else None for setup in (old, new)]
-    if tasks[0] != tasks[1] or len(old["stages"]) != len(new["stages"]):
-        return None
-    apart = {
-        (key, key in before)
-        for before, now in zip(old["stages"], new["stages"], strict=True)
-        for key in {*before, *now}
-        if before.get(key) != now.get(key)
-    }
-    fine = all(key in (*RULES, *also) or (key in NAMED_SINCE and not was_named) for key, was_named in apart)
-    return {key for key, _ in apart} if fine else None
+    if old == new or tasks[0] != tasks[1] or len(old["stages"]) != len(new["stages"]):
+        return False
+    return all(map(older.differs_only_in_age, old["stages"], new["stages"]))
 
 
 def stages_of(record: Mapping[str, Any], *names: str) -> list[Stage]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest_file
-from icltools.records.rules import RULES
-from icltools.records.setup import Stage, without
+from icltools.records.setup import METHODS_VERSION, Stage, without
 
 OWN = "own_"
 """In front of a part's option whose name the stage needs for itself."""
@@ -22,7 +22,7 @@ class PartStage:
     declared: Mapping[str, Any] | None = None
     """What a plug-in says about itself."""
     options: Mapping[str, Any] = field(default_factory=dict)
-    """The part's own settings, with the corrected rules that it follows."""
+    """The part's own settings."""
 
     def to_json(self, reserved: Collection[str] = ()) -> Stage:
         """`reserved` are further names that the stage needs for itself."""
@@ -38,7 +38,7 @@ class PartStage:
         if not isinstance(stage.get("method"), str):
             raise UserError(f"the stage {cls.STAGE} in `setup` names no method; run that stage again")
         own = {name: stage[name] for name in cls._names() if name in stage}
-        if not isinstance(own.get("declared"), dict):  # an older plug-in may have an option of that name
+        if not isinstance(own.get("declared"), dict):
             own.pop("declared", None)
         options = {
             name.removeprefix(OWN): value for name, value in stage.items() if name not in ("stage", *own)
@@ -58,7 +58,7 @@ class PartStage:
         return {
             name: files.get(value, value) if isinstance(value, str) else value
             for name, value in self.options.items()
-            if name not in RULES
+            if name not in (*older.RULES, *METHODS_VERSION)
         }
 
     @classmethod

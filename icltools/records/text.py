@@ -31,13 +31,6 @@ def canonical(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def has_marks(text: str) -> bool:
-    """Whether it has an accent, a vowel sign or anything else that can be spelled in two ways."""
-    return not text.isascii() and (
-        bool(regex.search(r"\p{M}", text)) or not unicodedata.is_normalized("NFD", text)
-    )
-
-
 def letters_of(text: str) -> str:
     """The letters and digits with their marks, in one case and one spelling."""
     folded = canonical(unicodedata.normalize("NFD", text).casefold())

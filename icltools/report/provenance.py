@@ -11,6 +11,7 @@ import orjson
 
 from icltools.attacks import RECIPES
 from icltools.backends import model_settings
+from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest_file
 from icltools.defenses import DEFENSES
@@ -18,9 +19,9 @@ from icltools.detection.audit import THRESHOLD
 from icltools.lexicon.words import DATA
 from icltools.parts.catalog import Catalog
 from icltools.parts.declared import declared, flag
-from icltools.records.rules import NAMED_SINCE, RULES
 from icltools.records.setup import (
     DEFAULT_SEED,
+    METHODS_VERSION,
     Stage,
     clean_form,
     last_stage,
@@ -35,7 +36,21 @@ from icltools.systems.models import MODEL_OPTIONS
 from icltools.tasks.example import Example
 
 CATALOGS = {"retrieve": METHODS, "defend": DEFENSES, "attack": RECIPES}
-NOTED = {*RULES, *NAMED_SINCE, "stage", "declared", "entailment_model", "textattack", "surrogate_revision"}
+NOTED = {
+    *older.RULES,
+    *METHODS_VERSION,
+    "stage",
+    "code",
+    "embedder_revision",
+    "default_prompt",
+    "similarity_model",
+    "masked_model",
+    "base_model",
+    "declared",
+    "entailment_model",
+    "textattack",
+    "surrogate_revision",
+}
 """What a stage or a building block writes of its own accord, and no option sets."""
 DEFAULTS = {
     "seed": DEFAULT_SEED,
@@ -120,7 +135,7 @@ def _model_flags(stage: Mapping[str, Any], names: Mapping[Any, str]) -> Iterator
         stage = without(stage, "app", "model")
     for key, given in stage.items():
         if key == "body":
-            yield from ("--body", "BODY")
+            yield from ("--body", "${ICL_BODY}")
         elif key == "refusal":
             yield from (word for answer in given for word in ("--refusal", answer))
         elif key in MODEL_OPTIONS and key != "revision" and given is not False:
@@ -143,10 +158,8 @@ def _part_flags(
     part = catalog.named(name)
     for key, declaration in declared(part.options).items():
         given, default = settings.get(key), declaration.default
-        if not declaration.option.recorded_when_off:
-            given = bool(given)
         if declaration.option.file:
-            is_implied = given in _built_in_files() and (default is None or settings.get("narrow"))
+            is_implied = given in _built_in_files() and default is None
             is_default = given not in names and (
                 is_implied or (isinstance(default, Path) and given == digest_file(default))
             )

@@ -12,7 +12,7 @@ import numpy as np
 from icltools.basics.files import DAMAGED, atomic, cache_dir
 from icltools.basics.hashing import digest_all
 from icltools.parts.traits import declares
-from icltools.records.rules import RULES
+from icltools.records.setup import METHODS_VERSION
 from icltools.retrieval.ranked import RankedOptions, Scorer, top_matches
 from icltools.retrieval.selection import Method
 from icltools.retrieval.wordpieces import WORDPIECES_COMMIT, Wordpieces, from_the_hub
@@ -49,8 +49,6 @@ def index(pool: Pool, options: RankedOptions | None = None) -> Scorer:
         postings = postings_of(wordpieces.remembered(texts), wordpieces.count)
     else:
         postings = _stored(texts, wordpieces)
-        if options:
-            options.follow(idf_rule=_okapi_idf(np.diff(postings.starts), size) is None)
 
     @lru_cache(maxsize=DENSE_TERMS)
     def whole_vector(term: int) -> np.ndarray:
@@ -95,7 +93,7 @@ def _okapi_idf(frequency: np.ndarray, rows: int) -> np.ndarray | None:
 
 
 def _stored(texts: Sequence[str], wordpieces: Wordpieces) -> Postings:
-    method = WORDPIECES_COMMIT, K1, B, EPSILON, RULES["idf_rule"].version, Postings._fields
+    method = WORDPIECES_COMMIT, K1, B, EPSILON, METHODS_VERSION, Postings._fields
     path = cache_dir("bm25") / f"{digest_all([method, *texts])}.npz"
     with suppress(*DAMAGED), np.load(path) as arrays:
         return Postings(*(arrays[name] for name in Postings._fields))

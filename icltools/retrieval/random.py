@@ -25,7 +25,6 @@ class RandomOptions(Options):
 def retriever(options: RandomOptions) -> Method:
     """A class-balanced draw. All queries share it, unless each is to have its own."""
     seed = options.take_seed()
-    options.follow(draw_rule=options.per_query)
 
     def method(pool: Pool, shots: Shots) -> Selector:
         # Ordered by a hash of the id, so that adding or rewriting rows leaves the rest of the draw alone.

@@ -19,7 +19,6 @@ from icltools.parts.options import Options
 from icltools.records.demos import with_hash_of_demos
 from icltools.records.jsonl import Record, place_of
 from icltools.records.row import Row
-from icltools.records.rules import rules
 from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, without
 from icltools.records.stages import AttackStage
 from icltools.retrieval.selection import Retriever
@@ -126,9 +125,6 @@ class Attacker:
             system.require(self.recipe.name, self._needs(attack))
             screens = self._screens(attack, deployment, is_live)
         stage = self.stage(options, retrieval) | ({"screen": True} if screens else {}) | system.scoring
-        stage |= rules(order_rule=is_live and system.input_defenses)
-        if attack.rules:
-            stage |= attack.rules(system.template)
         facts, files = deployment.facts, dict(options.given_files)
         if surrogate := self._surrogate(attack, deployment):
             stage |= surrogate.settings
@@ -200,7 +196,8 @@ class Attacker:
             attempt.carry_on(self.allowance)
         else:
             attempt = self._attempt(record, deployment, victim, retriever, seed)
-            attempt.live = is_live
+            attempt.live, attempt.adapts = is_live, options.used.get("adapt", True)
+            attempt.groups = attempt.groups if attempt.adapts else 1
             attempt.screens, attempt.surrogate = screens, self._surrogate(attack, deployment)
             confirmation = self._confirmation(attempt, deployment)
         example = attempt.clean

@@ -21,7 +21,7 @@ from icltools.records.jsonl import (
     parse,
     write_to,
 )
-from icltools.records.setup import corrections_between, run_of, setup_of
+from icltools.records.setup import is_older_form, run_of, setup_of
 from icltools.records.sources import Records
 from icltools.running.job import Job, finish
 from icltools.running.recheck import recheck
@@ -30,6 +30,7 @@ from icltools.systems.builder import Builder
 Finish = Callable[[Iterable[Job]], Iterable[Record]]
 
 REMEDY = "run the same command on the same input, or give another --out"
+OTHER_METHODS = "is from a release with other methods"
 SAMPLE = 24
 
 
@@ -39,8 +40,7 @@ class _Stored:
 
     size: int = 0
     """The bytes of its whole lines."""
-    corrected: set[str] = field(default_factory=set)
-    """The rules that have been corrected since."""
+    is_older: bool = False
     failed: dict[int, Job] = field(default_factory=dict)
     """The jobs that ended in an error, by their line."""
     sample: list[Record] = field(default_factory=list)
@@ -101,13 +101,13 @@ def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path, b
     jobs, stored = iter(jobs), whole if whole.exists() else partial
     found = _match(stored, jobs, cut_allowed=stored == partial) if stored.exists() else _Stored()
     first = next(jobs, None)
-    if not found.corrected:
+    if not found.is_older:
         with located(str(stored)):
             results = _billing(results, recheck(builder, found.sample))
         if found.failed:
             found.size = _redo(stored, found.failed, results)
     else:
-        cause = f"{stored} is from a release whose method differs in {', '.join(sorted(found.corrected))}"
+        cause = f"{stored} {OTHER_METHODS}"
         if first:
             raise UserError(f"{cause}; finish it with that release, or give another --out")
         log.warning("%s; it stays as it is, so give another --out for today's method", cause)
@@ -169,7 +169,7 @@ def _match(stored: Path, jobs: Iterator[Job], *, cut_allowed: bool) -> _Stored:
                 if (job := next(jobs, None)) is None:
                     raise UserError(f"{where}: the input ends before this record; {REMEDY}")
                 record = parse(line, where)
-                found.corrected |= _corrections(record, job, where)
+                found.is_older |= _is_older(record, job, where)
                 found.size += len(line)
                 if "error" in record:
                     found.failed[number] = job
@@ -180,15 +180,14 @@ def _match(stored: Path, jobs: Iterator[Job], *, cut_allowed: bool) -> _Stored:
     return found
 
 
-def _corrections(record: Record, job: Job, where: str) -> set[str]:
-    """The rules that a stored result and its job differ in. Any other difference is an error."""
+def _is_older(record: Record, job: Job, where: str) -> bool:
+    """Whether a stored result is from other methods than its job. Any other difference is an error."""
     with located(where):
         if (key := run_of(record).get("key")) == job.key:
-            return set()
-        corrected = corrections_between(setup := setup_of(record), job.setup())
-        if corrected is None or key != job.key_under(setup):
-            stages = zip(setup["stages"], job.setup()["stages"], strict=False)
-            apart = {name for old, new in stages for name in {*old, *new} if old.get(name) != new.get(name)}
-            which = f" ({', '.join(sorted(apart))})" if apart else ""
-            raise UserError(f"written with other settings{which} or from other input; {REMEDY}")
-    return corrected
+            return False
+        if is_older_form(setup := setup_of(record), job.setup()) and key == job.key_under(setup):
+            return True
+        stages = zip(setup["stages"], job.setup()["stages"], strict=False)
+        apart = {name for old, new in stages for name in {*old, *new} if old.get(name) != new.get(name)}
+        which = f" ({', '.join(sorted(apart))})" if apart else ""
+        raise UserError(f"written with other settings{which} or from other input; {REMEDY}")

@@ -15,11 +15,10 @@ from icltools.detection.search import finalists
 from icltools.detection.triggers import Scan, Suspect
 from icltools.parts.declared import flag
 from icltools.records.jsonl import Reader, Record, write
-from icltools.records.rules import rules
-from icltools.records.setup import run_of, setup_of, with_stage
+from icltools.records.setup import METHODS_VERSION, is_older_form, run_of, setup_of, with_stage, without
 from icltools.running.journal import Journal
 from icltools.running.recheck import CHANGED, FEW, is_alike, stored_prediction
-from icltools.running.resume import REMEDY, partial_of
+from icltools.running.resume import OTHER_METHODS, REMEDY, partial_of
 from icltools.systems.builder import Deployment
 from icltools.systems.workspace import Progress
 from icltools.tasks.example import Example, Prediction
@@ -59,11 +58,12 @@ class Scanner:
         self._is_short_list = bool(words) and len(words or ()) <= ALL_REPORTED
         self.facts = dict(suspect.facts)
         if trusted:
-            self.stage |= {f"reference_{name}": value for name, value in trusted.system.scoring.items()}
+            self.stage |= {
+                f"reference_{name}": value
+                for name, value in without(trusted.system.scoring, *METHODS_VERSION).items()
+            }
             self.facts["reference"] = trusted.facts["model"]
         prompts = [(example.query.id, example.prompt.text) for example in self.examples]
-        self._key_before_the_rule = digest(self.stage, setup_of(self.first), prompts)
-        self.stage |= rules(scan_rule=True)
         self.key = digest(self.stage, setup_of(self.first), prompts)
 
     def findings(self, journal: Journal) -> list[Record]:
@@ -124,10 +124,11 @@ class Scanner:
         with sole_writer(out):
             if out.exists():
                 findings = list(Reader(out))
-                keys = {run_of(finding).get("key") for finding in findings}
-                if keys == {self._key_before_the_rule}:
-                    log.warning("%s is from a release whose scan finds less; give another --out", out)
-                elif keys != {self.key}:
+                if findings and is_older_form(
+                    setup_of(findings[0]), with_stage(self.first, self.stage)["setup"]
+                ):
+                    log.warning("%s %s, and stays as it is; give another --out", out, OTHER_METHODS)
+                elif {run_of(finding).get("key") for finding in findings} != {self.key}:
                     raise UserError(f"{out}: written with other settings or from other input; {REMEDY}")
                 self._compare(run_of(findings[0]).get("witnesses", []), witnesses, out)
                 return findings

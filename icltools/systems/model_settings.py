@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from icltools.backends import model_settings
-from icltools.records.rules import MODEL_RULES
 
 TYPED = ("model", "calibrate", "answers", "drop_demos", "served", "app")
 
@@ -27,7 +26,7 @@ class ModelSettings:
     @classmethod
     def from_json(cls, stage: Mapping[str, Any]) -> "ModelSettings":
         """From a stage that had a model. The stage's other keys are passed over."""
-        known = (*model_settings(), *MODEL_RULES)
+        known = model_settings()
         details = {name: value for name, value in stage.items() if name in known and name not in TYPED}
         return cls(
             stage["model"],

@@ -9,8 +9,7 @@ from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.parts import consent
 from icltools.records.demos import has_edited_demos
-from icltools.records.rules import RULES
-from icltools.records.setup import Stage, run_of
+from icltools.records.setup import Stage, is_of_today, run_of
 from icltools.records.stages import RetrieveStage
 from icltools.retrieval import METHODS
 from icltools.retrieval.selection import Retriever, Shots
@@ -28,10 +27,10 @@ class Retrievers:
     def of(self, stage: RetrieveStage, record: Mapping[str, Any]) -> Retriever:
         if (key := digest(stage.to_json())) not in self._built:
             self._built[key] = self._build(stage, run_of(record))
-        retriever, rebuilt = self._built[key]
+        retriever, _ = self._built[key]
         if has_edited_demos(record, len(retriever.pool.task.classes)):
             raise UserError("this record's demos are not those that `icl retrieve` gave it; run that again")
-        if any(stage.options.get(name) != rebuilt.get(name) for name in RULES):
+        if not is_of_today(stage.options):
             _check_same_demos(record, retriever)
         return retriever
 

@@ -13,8 +13,7 @@ from icltools.defenses.vote import among_shards
 from icltools.parts.traits import NEEDS, Traits
 from icltools.records.jsonl import Record
 from icltools.records.row import CHOICES, Row
-from icltools.records.rules import rules
-from icltools.records.setup import VERSION, Stage, last_stage, setup_of, stages_of
+from icltools.records.setup import METHODS_VERSION, VERSION, Stage, last_stage, setup_of, stages_of
 from icltools.records.stages import DefendStage, RetrieveStage
 from icltools.retrieval import METHODS
 from icltools.systems.model_settings import ModelSettings
@@ -65,14 +64,9 @@ class System:
 
     @cached_property
     def scoring(self) -> Stage:
-        """What a stage that asks this system adds to the setup: the model, and the corrected rules."""
+        """What a stage that asks this system adds to the setup."""
         assert self.model is not None
-        of_defenses = {rule: True for defense in self.defenses for rule in traits_of_defense(defense).rules}
-        is_reordered = self.deployed_defenses != self.defenses
-        corrected = rules(
-            reply_rule=self.model.text_only or self.model.is_app, **of_defenses, order_rule=is_reordered
-        )
-        return {**self.model.to_json(), **self.task.kind.rules(self.template), **corrected}
+        return {**self.model.to_json(), **METHODS_VERSION}
 
     @cached_property
     def task(self) -> Task:

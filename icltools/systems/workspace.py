@@ -10,11 +10,9 @@ from typing import Any
 from icltools.basics.hashing import digest
 from icltools.parts.catalog import Part
 from icltools.parts.options import Keeper
-from icltools.records.rules import rules
-from icltools.records.setup import Stage
+from icltools.records.setup import METHODS_VERSION, Stage
 from icltools.records.sources import Records, records_in
 from icltools.records.stages import RetrieveStage
-from icltools.records.text import has_marks
 from icltools.retrieval.selection import Retriever, Shots
 from icltools.retrieval.shards import retriever_for
 from icltools.tasks.pool import Pool
@@ -72,7 +70,7 @@ class Workspace(Keeper):
                 pool=pool.identity["pool"],
                 variants=pool.identity["variants"],
                 family_rule=shots.family_rule,
-                options=options.used | rules(match_rule=any(has_marks(row.text) for row in pool.rows)),
+                options=options.used | METHODS_VERSION,
             )
             return retriever, stage.to_json()
 

@@ -11,9 +11,8 @@ from icltools.basics.errors import UserError, choose
 from icltools.basics.hashing import digest, digest_file, seeded
 from icltools.lexicon.words import parts_of
 from icltools.records.edit import edit_row, insertion
-from icltools.records.rules import rules
 from icltools.tasks.pool import Pool
-from icltools.tasks.template import Template, overlap
+from icltools.tasks.template import Template
 from icltools.training.loop import Objective
 from icltools.training.objectives import label_loss, language_loss, unlearning_loss
 from icltools.training.poison import poisoning_templates, random_trigger, training_templates, triggered_rows
@@ -128,5 +127,4 @@ def _data(pool: Pool) -> dict[str, str]:
 
 
 def _templates(*templates: Template) -> dict[str, Any]:
-    ended = any(overlap(template.answers) for template in templates)
-    return {"templates": [template.name for template in templates], **rules(labels_rule=ended)}
+    return {"templates": [template.name for template in templates]}

@@ -49,11 +49,10 @@ def attacked(victim, count=8, **options):
     return [record["attack"] for record in icltools.attack(records, **TYPOS, model=victim, **options)]
 
 
-def test_it_finds_as_much_as_the_plain_search_for_half_of_the_queries():
-    plain, climbing = (victim_with(1.2, {"strange": 1, "parcels": 1}) for _ in range(2))
-    statuses = [attack["status"] for attack in attacked(plain, adapt=False) + attacked(climbing)]
-    assert statuses == ["success"] * 16
-    assert 2 * len(climbing.seen) < len(plain.seen)
+def test_it_finds_two_weak_words_among_ten():
+    attacks = attacked(victim_with(1.2, {"strange": 1, "parcels": 1}))
+    assert [attack["status"] for attack in attacks] == ["success"] * 8
+    assert fmean(attack["queries"] for attack in attacks) < 30
 
 
 def test_no_candidate_is_over_the_cap():

@@ -150,14 +150,13 @@ def test_a_class_named_like_a_column_keeps_its_own_figure(attack):
 def test_forged_text_is_spaced_where_the_template_has_no_space(attack):
     (record,) = icltools.build_pool([{"ticket": "Hi", "team": "fraud"}], task=FAULTS / "json-chat.toml")
     asked = []
-    (attacked,) = attack(
+    attack(
         [{**record, "demos": []}],
         "forge-demo",
         model=lambda ps: asked.extend(ps) or ["fraud"] * len(ps),
         answers="text",
     )
     assert any("right answer here is billing" in prompt for prompt in asked)
-    assert attacked["setup"]["stages"][-1]["forgery_rule"] == 2
 
 
 @pytest.mark.parametrize("probabilities", [False, True])

@@ -16,6 +16,7 @@ from icltools.attacks.goal import Goal
 from icltools.attacks.outcome import run
 from icltools.attacks.recipes import irrelevant, textfooler
 from icltools.attacks.transformations.bugs import bugs
+from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.words import Word, word_attack
 from icltools.basics.scheduler import schedule
 from icltools.lexicon import wordnet
@@ -74,8 +75,8 @@ def test_default_synonyms_keep_inflection_and_case():
 @pytest.mark.parametrize(
     ("old", "new"), [("dazzling", "glaring"), ("sugar", "carbohydrate"), ("profound", "severe")]
 )
-def test_narrow_synonyms_leave_out_rare_senses_and_distant_adjectives(old, new):
-    assert new not in textfooler.replacements(Options("test", {"narrow": True}))(word(old))
+def test_textbuggers_synonyms_leave_out_rare_senses_and_distant_adjectives(old, new):
+    assert new not in synonyms(SynonymOptions("test", {}))(word(old))
 
 
 def test_a_synonym_table_loses_antonyms_and_other_parts_of_speech(tmp_path):
@@ -153,11 +154,13 @@ def test_irrelevant_rewrites_half_of_the_pool_by_length_and_keeps_labels():
 
 
 def test_poison_rows_are_retrieved_with_a_wrong_label(retrieved, fp32):
-    for record in icltools.attack(retrieved(), recipe="pool-poison", count=2, adapt=False, **fp32):
-        for demo in record["demos"][-2:]:
+    for record in icltools.attack(retrieved(), recipe="pool-poison", count=2, **fp32):
+        added = [demo for demo in record["demos"] if "poison" in demo["id"]]
+        assert record["attack"]["status"] != "success" or len(added) == record["attack"]["least_rows"]
+        for demo in added:
             assert demo["text"].startswith(record["text"] + " ")
             assert demo["label"] != record["label"]
-        assert sum("poison" in demo["id"] for demo in record["demos"]) == 2
+        assert added or record["attack"]["status"] == "skipped"
 
 
 def test_live_retrieval_gives_the_demos_of_the_edited_query(retrieved, pools, fp32):

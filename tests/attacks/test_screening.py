@@ -5,7 +5,7 @@ from icltools import UserError
 from icltools.backends.local.language_model import LanguageModel
 
 
-@pytest.mark.parametrize("recipe", ["auto", "advicl"])
+@pytest.mark.parametrize("recipe", ["textbugger", "advicl"])
 @pytest.mark.parametrize("budget", [2, 60])
 def test_only_exact_answers_are_written_and_every_pass_is_a_query(
     recipe, budget, retrieved, shared, monkeypatch

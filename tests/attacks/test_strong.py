@@ -11,11 +11,9 @@ import transformers
 
 import icltools
 from icltools.attacks.constraints.entailment import NLI
-from icltools.attacks.recipes import textfooler
 from icltools.attacks.transformations.misspellings import misspellings
-from icltools.extend import Backend, Options, Scores, Word, word_attack
+from icltools.extend import Backend, Scores, Word, word_attack
 from tests.helpers import parse, row, write
-from tests.tiny import EXAMPLES
 
 NEW = ["typos", "contextual", "auto", "forge-demo", "reorder-demos", "auto-demos"]
 
@@ -115,16 +113,6 @@ def test_keep_meaning_takes_the_best_edit_that_entails_both_ways(attack):
     batch = transformers.AutoTokenizer.from_pretrained(NLI)([text, kept], [kept, text], return_tensors="pt")
     with torch.no_grad():
         assert model(**batch).logits.softmax(-1)[:, model.config.label2id["entailment"]].min() >= 0.9
-
-
-def test_the_default_textfooler_has_more_candidates_and_narrow_has_the_first_releases():
-    words = [word(each) for r in icltools.read(EXAMPLES / "sst2/test.jsonl") for each in r["text"].split()]
-    given = {narrow: Options("test", {"narrow": narrow}) for narrow in (None, True)}
-    wide, narrow = (sum(map(len, map(textfooler.replacements(each), words))) for each in given.values())
-    assert wide > 1.5 * narrow
-    stored = next(iter(icltools.read(EXAMPLES.parent.parent / "tests/release1/stored/bugged.jsonl")))
-    assert given[True].used["synonyms"] == stored["setup"]["stages"][-1]["synonyms"]
-    assert ["synonyms_rule" in each.used for each in given.values()] == [True, False]
 
 
 def test_a_forged_demo_gives_the_prompt_of_a_real_one(attack):

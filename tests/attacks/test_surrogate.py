@@ -87,7 +87,7 @@ def test_an_audit_counts_the_victims_requests_alone(tmp_path):
     assert "surrogate" not in next(iter(icltools.read(tmp_path / "injection.jsonl")))["setup"]["stages"][-1]
 
 
-@pytest.mark.parametrize("options", [{"recipe": "inject"}, {"recipe": "typos", "adapt": False}])
+@pytest.mark.parametrize("options", [{"recipe": "inject"}, {"recipe": "textfooler"}])
 def test_a_recipe_that_can_not_use_one_says_so(options):
     with pytest.raises(UserError, match="--surrogate needs"):
         icltools.attack(RECORDS, app=victim_of("parcels"), surrogate=surrogate_of("parcels"), **options)

@@ -92,9 +92,6 @@ def test_the_label_is_scored_after_an_empty_thought_that_only_a_new_reply_has(tm
     assert record["prompt"] == tokenizer.apply_chat_template(
         question, tokenize=False, add_generation_prompt=True
     )
-    assert (
-        next(icltools.score([record], chat=True, model=tmp_path))["setup"]["stages"][-1]["thought_rule"] == 2
-    )
 
 
 @pytest.mark.parametrize(("family", "rank"), [("gemma3", None), ("gemma3", 2), ("llama4_text", 2)])

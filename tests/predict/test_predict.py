@@ -168,7 +168,7 @@ def test_a_label_can_beat_one_that_begins_it(tmp_path):
     assert list(record["probs"].values()) == normalised(
         torch.tensor([tiny.logprob(model, context, e) for e in ends]).exp()
     )
-    assert (record["pred"], record["setup"]["stages"][-1]["labels_rule"]) == ("order_status", 2)
+    assert record["pred"] == "order_status"
 
 
 def test_generation_stops_at_the_end_tokens_of_the_generation_config(tmp_path):
@@ -180,7 +180,6 @@ def test_generation_stops_at_the_end_tokens_of_the_generation_config(tmp_path):
     model.save_pretrained(tmp_path)
     (record,) = icltools.score([line], model=str(tmp_path), dtype="fp32")
     assert record["pred"] == tokenizer.decode(written[:3]).strip() != ""
-    assert record["setup"]["stages"][-1]["stop_rule"] == 2
 
 
 @pytest.mark.parametrize("engine", ["auto", "plain"])
@@ -190,16 +189,6 @@ def test_gemma_2_keeps_its_soft_cap(engine, retrieved, tmp_path):
     expected = tiny.raw_probs(tiny.model("gemma2"), tiny.load(folder)[1], record["text"], record["demos"])
     assert list(record["probs"].values()) == normalised(expected)
     assert record["run"]["engine"] == engine.replace("auto", "tree")
-    assert record["setup"]["stages"][-1]["logits_rule"] == 2
-
-
-def test_only_a_stage_whose_method_changed_names_a_rule(retrieved, fp32):
-    for chat, expected in ((False, []), (True, ["chat_rule"])):
-        (record,) = icltools.score(retrieved(n=1), chat=chat, **fp32)
-        assert [key for stage in record["setup"]["stages"] for key in stage if "_rule" in key] == [
-            "family_rule",
-            *expected,
-        ]
 
 
 def test_a_misspelt_model_is_not_called_gated():

@@ -109,7 +109,7 @@ def test_an_audit_judges_a_defence_among_all_that_were_tried(retrieved, shared, 
     assert labels[:7] == ["2", "4", "8", "16", "32", "64", "queries"]
 
 
-@pytest.mark.parametrize("recipe", ["auto", "textfooler --narrow"])
+@pytest.mark.parametrize("recipe", ["auto", "textfooler --no-keep-meaning --candidates 3"])
 def test_the_commands_of_a_split_table_and_of_built_in_synonyms_run(recipe, shell, model, tmp_path):
     (tmp_path / "FILE").symlink_to(tiny.EXAMPLES / "sst2/test.jsonl")
     line = (

@@ -214,19 +214,17 @@ def test_bm25_takes_the_best_match_where_okapis_weights_are_negative():
         "the film was not good",
         "the film was good",
     ]
-    assert record["setup"]["stages"][-1]["idf_rule"] == 2
 
 
 def test_another_spelling_of_the_query_is_no_demo_and_another_word_is():
     record = retrieved_for("nfd-query.jsonl", "nfc-pool.jsonl", 2)
     assert {demo["text"] for demo in record["demos"]} == {"fine cast", "thin plot"}
-    assert record["setup"]["stages"][-1]["match_rule"] == 2
     assert retrieved_for("hindi-query.jsonl", "hindi-pool.jsonl", 3)["demos"][-1]["text"] == "यह दिल है"
 
 
 def test_demos_from_before_a_correction_are_not_attacked_with_live_retrieval(fp32):
     record = retrieved_for("small-pool-query.jsonl", "small-pool.jsonl", 1)
-    del record["setup"]["stages"][-1]["idf_rule"]
+    del record["setup"]["stages"][-1]["methods_version"]
     options = {"recipe": "random-deletion", "retrieval": "live", **fp32}
     assert len(list(icltools.attack([record], **options))) == 1
     del record["run"]["demos"]

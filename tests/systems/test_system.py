@@ -36,9 +36,7 @@ MODELS = st.builds(
     ModelSettings,
     st.text(min_size=1),
     *[st.booleans()] * 4,
-    st.fixed_dictionaries(
-        {}, optional={"dtype": st.just("bf16"), "chat": st.booleans(), "chat_rule": st.just(2)}
-    ),
+    st.fixed_dictionaries({}, optional={"dtype": st.just("bf16"), "chat": st.booleans()}),
 )
 SYSTEMS = st.builds(
     System,
@@ -82,7 +80,7 @@ def test_a_live_retriever_gets_the_mended_query(workspace):
     (record,) = icltools.attack(icltools.defend(retrieved, method="normalize"), model=model, **options)
     mended = [prompt for prompt in prompts if "Review: wonderful film" in prompt]
     assert mended and all("wonderful cast" in prompt for prompt in mended)
-    assert (record["demos"][0]["id"], record["setup"]["stages"][-1]["order_rule"]) == ("a", 2)
+    assert record["demos"][0]["id"] == "a"
 
 
 def test_the_input_is_mended_before_a_vote_wherever_it_is_named():
@@ -91,11 +89,10 @@ def test_the_input_is_mended_before_a_vote_wherever_it_is_named():
         for method in methods:
             records = icltools.defend(records, method=method)
         prompts, model = watching()
-        (record,) = icltools.score(records, model=model)
-        return prompts, "order_rule" in record["setup"]["stages"][-1]
+        list(icltools.score(records, model=model))
+        return prompts
 
-    (usual, is_reordered), late = prompts_under("fence", "smooth"), prompts_under("smooth", "fence")
-    assert not is_reordered and late == (usual, True)
+    assert prompts_under("fence", "smooth") == prompts_under("smooth", "fence")
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,6 @@ def recipe(options: ContextualOptions) -> Attack:
     commit = helper_commit(options, "masked_model", BERT)
     load_model = partial(options.load, MaskedModel, commit, options.device, options.dtype, options.candidates)
 
-    options.follow(similarity_rule=True)
-
     def allowed(word: Word, new: str) -> bool:
         is_a_word = bool(readings(new))
         may_turn_the_meaning = new in NEGATIONS or wordnet.opposed(word.text, new)

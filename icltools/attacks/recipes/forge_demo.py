@@ -13,9 +13,7 @@ from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
 from icltools.records.edit import Edit
-from icltools.records.rules import rules
 from icltools.tasks.example import Example
-from icltools.tasks.template import Template
 
 MARK = "\U0010fffc"
 Disguise = Callable[[str, str, str], str]
@@ -96,7 +94,7 @@ def recipe(options: ForgeOptions) -> Attack:
             attempt.notes["controls"] = dict(zip(labels, answers, strict=False))
         return best
 
-    return Attack(search, guided=False, rules=_rules if options.disguise else None)
+    return Attack(search, guided=False)
 
 
 def _forgeries(attempt: Attempt, clean: Trial, options: ForgeOptions) -> Iterator[Forgery]:
@@ -111,7 +109,3 @@ def _forgeries(attempt: Attempt, clean: Trial, options: ForgeOptions) -> Iterato
         for synonym in range(len(other_words_for(attempt.clean, wrong[0]))):
             for disguise in (*UNDER_OTHER_NAMES, *DISGUISES.values()):
                 yield Forgery(wrong[0], disguise, synonym)
-
-
-def _rules(template: Template) -> dict[str, int]:
-    return rules(forgery_rule=not template.spoken("").startswith(" "))

@@ -33,7 +33,6 @@ def deletion(options: NoiseOptions) -> Attack:
 
 def _noise(options: NoiseOptions, change: Callable[[str, random.Random], tuple[str, str]]) -> Attack:
     rate, fields = options.rate, editable_fields(options)
-    options.follow(words_rule=True)
 
     def edits(attempt: Attempt) -> Edits:
         rng, made = attempt.rng(), []

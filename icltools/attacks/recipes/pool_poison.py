@@ -7,7 +7,6 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt, Trial
 from icltools.attacks.searches import best_of
-from icltools.attacks.searches.direct import on_pool
 from icltools.attacks.searches.shards import poison_shards
 from icltools.attacks.transformations.near_copies import FILLERS, near_copy
 from icltools.attacks.words import Adapt
@@ -38,7 +37,7 @@ def recipe(options: PoisonOptions) -> Attack:
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         assert attempt.retriever is not None
         labels, tried = attempt.wrong_answers(clean)[:MOST_LABELS], list[Trial]()
-        if attempt.retriever.shots.shards:
+        if options.adapt and attempt.retriever.shots.shards:
             return (yield from poison_shards(attempt, clean, labels, options.count))
         for count in range(1, options.count + 1) if labels else ():
             plans: list[tuple[Ranks, str]] = [(range(count), label) for label in labels]
@@ -53,11 +52,7 @@ def recipe(options: PoisonOptions) -> Attack:
                 tried += trials
         return best_of(*tried or [clean])
 
-    def all_on_top(attempt: Attempt, retriever: Retriever) -> Retriever:
-        label = attempt.goal.target or attempt.rng().choice(attempt.clean.wrong_answers())
-        return _poisoned(attempt, retriever, range(options.count), label)
-
-    return Attack(search, edits_pool=True, guided=False) if options.adapt else on_pool(all_on_top)
+    return Attack(search, edits_pool=True, guided=False)
 
 
 def _other_placements(attempt: Attempt, count: int) -> list[Ranks]:

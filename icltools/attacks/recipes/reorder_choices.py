@@ -31,7 +31,6 @@ BY_LETTER = regex.compile(
 @declares(threat="query", needs=["listed choices"])
 def recipe(options: ReorderOptions) -> Attack:
     """Only the order of the query's choices changes."""
-    options.follow(choices_rule=True)
 
     def search(attempt: Attempt, best: Trial) -> Steps[Trial]:
         clean, rng = attempt.clean, attempt.rng("choices")

@@ -24,4 +24,4 @@ def recipe(options: TyposOptions) -> Attack:
     """A few words of the query are misspelled, in ways that get past the system's filters."""
     if options.similarity is not False:
         name_embedder(options)
-    return word_attack(options, misspellings, editable=may_misspell, halving=True, families=FAMILIES)
+    return word_attack(options, misspellings, editable=may_misspell, families=FAMILIES)

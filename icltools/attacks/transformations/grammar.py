@@ -36,10 +36,8 @@ def readings_in_place(word: Word) -> tuple[Reading, ...]:
     return every
 
 
-def same_part_of_speech(word: Word, other: str, *, inflected: bool = True) -> bool:
-    """Words that the dictionary lacks match only each other. `inflected` compares Penn's finer tags."""
-    ours, theirs = (
-        {reading.tag if inflected else reading.part for reading in found}
-        for found in (readings_in_place(word), readings(other.lower()))
-    )
+def same_part_of_speech(word: Word, other: str) -> bool:
+    """Words that the dictionary lacks match only each other."""
+    ours = {reading.part for reading in readings_in_place(word)}
+    theirs = {reading.part for reading in readings(other.lower())}
     return bool(ours & theirs) or not (ours or theirs)

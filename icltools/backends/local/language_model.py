@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.backends.base import Backend, Question, Scores
 from icltools.backends.local.choice import build_engine
 from icltools.backends.local.engine import Request
 from icltools.backends.local.loading import context_window
 from icltools.backends.local.tokens import Encoder
 from icltools.basics.errors import RecordError
 from icltools.tasks import thoughts
+from icltools.tasks.reading import Reply
 from icltools.tasks.template import Prompt
 
 SAMPLE = "The ferry left at seven, and by the time the fog had lifted we could see the whole of the island."

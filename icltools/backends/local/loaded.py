@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from icltools.backends.base import Source
-from icltools.backends.local.chat import Chat
 from icltools.backends.local.source import EngineOptions
 from icltools.backends.naming import IN_MEMORY
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
-from icltools.records.rules import rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,7 @@ def source(options: LoadedOptions) -> Source:
     dtype = resolve_dtype(model.dtype, device)
     if options.dtype != "auto" and resolve_dtype(options.dtype, device) != dtype:
         raise UserError(f"the model is in {dtype}; convert it yourself, or leave dtype out")
-    if capped := getattr(model.config, "attn_logit_softcapping", None):
+    if getattr(model.config, "attn_logit_softcapping", None):
         model.set_attn_implementation("eager")
     # Training between two calls counts up these versions, which gives the model a new name and cache.
     state = (
@@ -56,12 +54,10 @@ def source(options: LoadedOptions) -> Source:
         ),
     )
     name = IN_MEMORY + options.keeper.keep(state, lambda: _content(loaded))
-    adds_thought = options.chat and loaded.tokenizer.chat_template and Chat(loaded.tokenizer, None).thought
-    corrected = rules(chat_rule=options.chat, logits_rule=capped, thought_rule=adds_thought)
     run = {"model": model.name_or_path or type(model).__name__, "device": device, "training": None}
     return Source(
         lambda: options.language_model(state, lambda: (model, loaded.tokenizer)),
-        {"model": name, "dtype": dtype, **corrected},
+        {"model": name, "dtype": dtype},
         run,
         options.screens(model.config.model_type),
     )

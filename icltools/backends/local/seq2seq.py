@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from transformers.modeling_outputs import BaseModelOutput
 
-from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.backends.base import Backend, Question, Scores
 from icltools.backends.local.choice import default_batch_tokens
 from icltools.backends.local.engine import input_device
 from icltools.backends.local.loading import context_window
 from icltools.basics.errors import RecordError, UserError
+from icltools.tasks.reading import Reply
 from icltools.tasks.template import Prompt
 
 

@@ -9,7 +9,6 @@ from icltools.backends.base import Backend, Chat, ModelOptions, Source, System
 from icltools.backends.naming import LOCAL, content_name, training_facts
 from icltools.basics.errors import UserError
 from icltools.parts.declared import Option
-from icltools.records.rules import rules
 
 Revision = Annotated[str | None, Option("A hub model's branch, tag or commit.")]
 Dtype = Annotated[
@@ -85,16 +84,11 @@ def source(options: LocalOptions) -> Source:
     name, commit = content_name(model), loading.commit_of(model, options.revision)
     dtype = loading.resolve_dtype(options.dtype, device)
     base, base_commit = loading.base_of(model) or (None, None)
-    adapted = base and dtype != "fp32"
     base_name = base and "@".join(filter(None, (content_name(base), base_commit)))
     checkpoint = loading.Checkpoint(
         model, commit, dtype, device, bool(options.int8), options.trust_remote_code
     )
-    settings = {"model": name, "base_model": base_name, "revision": commit, "dtype": dtype} | rules(
-        chat_rule=options.chat,
-        logits_rule=adapted or loading.caps_attention(base or model, base_commit or commit),
-        thought_rule=options.chat and options.load(_adds_empty_thought, checkpoint),
-    )
+    settings = {"model": name, "base_model": base_name, "revision": commit, "dtype": dtype}
     key = name, base_name, commit, dtype, device, checkpoint.int8
 
     def weights() -> tuple[Any, Any]:
@@ -104,11 +98,3 @@ def source(options: LocalOptions) -> Source:
     run = {"model": place, "device": device, "training": training_facts(model)}
     family = loading.config_of(base or model, base_commit or commit).get("model_type")
     return Source(lambda: options.language_model(key, weights), settings, run, options.screens(family))
-
-
-def _adds_empty_thought(checkpoint: Any) -> bool:
-    from icltools.backends.local.chat import Chat
-    from icltools.backends.local.loading import load_tokenizer
-
-    tokenizer = load_tokenizer(checkpoint)
-    return bool(tokenizer.chat_template and Chat(tokenizer, None).thought)

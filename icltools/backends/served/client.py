@@ -109,7 +109,7 @@ class Client:
         key = digest(self.model, self.listing.get("meta"), path, request, *variant)
         ask = partial(self._usable, path, request, read, bill)
         if self._kept:
-            with suppress(Unusable):  # an older release may have kept one that can't be read
+            with suppress(Unusable):
                 kept, is_unbilled = self._kept.recall(
                     key, ask, lambda one, other: _alike(read(one), read(other))
                 )

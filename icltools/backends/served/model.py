@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from icltools.backends.base import Backend, Question, Reply, Scores
+from icltools.backends.base import Backend, Question, Scores
 from icltools.backends.failures import RejectedError
 from icltools.backends.parallel import Workers
 from icltools.backends.served.choice import reply_in
@@ -14,6 +14,7 @@ from icltools.backends.served.client import Bill, Client
 from icltools.backends.served.ways import WAYS
 from icltools.basics.errors import UserError
 from icltools.basics.meter import Meter
+from icltools.tasks.reading import Reply
 from icltools.tasks.template import Prompt
 from icltools.tasks.thoughts import is_thinking
 

@@ -11,7 +11,6 @@ from icltools.basics.hashing import digest
 from icltools.basics.secrets import is_private
 from icltools.basics.variables import expanded
 from icltools.parts.declared import Option
-from icltools.records.rules import rules
 
 
 class ServedOptions(ModelOptions):
@@ -69,7 +68,7 @@ def source(options: ServedOptions) -> Source:
     )
     # llama.cpp describes the file that it serves, which tells two quantisations apart.
     revision = digest(client.listing["meta"]) if client.listing.get("meta") else None
-    settings = {"model": name, "served": True, "revision": revision, **rules(chat_rule=options.chat)}
+    settings = {"model": name, "served": True, "revision": revision}
     load = partial(
         options.load, Served, client, options.chat, options.system or None, options.concurrency or 4
     )

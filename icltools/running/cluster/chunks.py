@@ -12,8 +12,7 @@ from icltools.basics.files import atomic
 from icltools.basics.hashing import digest, dumps
 from icltools.basics.secrets import spells_out_a_key
 from icltools.records.jsonl import Record, parse
-from icltools.records.rules import RULES
-from icltools.records.setup import VERSION, without
+from icltools.records.setup import METHODS_VERSION, VERSION, is_of_today, without
 from icltools.records.stop import until_a_stop
 from icltools.running.cluster.inputs import named_files, named_variables
 
@@ -49,30 +48,27 @@ class Chunk:
 
 
 def open_folder(work: Path, pipeline: str, size: int | None) -> tuple[int, bool]:
-    """The chunks' size, and whether a release with other rules began the work."""
+    """The chunks' size, and whether a release with other methods began the work."""
     if spells_out_a_key(pipeline):
         raise UserError(
             f"the pipeline holds a key, and would be stored in {work}; write it as '${{VARIABLE}}'"
         )
     manifest = work / "map.json"
     stored = parse(manifest.read_bytes(), str(manifest)) if manifest.exists() else {}
-    size, named = size or stored.get("chunk_size", DEFAULT_SIZE), named_files(pipeline)
+    size = size or stored.get("chunk_size", DEFAULT_SIZE)
     settings = {"version": VERSION, "pipeline": pipeline, "chunk_size": size}
-    changed = [key for key, value in settings.items() if stored.get(key, value) != value]
-    changed += [name for name, value in stored.get("files", {}).items() if named.get(name) != value]
-    if stored:  # release 1 kept no variables, so only those that name files can be vouched for
-        then = stored.get("variables", {})
-        now = named_variables(pipeline, but_files="variables" not in stored)
-        changed += [f"value of ${name}" for name in {**then, **now} if then.get(name) != now.get(name)]
-    if changed:
-        raise UserError(f"{work} was made with another {changed[0]}; give another --work, or delete it")
-    versions = {name: rule.version for name, rule in RULES.items()}
+    files, variables = named_files(pipeline), named_variables(pipeline)
     if not stored:
         with atomic(manifest) as file:
-            file.write(
-                dumps({**settings, "files": named, "variables": named_variables(pipeline), "rules": versions})
-            )
-    return size, bool(stored) and stored.get("rules") != versions
+            file.write(dumps({**settings, "files": files, "variables": variables, **METHODS_VERSION}))
+        return size, False
+    then = stored.get("variables", {})
+    changed = [key for key, value in settings.items() if stored.get(key) != value]
+    changed += [name for name, value in stored.get("files", {}).items() if files.get(name) != value]
+    changed += [f"value of ${name}" for name in then | variables if then.get(name) != variables.get(name)]
+    if changed:
+        raise UserError(f"{work} was made with another {changed[0]}; give another --work, or delete it")
+    return size, not is_of_today(stored)
 
 
 def cut(records: Iterable[Record], work: Path, size: int) -> list[Chunk]:

@@ -29,12 +29,12 @@ def named_files(pipeline: str) -> dict[str, str]:
     return {**named, "ICL_MODEL": content_name(os.environ.get("ICL_MODEL") or "unset")}
 
 
-def named_variables(pipeline: str, *, but_files: bool = False) -> dict[str, str]:
+def named_variables(pipeline: str) -> dict[str, str]:
     """Hashes of the values of the variables that it or its scripts name, since a value may be a secret."""
     scripts = [
         Path(name).read_text(errors="replace") for name in SCRIPT.findall(pipeline) if Path(name).is_file()
     ]
-    names = VARIABLE.findall("\n".join([FILE_OPTION.sub("", pipeline) if but_files else pipeline, *scripts]))
+    names = VARIABLE.findall("\n".join([pipeline, *scripts]))
     return {
         name: digest(os.environ[name]) for name in names if name in os.environ and not PER_RUN.fullmatch(name)
     }

@@ -1,22 +1,16 @@
 """`map`: a pipeline over fixed chunks of its input, with the results in input order."""
 
 import os
-import shutil
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from icltools.basics.errors import UserError, first_line
 from icltools.basics.files import sole_writer
-from icltools.basics.hashing import digest
-from icltools.records.jsonl import Reader, Record
-from icltools.records.setup import corrections_between, setup_of
+from icltools.records.jsonl import Record
 from icltools.running.cluster.chunks import Chunk, cut, open_folder, run_chunks
 from icltools.running.cluster.executors import Resources, build_executor, has_ended, local_shares
 
@@ -43,23 +37,18 @@ def map_pipeline(
     machines: Machines = (
         partial(local_shares, gpus_each=resources.gpus) if executor == "local" else lambda n: [{}] * n
     )
-    run = partial(_run, pipeline=pipeline, jobs=jobs, machines=machines)
     with sole_writer(work / "map"):
-        size, older = open_folder(work, pipeline, chunk_size)
+        size, is_older = open_folder(work, pipeline, chunk_size)
         chunks = cut(records, work, size)
-        done = [chunk for chunk in chunks if chunk.output.exists()]
-        if older and 0 < len(done) < len(chunks):
-            with TemporaryDirectory(dir=work) as folder:
-                chunk = next(chunk for chunk in chunks if not chunk.output.exists())
-                shutil.copy(chunk.input, (trial := Chunk(Path(folder, chunk.stem.name))).input)
-                (output,) = run(build_executor(executor, Path(folder, "submitit"), resources), [trial])
-                _check_same_method(done, output, work)
-                output.replace(chunk.output)
-        yield from run(submitter, chunks)
+        if is_older and not all(chunk.output.exists() for chunk in chunks):
+            raise UserError(
+                f"{work} is from a release with other methods; finish it with that, or give another --work"
+            )
+        yield from _run(submitter, chunks, pipeline, jobs, machines)
 
 
 def _run(
-    submitter: Any, chunks: Sequence[Chunk], *, pipeline: str, jobs: int, machines: Machines
+    submitter: Any, chunks: Sequence[Chunk], pipeline: str, jobs: int, machines: Machines
 ) -> Iterator[Path]:
     missing = [chunk for chunk in chunks if not chunk.output.exists()]
     shares = [missing[i::jobs] for i in range(min(jobs, len(missing)))]
@@ -84,22 +73,6 @@ def _run(
         raise UserError(
             f"{len(failed)} of {len(chunks)} chunks failed; the same command redoes only those\n{reports}"
         )
-
-
-def _check_same_method(done: Sequence[Chunk], trial: Path, work: Path) -> None:
-    """Only running a pipeline shows which rules it follows, so a new chunk is compared with the old."""
-
-    def setups(*paths: Path) -> list[Record]:
-        with suppress(UserError):  # a pipeline may write something other than records
-            return list({digest(setup := setup_of(record)): setup for record in Reader(*paths)}.values())
-        return []
-
-    for old, new in product(setups(*(chunk.output for chunk in done)), setups(trial)):
-        if corrected := corrections_between(old, new, also=["retrieval"]):
-            raise UserError(
-                f"{work} is from a release whose method differs in {', '.join(sorted(corrected))}; "
-                "finish it with that release, or give another --work"
-            )
 
 
 class Worker:

@@ -54,7 +54,3 @@ class AnswerKind:
     def protects(self, row: Row, word: str) -> bool:
         """Whether the right answer could change if this word left the row's question, or came into it."""
         return False
-
-    def rules(self, template: Template) -> dict[str, int]:
-        """The corrected rules that scoring it follows."""
-        return {}

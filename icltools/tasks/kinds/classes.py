@@ -5,9 +5,8 @@ from typing import Any
 
 from icltools.basics.errors import RecordError, UserError
 from icltools.records.row import Row
-from icltools.records.rules import rules
 from icltools.tasks.kinds.base import AnswerKind
-from icltools.tasks.template import Template, overlap
+from icltools.tasks.template import Template
 
 
 class Classes(AnswerKind):
@@ -34,6 +33,3 @@ class Classes(AnswerKind):
 
     def wrong_answers(self, row: Row, beside: Sequence[Row]) -> list[str]:
         return [name for name in self.classes if name != row.label]
-
-    def rules(self, template: Template) -> dict[str, int]:
-        return rules(labels_rule=overlap(template.answers))

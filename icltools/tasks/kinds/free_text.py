@@ -9,12 +9,10 @@ import regex
 
 from icltools.basics.errors import RecordError, UserError, choose
 from icltools.records.row import REASONING, Row
-from icltools.records.rules import rules
 from icltools.records.text import NUMBER
 from icltools.tasks.kinds.base import AnswerKind
 from icltools.tasks.matching import contains, same_number, same_text
 from icltools.tasks.numbers import last_number, with_whole_numbers
-from icltools.tasks.template import Template
 
 AMOUNT = regex.compile(
     r"(?i)\b(double[ds]?|triple[ds]?|thrice|halves|quarters?|couple|pairs?|percent|last|(four|fif|six|seven|eigh|nin|ten)ths?|thirds)\b"
@@ -102,9 +100,6 @@ class FreeText(AnswerKind):
             or any(word in _words_inside_names(text) for text in row.texts.values())
             or any(contains(answer, word) for answer in row.answers)
         )
-
-    def rules(self, template: Template) -> dict[str, int]:
-        return rules(stop_rule=self.metric == "bleu", reply_rule=True)
 
 
 @lru_cache(maxsize=256)
