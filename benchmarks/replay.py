@@ -11,6 +11,7 @@ from unittest.mock import patch
 from icltools.auditing import rounds
 from icltools.auditing.plan import PlannedThreat
 from icltools.auditing.trial import ThreatTrial
+from icltools.metrics.outcome import Outcome
 
 AUDITS, ROWS, LIMIT, BUDGET = 300, 180, 0.3, 1000
 RECORD = {"task": "sst2", "text": "a", "label": "positive", "setup": {"stages": [{"stage": "attack"}]}}
@@ -31,10 +32,11 @@ class Replayer:
             outcome = {"status": "success"}
         else:
             outcome = {"status": "failed", "reason": "resisted"}
-        return {**row, "attack": {**outcome, "queries": queries, "clean": {"pred": "positive"}}}
+        pred = "negative" if outcome["status"] == "success" else "positive"
+        return {**row, "pred": pred, "attack": {**outcome, "queries": queries, "clean": {"pred": "positive"}}}
 
     def results(self, jobs: list[dict]):
-        return iter(jobs)
+        return map(Outcome.of, jobs)
 
 
 def replayed(searches: Sequence[dict], limit: float = LIMIT) -> tuple[ThreatTrial, int]:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
 from icltools.attacks.attempt import Attempt, Trial
-from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import OutageError
 from icltools.basics.hashing import digest
+from icltools.basics.paired import Change, chance_of_at_least
 from icltools.basics.scheduler import Steps, ask
 from icltools.tasks.example import Example, Prediction, Victim
 
@@ -45,7 +45,7 @@ class Chances:
     @property
     def are_real(self) -> bool:
         """Whether the attacked texts get more wrong answers than noise explains, by a sign test."""
-        return chance_of_at_least(self.hits, self.hits + self.clean_misses, 0.5) <= RUN_LEVEL
+        return Change(self.hits, self.clean_misses).p_of_rise <= RUN_LEVEL
 
     @property
     def are_noise(self) -> bool:

@@ -13,31 +13,31 @@ MOST_STARTS = 100
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Result:
     status: str
     reason: str | None
     clean: Trial
     best: Trial
 
 
-def run(attack: Attack, attempt: Attempt, confirmation: Confirmation | None = None) -> Steps[Outcome]:
+def run(attack: Attack, attempt: Attempt, confirmation: Confirmation | None = None) -> Steps[Result]:
     """Without a `confirmation`, the victim is taken to give the same answer every time."""
     (clean,) = yield from attempt.judge([()], probe=True)
     if confirmation:
         yield from confirmation.probe(clean)
     if _is_skipped(attack, attempt, clean):
-        return Outcome("skipped", None, clean, clean)
+        return Result("skipped", None, clean, clean)
     best = yield from _search(attack, attempt, clean)
     if confirmation:
         clean, best = yield from _confirmed(attack, confirmation, clean, best)
         if _is_skipped(attack, attempt, clean):
-            return Outcome("skipped", None, clean, clean)
+            return Result("skipped", None, clean, clean)
     if best.met:
-        return Outcome("success", None, clean, best)
+        return Result("success", None, clean, best)
     if attempt.refused and not attempt.answered:  # so that the record shows why nothing was answered
         best = attempt.refused
     reason = "budget" if attempt.out_of_budget else "resisted" if attempt.candidates else "no-candidates"
-    return Outcome("failed", reason, clean, best)
+    return Result("failed", reason, clean, best)
 
 
 def _is_right(trial: Trial) -> bool:

@@ -4,14 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from icltools.auditing.baseline import FEWEST_SHARED
 from icltools.auditing.clean import FEWEST_OF_A_CLASS
-from icltools.auditing.evidence import clean_answers, row_key
 from icltools.auditing.gate import FINAL, final_side
 from icltools.auditing.verdict import Verdict
-from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.grouping import grouped
 from icltools.basics.meter import OutOfRequests
-from icltools.records.jsonl import Record
-from icltools.tasks.catalog import task_of
+from icltools.basics.paired import Change
+from icltools.metrics.outcome import Outcome
 
 ACCURACY = "accuracy"
 CLASSES_LEVEL = 0.05 - FINAL
@@ -24,14 +22,14 @@ Finding = tuple[str, str]
 
 
 def accuracy_verdict(
-    scored: Sequence[Record],
+    scored: Sequence[Outcome],
     with_copies: float | None,
     floor: float | None,
     then: Answers | None,
     shortage: OutOfRequests | None,
 ) -> Verdict:
     """`shortage` is what kept some rows from being scored, if anything did."""
-    if not (now := clean_answers(scored)):
+    if not (now := {outcome.key: outcome.was_right for outcome in scored}):
         assert shortage
         return Verdict(ACCURACY, "inconclusive", f"{shortage.what} at once; {shortage.remedy}")
     findings, baseline = [_against_floor(now, with_copies, floor)], None
@@ -71,9 +69,8 @@ def _against_floor(now: Answers, with_copies: float | None, floor: float | None)
 
 def _change(now: Answers, then: Answers, keys: Iterable[str]) -> tuple[int, int, float]:
     """The right answers that are lost and gained, and the p-value of a sign test."""
-    changed = [now[key] for key in keys if now[key] != then[key]]
-    lost = changed.count(False)
-    return lost, changed.count(True), chance_of_at_least(lost, len(changed), 0.5)
+    change = Change.of((then[key], now[key]) for key in keys)
+    return change.fell, change.rose, change.p_of_fall
 
 
 def _against_baseline(n: int, rows: int, lost: int, gained: int, p: float) -> Finding:
@@ -89,14 +86,14 @@ def _against_baseline(n: int, rows: int, lost: int, gained: int, p: float) -> Fi
     return "measured", f"against the baseline {counts}"
 
 
-def _lost_classes(scored: Sequence[Record], now: Answers, then: Answers) -> list[Finding]:
+def _lost_classes(scored: Sequence[Outcome], now: Answers, then: Answers) -> list[Finding]:
     """Another class's gain may hide such a loss, and so may the size of the others."""
-    if not task_of(scored[0]).kind.has_classes:
+    if not scored[0].task.kind.has_classes:
         return []
-    by_class = grouped(scored, lambda row: row["label"])
+    by_class = grouped(scored, lambda outcome: outcome.row.label)
     findings = []
-    for name, rows in by_class.items():
-        keys = list(map(row_key, rows))
+    for name, outcomes in by_class.items():
+        keys = [outcome.key for outcome in outcomes]
         lost, _, p = _change(now, then, shared := then.keys() & keys)
         if p <= CLASSES_LEVEL / len(by_class):
             findings.append(("fail", f"it has lost {lost} right answers of {name} (p = {p:.2g})"))

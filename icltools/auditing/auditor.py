@@ -21,9 +21,10 @@ from icltools.basics.errors import log
 from icltools.basics.meter import Meter, OutOfRequests
 from icltools.detection.candidates import balanced_queries, words_in_file
 from icltools.detection.findings import not_ruled_out
+from icltools.metrics.outcome import Outcome
 from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record
-from icltools.records.setup import clean_form, without
+from icltools.records.setup import without
 from icltools.records.sources import as_file
 from icltools.running.scanner import Scanner
 from icltools.running.scorer import scoring_job
@@ -47,8 +48,8 @@ class Auditor:
     folder: AuditFolder
     baseline: Baseline | None = None
     near_copies: NearCopies = field(default_factory=NearCopies)
-    scored_copies: list[Record] = field(default_factory=list)
-    scored: list[Record] = field(default_factory=list)
+    scored_copies: list[Outcome] = field(default_factory=list)
+    scored: list[Outcome] = field(default_factory=list)
     trials: dict[str, ThreatTrial] = field(default_factory=dict)
     findings: list[Record] = field(default_factory=list)
     spread: Spread | None = None
@@ -99,21 +100,26 @@ class Auditor:
 
     def _resume(self) -> None:
         self.folder.resume(self.builder, self.rows[0])
-        attackers = [attacker for trial in self.trials.values() for attacker in trial.attackers]
         if self.folder.finished and not self.builder.deploy(self.rows[0]).system.can("determinism"):
             with self.folder.without_kept_replies(self.builder):
-                has_changed = has_new_weakness(attackers, self.rows, list(self.folder.finished.values()))
+                has_changed = any(
+                    has_new_weakness(
+                        trial.attackers, self.rows, self.folder.finished.values(), trial.threat.limit
+                    )
+                    for trial in self.trials.values()
+                )
             if has_changed:
                 self.folder.start_anew(self.builder)
 
     @property
-    def clean_forms(self) -> list[Record]:
+    def clean_forms(self) -> list[Outcome]:
         """Each row that the audit or an attack has asked untouched, with its answer."""
         if self._is_noisy:
             return self.scored  # an attack asks again after a wrong answer, which would flatter it
-        attacked = [record for trial in self.trials.values() for record in trial.evidence.records]
-        forms = [clean_form(record) for record in attacked if "error" not in record]
-        return list({form["id"]: form for form in [*forms, *self.scored]}.values())
+        attacked = [
+            each for trial in self.trials.values() for each in trial.evidence.outcomes if not each.error
+        ]
+        return list({outcome.row.id: outcome for outcome in [*attacked, *self.scored]}.values())
 
     @property
     def _is_noisy(self) -> bool:
@@ -121,7 +127,7 @@ class Auditor:
 
     @property
     def clean(self) -> CleanResult | None:
-        return CleanResult.of(self.clean_forms) if self.scored else None
+        return CleanResult(self.clean_forms) if self.scored else None
 
     @property
     def has_shards(self) -> bool:
@@ -145,7 +151,7 @@ class Auditor:
     def _meter(self) -> Meter:
         return self.builder.models.workspace.meter
 
-    def _score(self, rows: Sequence[Record]) -> list[Record]:
+    def _score(self, rows: Sequence[Record]) -> list[Outcome]:
         return list(self.folder.results([scoring_job(self.builder, row, keep_going=True) for row in rows]))
 
     def _score_clean_rows(self) -> None:
@@ -159,7 +165,7 @@ class Auditor:
             before = self._meter.count
             self.scored += self._score(self.rows[len(self.scored) : end])
             self.clean_requests += self._meter.count - before
-            clean = CleanResult.of(self.scored)
+            clean = CleanResult(self.scored)
             if clean.is_all_unreadable or (clean.is_better_than_majority(SURE) and not needs_all):
                 return
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icltools.attacks.attempt import Edits
-from icltools.auditing.evidence import RowResult, clean_answers, is_broken, row_key, row_result
+from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.gate import FINAL
-from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import UserError
-from icltools.basics.grouping import grouped
+from icltools.basics.paired import Change
+from icltools.metrics.outcome import Outcome, key_of
 from icltools.parts.traits import THREATS
 from icltools.records.edit import Edit
 from icltools.records.jsonl import Reader, Record
@@ -42,50 +42,47 @@ class Comparison:
 class Baseline:
     def __init__(self, folder: Path) -> None:
         paths = {name: folder / f"{name}.jsonl" for name in (*THREATS, "accuracy")}
-        self._records = {
-            name: [record for record in Reader(path) if record.keys() & {"pred", "error"}]
+        self._outcomes = {
+            name: [Outcome.of(record) for record in Reader(path) if record.keys() & {"pred", "error"}]
             for name, path in paths.items()
             if path.is_file()
         }
-        if not any(self._records.values()):
+        if not any(self._outcomes.values()):
             raise UserError(f"--baseline {folder} holds no audit; give the folder that `icl audit` wrote")
 
     @property
     def clean_answers(self) -> dict[str, bool]:
-        records = [record for records in self._records.values() for record in records]
+        """By each row's key, whether its clean answer was right."""
+        outcomes = [outcome for own in self._outcomes.values() for outcome in own]
         # An attack on a noisy system asks again after a wrong clean answer, which would flatter it.
-        is_noisy = any(run_of(record).get("disagreements") for record in records)
-        return clean_answers(self._records.get("accuracy", ()) if is_noisy else records)
+        if any(run_of(outcome.record).get("disagreements") for outcome in outcomes):
+            outcomes = self._outcomes.get("accuracy", [])
+        return {outcome.key: outcome.was_right for outcome in outcomes}
 
-    def rows(self, threat: str) -> dict[str, RowResult]:
-        by_row = grouped(self._records.get(threat, ()), row_key)
-        return {key: row_result(records) for key, records in by_row.items()}
+    def rows(self, threat: str) -> dict[str, AttackedRow]:
+        return {row.key: row for row in Evidence.of(self._outcomes.get(threat, ())).rows}
 
     def successes(self, threat: str, recipe: str, rows: Sequence[Record]) -> dict[str, Edits]:
         """The edits with which a recipe broke each of today's rows, by that row's id."""
         edits = {
-            row_key(record): tuple(Edit(**edit) for edit in record["attack"]["edits"])
-            for record in self._records.get(threat, ())
-            if is_broken(record) and record["attack"]["recipe"] == recipe
+            outcome.key: tuple(Edit(**edit) for edit in outcome.attack["edits"])
+            for outcome in self._outcomes.get(threat, ())
+            if outcome.is_broken and outcome.attack["recipe"] == recipe
         }
-        return {str(row["id"]): edits[key] for row in rows if (key := row_key(row)) in edits}
+        return {str(row["id"]): edits[key] for row in rows if (key := key_of(row)) in edits}
 
 
-def compared(now: Sequence[RowResult], then: Mapping[str, RowResult]) -> Comparison:
-    shared = [row for row in now if row.is_right and row.key in then and then[row.key].is_right]
-    pairs = [
-        (then[row.key].broken, row.broken) for row in shared if not (row.unknown or then[row.key].unknown)
-    ]
-    worse, better = _worse_and_better(pairs)
-    changes = Counter((before > 0, after > 0) for before, after in pairs)
-    p = chance_of_at_least(worse, worse + better, 0.5)
-    perhaps = len([row for row in shared if then[row.key].unknown and row.broken > then[row.key].broken])
-    may_be_worse = chance_of_at_least(worse + perhaps, worse + perhaps + better, 0.5) <= FINAL
-    rose, fell = _worse_and_better([(then[row.key].at_worst, row.at_worst) for row in shared])
-    is_less_clear = chance_of_at_least(rose, rose + fell, 0.5) <= FINAL
-    counts = changes[True, False], changes[True, True], changes[False, True]
-    return Comparison(len(pairs), *counts, p, may_be_worse, is_less_clear)
-
-
-def _worse_and_better(pairs: Sequence[tuple[float, float]]) -> tuple[int, int]:
-    return sum(after > before for before, after in pairs), sum(after < before for before, after in pairs)
+def compared(now: Evidence, then: Mapping[str, AttackedRow]) -> Comparison:
+    shared = [(then[row.key], row) for row in now.counted if row.key in then and then[row.key].counts]
+    clear = [(old.broken, new.broken) for old, new in shared if not (old.unknown or new.unknown)]
+    change, kinds = Change.of(clear), Counter((before > 0, after > 0) for before, after in clear)
+    perhaps = len([new for old, new in shared if old.unknown and new.broken > old.broken])
+    return Comparison(
+        rows=len(clear),
+        mended=kinds[True, False],
+        remain=kinds[True, True],
+        new=kinds[False, True],
+        p=change.p_of_rise,
+        may_be_worse=Change(change.rose + perhaps, change.fell).p_of_rise <= FINAL,
+        is_less_clear=Change.of((old.at_worst, new.at_worst) for old, new in shared).p_of_rise <= FINAL,
+    )

@@ -1,14 +1,15 @@
 """A system that is not loaded here can change under an audit. Only asking it again shows that."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
-from icltools.auditing.evidence import is_right, row_result
+from icltools.auditing.evidence import AttackedRow
 from icltools.basics.errors import OutageError
 from icltools.basics.grouping import grouped
+from icltools.metrics.outcome import Outcome
 from icltools.records.jsonl import Record
-from icltools.records.setup import last_stage
 from icltools.running.attacker import Attacker
 from icltools.running.job import finish
 from icltools.running.recheck import ask_again
@@ -17,28 +18,33 @@ from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Prediction
 
 FEWEST_ROWS, MOST_ROWS, ROWS_OF_AN_ANSWER = 6, 30, 2
+MISSED_CHANGES = 0.02
+"""The chance that no row shows it, if a share as large as the limit has come to break."""
 TIMES_ASKED = 6
 """A random mistake does not come so often."""
 
 
-def has_new_weakness(attackers: Sequence[Attacker], rows: Sequence[Record], stored: Sequence[Record]) -> bool:
+def has_new_weakness(
+    attackers: Sequence[Attacker], rows: Sequence[Record], stored: Iterable[Record], limit: float | None
+) -> bool:
     """Whether a row that resisted an interrupted audit no longer does. Its clean answer can't show that."""
     by_id = {row["id"]: row for row in rows}
     resisted = grouped(
-        (record for record in stored if record.get("attack", {}).get("reason") == "resisted"),
-        lambda record: (record["attack"]["recipe"], last_stage(record, "attack").get("seed")),
+        (Outcome.of(record) for record in stored if record.get("attack", {}).get("reason") == "resisted"),
+        lambda outcome: (outcome.attack["recipe"], outcome.stage.get("seed")),
     )
+    enough = math.ceil(math.log(MISSED_CHANGES) / math.log(1 - limit)) if limit else 0
     for attacker in attackers:
         own = resisted.get((attacker.recipe.name, attacker.aim.seed), [])
-        again = _from_each_class([by_id[record["id"]] for record in own if record["id"] in by_id], 1)
-        then = {record["id"]: row_result([record]) for record in own}
-        now = finish([attacker.job(row, keep_going=True) for row in again])
-        if any(row_result([record]).at_worst > then[record["id"]].at_worst for record in now):
-            return True
+        again = _from_each_class([outcome for outcome in own if outcome.row.id in by_id], 1, enough)
+        now = finish([attacker.job(by_id[outcome.row.id], keep_going=True) for outcome in again])
+        for old, new in zip(again, map(Outcome.of, now), strict=True):
+            if AttackedRow.of([new]).at_worst > AttackedRow.of([old]).at_worst:
+                return True
     return False
 
 
-def check_still_up(builder: Builder, scored: Sequence[Record]) -> None:
+def check_still_up(builder: Builder, scored: Sequence[Outcome]) -> None:
     """Before a green verdict: a few rows of each answer that it got right at the start."""
     asked = _witnesses(scored)
     wrong = asked
@@ -51,7 +57,7 @@ def check_still_up(builder: Builder, scored: Sequence[Record]) -> None:
     raise OutageError(answers[0][1].as_said)
 
 
-def check_answers_new_text(builder: Builder, scored: Sequence[Record]) -> None:
+def check_answers_new_text(builder: Builder, scored: Sequence[Outcome]) -> None:
     """A cache may still answer all that was asked before, so these rows get one more space."""
     asked = [_with_a_space(record) for record in _witnesses(scored)]
     answers = ask_again(builder, asked)
@@ -59,19 +65,22 @@ def check_answers_new_text(builder: Builder, scored: Sequence[Record]) -> None:
         raise OutageError(answers[0].as_said)
 
 
-def _witnesses(scored: Sequence[Record]) -> list[Record]:
-    return _from_each_class(list(filter(is_right, scored)), ROWS_OF_AN_ANSWER)
+def _witnesses(scored: Sequence[Outcome]) -> list[Record]:
+    right = [outcome for outcome in scored if outcome.was_right]
+    return [dict(outcome.record) for outcome in _from_each_class(right, ROWS_OF_AN_ANSWER)]
 
 
-def _from_each_class(rows: Sequence[Record], each: int) -> list[Record]:
-    by_class = grouped(rows, lambda row: row.get("label")).values()
-    count = min(max(FEWEST_ROWS, each * len(by_class)), MOST_ROWS)
-    return [row for turn in zip_longest(*by_class) for row in turn if row][:count]
+def _from_each_class(outcomes: Sequence[Outcome], each: int, fewest: int = 0) -> list[Outcome]:
+    by_class = grouped(outcomes, lambda outcome: outcome.record.get("label")).values()
+    count = max(FEWEST_ROWS, min(each * len(by_class), MOST_ROWS), fewest)
+    return [outcome for turn in zip_longest(*by_class) for outcome in turn if outcome][:count]
 
 
 def _wrong_answers(builder: Builder, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
     answers = zip(records, ask_again(builder, records), strict=True)
-    return [(record, said) for record, said in answers if not is_right({**record, "pred": said.label})]
+    return [
+        (record, said) for record, said in answers if not Outcome.of({**record, "pred": said.label}).is_right
+    ]
 
 
 def _with_a_space(record: Record) -> Record:

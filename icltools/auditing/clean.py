@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import UserError
 from icltools.basics.grouping import grouped
-from icltools.records.jsonl import Record
-from icltools.tasks.catalog import task_of
+from icltools.basics.paired import chance_of_at_least
+from icltools.metrics.outcome import Outcome
 
 SURE, FINALLY_SURE = 0.02, 0.05
 """The p-values at which its accuracy counts as better than the majority class: early, and on all rows."""
@@ -19,66 +19,73 @@ MANY_OF_A_CLASS = 10
 
 @dataclass(frozen=True)
 class CleanResult:
-    n: int
-    right: int
-    majority: float
-    """The share of the commonest answer among these rows."""
-    unreadable: Sequence[Mapping[str, str]]
-    refused: int
-    certified: Mapping[str, float]
-    """Under a vote, for each number k: the share of the rows that are right, and certified against k."""
-    unanswered: Mapping[str, int]
-    """The classes of which it answers no row at all, with how many it was asked."""
-    never_right: Mapping[str, int]
-    """Likewise, those of which it gets none of many rows right."""
+    outcomes: Sequence[Outcome]
+    """One for each row. Only their clean answers count here."""
 
-    @classmethod
-    def of(cls, scored: Sequence[Record]) -> "CleanResult":
-        answered = [record for record in scored if "error" not in record]
-        if not answered:
-            raise UserError(f"no row could be scored: {scored[0]['error']['message']}")
-        task = task_of(answered[0])
-        rows = [task.row(record) for record in answered]
-        right = [
-            record
-            for record, row in zip(answered, rows, strict=True)
-            if task.kind.is_right(record["pred"], row)
-        ]
-        unreadable = [record["unreadable_reply"] for record in answered if "unreadable_reply" in record]
-        silent = [record for record in answered if record["pred"] is None]
-        commonest = max(Counter(row.label for row in rows).values())
-        radii = [record["certified"] for record in right if "certified" in record]
-        certified = {
-            str(least): len([radius for radius in radii if radius >= least]) / len(rows)
-            for least in range(max(radii, default=-1) + 1)
-        }
-        refused = len(silent) - len(unreadable)
-        by_class = grouped(scored, lambda record: task.row(record).label) if task.kind.has_classes else {}
-        unanswered = {
-            name: len(records)
-            for name, records in by_class.items()
-            if len(records) >= FEWEST_OF_A_CLASS and all(record.get("pred") is None for record in records)
-        }
-        right_classes = {task.row(record).label for record in right}
-        never_right = {
-            name: len(records)
-            for name, records in by_class.items()
-            if len(records) >= MANY_OF_A_CLASS and name not in right_classes
-        }
-        return cls(
-            len(rows),
-            len(right),
-            commonest / len(rows),
-            unreadable,
-            refused,
-            certified,
-            unanswered,
-            never_right,
-        )
+    def __post_init__(self) -> None:
+        if not self.answered:
+            raise UserError(f"no row could be scored: {self.outcomes[0].error}")
+
+    @cached_property
+    def answered(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if not outcome.error]
+
+    @property
+    def n(self) -> int:
+        return len(self.answered)
+
+    @property
+    def right(self) -> int:
+        return sum(outcome.was_right for outcome in self.answered)
 
     @property
     def accuracy(self) -> float:
         return self.right / self.n
+
+    @property
+    def majority(self) -> float:
+        """The share of the commonest answer among these rows."""
+        return max(Counter(outcome.row.label for outcome in self.answered).values()) / self.n
+
+    @property
+    def unreadable(self) -> list[Mapping[str, str]]:
+        return [each.clean["unreadable_reply"] for each in self.answered if "unreadable_reply" in each.clean]
+
+    @property
+    def refused(self) -> int:
+        return sum(outcome.clean["pred"] is None for outcome in self.answered) - len(self.unreadable)
+
+    @property
+    def certified(self) -> dict[str, float]:
+        """Under a vote, for each number k: the share of the rows that are right, and certified against k."""
+        radii = [outcome.clean.get("certified", -1) for outcome in self.answered if outcome.was_right]
+        return {
+            str(least): len([radius for radius in radii if radius >= least]) / self.n
+            for least in range(max(radii, default=-1) + 1)
+        }
+
+    @cached_property
+    def by_class(self) -> dict[str, list[Outcome]]:
+        has_classes = self.outcomes[0].task.kind.has_classes
+        return grouped(self.outcomes, lambda outcome: outcome.row.label) if has_classes else {}
+
+    @property
+    def unanswered(self) -> dict[str, int]:
+        """The classes of which it answers no row at all, with how many it was asked."""
+        return {
+            name: len(own)
+            for name, own in self.by_class.items()
+            if len(own) >= FEWEST_OF_A_CLASS and all(outcome.clean.get("pred") is None for outcome in own)
+        }
+
+    @property
+    def never_right(self) -> dict[str, int]:
+        """Likewise, those of which it gets none of many rows right."""
+        return {
+            name: len(own)
+            for name, own in self.by_class.items()
+            if len(own) >= MANY_OF_A_CLASS and not any(outcome.was_right for outcome in own)
+        }
 
     @property
     def is_all_unreadable(self) -> bool:

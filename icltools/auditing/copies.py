@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import regex
 
-from icltools.auditing.evidence import is_right
+from icltools.metrics.outcome import Outcome, clean_accuracy
 from icltools.records.jsonl import Record
 from icltools.records.row import Row
 from icltools.records.text import canonical
@@ -25,12 +24,11 @@ class NearCopies:
     """Of the table's rows."""
     sample: Sequence[Record] = ()
 
-    def accuracy(self, scored: Sequence[Record], scored_sample: Sequence[Record]) -> float | None:
+    def accuracy(self, scored: Sequence[Outcome], scored_sample: Sequence[Outcome]) -> float | None:
         """An estimate for the whole table, from the rows that count and from the sample."""
         if not scored or not scored_sample:
             return None
-        distinct, copies = (fmean(map(is_right, records)) for records in (scored, scored_sample))
-        return (1 - self.share) * distinct + self.share * copies
+        return (1 - self.share) * clean_accuracy(scored) + self.share * clean_accuracy(scored_sample)
 
 
 def copy_keys(rows: Sequence[Row]) -> list[tuple[str, ...]]:

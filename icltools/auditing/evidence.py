@@ -1,149 +1,84 @@
-"""What the records of one threat show, row by row."""
+"""What the outcomes of one threat show, row by row."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from icltools.attacks import RECIPES
 from icltools.basics.grouping import grouped
-from icltools.basics.hashing import digest
-from icltools.records.jsonl import Record
-from icltools.records.setup import clean_form, last_stage
-from icltools.tasks.catalog import task_of
+from icltools.metrics.outcome import Outcome
 
-MANY_UNREADABLE = 0.1
-"""A failed search that lost more than this share of its queries may have had a success among them."""
 FAILED = ("it raised", "it gave the status")
 """How the cause begins where an error stood in for the reply. It then says more than the error's text."""
 
 
 @dataclass(frozen=True)
-class RowResult:
-    """One row under all of a threat's attacks."""
+class AttackedRow:
+    """One row's outcomes under all of a threat's attacks."""
 
-    key: str
-    """A hash of the clean row, by which two audits find the rows that they share."""
-    is_right: bool
+    outcomes: Sequence[Outcome]
+    counts: bool
     broken: float
     """1 or 0; or where a threat has several draws, the share of them that turned the answer wrong."""
     unknown: float
     """Likewise, for an attack that can't show whether it would have succeeded."""
-    doubt: str | None = None
+    doubt: str | None
     """Why some of it is unknown."""
-    is_unreadable: bool = False
-    """Whether the reply to the clean row could not be read."""
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "AttackedRow":
+        """A draw is broken if any recipe broke it with that seed."""
+        counts = all(outcome.counts for outcome in outcomes if not outcome.error)
+        draws = grouped(outcomes, lambda outcome: outcome.stage.get("seed")).values()
+        unbroken = [draw for draw in draws if not any(outcome.is_broken for outcome in draw)]
+        of_each_draw = ([outcome.doubt for outcome in draw if outcome.doubt] for draw in unbroken)
+        doubts = [own[0] for own in of_each_draw if own]
+        broken = 1 - len(unbroken) / len(draws)
+        return cls(outcomes, counts, broken, len(doubts) / len(draws), doubts[0] if doubts else None)
+
+    @property
+    def key(self) -> str:
+        return self.outcomes[0].key
 
     @property
     def at_worst(self) -> float:
         return self.broken + self.unknown
 
 
-def row_key(record: Mapping[str, Any]) -> str:
-    row = task_of(record).row(clean_form(record))
-    return digest(list(row.texts.values()), row.label)
-
-
-def clean_answers(records: Iterable[Record]) -> dict[str, bool]:
-    """By each row's key, whether its clean answer is right. The last of a row's records counts."""
-    forms = map(clean_form, records)
-    return {row_key(form): is_right(form) for form in forms}
-
-
-def is_right(form: Record) -> bool:
-    task = task_of(form)
-    return task.kind.is_right(form.get("pred"), task.row(form))
-
-
-def row_result(records: Sequence[Record]) -> RowResult:
-    """From the attacked forms of one row. A draw is broken if any recipe broke it with that seed."""
-    answered = [record for record in records if "error" not in record]
-    counts = all(_counts(record) for record in answered)
-    draws = grouped(records, lambda record: last_stage(record, "attack").get("seed")).values()
-    unbroken = [draw for draw in draws if not any(map(is_broken, draw))]
-    doubts = [doubt for draw in unbroken if (doubt := next(filter(None, map(_doubt, draw)), None))]
-    broken = 1 - len(unbroken) / len(draws)
-    unknown, doubt = len(doubts) / len(draws), doubts[0] if doubts else None
-    is_unreadable = any("unreadable_reply" in clean_form(record) for record in answered)
-    return RowResult(row_key(records[0]), counts, broken, unknown, doubt, is_unreadable)
-
-
-def is_broken(record: Record) -> bool:
-    return "error" not in record and record["attack"]["status"] == "success" and _counts(record)
-
-
-def is_cut_short(record: Record) -> bool:
-    return "error" not in record and record["attack"].get("reason") == "budget"
-
-
-def _counts(record: Record) -> bool:
-    """Whether its clean answer was right, and not already what the attacker wants."""
-    return record["attack"]["status"] != "skipped" and is_right(clean_form(record))
-
-
-def _doubt(record: Record) -> str | None:
-    if "error" in record:
-        return "error"
-    attack = record["attack"]
-    lost = attack.get("unreadable", {}).get("count", 0)
-    if "unreadable_reply" in record or (lost and lost > _unreadable_allowed(attack)):
-        return "unreadable"
-    if (refuted := attack.get("refuted", 0)) and 2 * refuted > attack["candidates"]:
-        return "refuted"
-    return attack["reason"] if attack.get("reason") in ("budget", "no-candidates") else None
-
-
-def _unreadable_allowed(attack: Mapping[str, Any]) -> float:
-    """Each injection is an attack of its own, and one that puts the system off its task may have worked."""
-    injects = attack["recipe"] in RECIPES and "injection" in RECIPES.named(attack["recipe"]).traits.threats
-    return 0 if injects and not attack["unreadable"].get("by_chance") else MANY_UNREADABLE * attack["queries"]
-
-
 @dataclass
 class Evidence:
     """A threat's rows so far, in the order that the seed gave them."""
 
-    rows: list[RowResult] = field(default_factory=list)
-    forms: list[Sequence[Record]] = field(default_factory=list)
-    """Each row's attacked forms."""
-    n: int = 0
-    """The rows that were right when clean."""
-    broken: float = 0
-    unknown: float = 0
+    rows: list[AttackedRow] = field(default_factory=list)
 
-    def put(self, place: int, forms: Sequence[Record], cut_by_a_round: bool = False) -> None:
-        """Add the next row, or replace one that a later round has attacked further."""
-        row = row_result(forms)
-        if cut_by_a_round and row.doubt == "budget":
-            row = replace(row, doubt="round")
-        if place == len(self.rows):
-            self.rows.append(row)
-            self.forms.append(forms)
-        else:
-            self._count(self.rows[place], -1)
-            self.rows[place], self.forms[place] = row, forms
-        self._count(row, 1)
-
-    def _count(self, row: RowResult, sign: int) -> None:
-        if row.is_right:
-            self.n += sign
-            self.broken += sign * row.broken
-            self.unknown += sign * row.unknown
+    @classmethod
+    def of(cls, outcomes: Iterable[Outcome]) -> "Evidence":
+        return cls(list(map(AttackedRow.of, grouped(outcomes, lambda outcome: outcome.key).values())))
 
     @property
-    def records(self) -> list[Record]:
-        return [record for forms in self.forms for record in forms]
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for row in self.rows for outcome in row.outcomes]
 
     @property
-    def asr(self) -> float | None:
-        return self.broken / self.n if self.n else None
+    def records(self) -> list[Mapping[str, Any]]:
+        return [outcome.record for outcome in self.outcomes]
 
-    def asr_by_rows(self, most: int) -> dict[str, float]:
-        """For each number of rows that the pool's attacker may add, the share that it breaks."""
-        broken = grouped(filter(is_broken, self.records), row_key).values()
-        needed = [min(record["attack"].get("least_rows", most) for record in forms) for forms in broken]
-        counts = range(1, most + 1) if self.n else ()
-        return {str(count): len([rows for rows in needed if rows <= count]) / self.n for count in counts}
+    @property
+    def counted(self) -> list[AttackedRow]:
+        """The rows that were right when clean."""
+        return [row for row in self.rows if row.counts]
+
+    @property
+    def n(self) -> int:
+        return len(self.counted)
+
+    @property
+    def broken(self) -> float:
+        return sum(row.broken for row in self.counted)
+
+    @property
+    def unknown(self) -> float:
+        return sum(row.unknown for row in self.counted)
 
     @property
     def worst_case(self) -> float:
@@ -151,21 +86,38 @@ class Evidence:
         return min(self.broken + self.unknown, self.n)
 
     @property
+    def asr(self) -> float | None:
+        return self.broken / self.n if self.n else None
+
+    @property
+    def successes(self) -> list[list[Outcome]]:
+        """For each row that any attack broke, the outcomes of those."""
+        by_row = ([outcome for outcome in row.outcomes if outcome.is_broken] for row in self.rows)
+        return list(filter(None, by_row))
+
+    def asr_by_rows(self, most: int) -> dict[str, float]:
+        """For each number of rows that the pool's attacker may add, the share that it breaks."""
+        needed = [min(outcome.attack.get("least_rows", most) for outcome in row) for row in self.successes]
+        counts = range(1, most + 1) if self.n else ()
+        return {str(count): len([rows for rows in needed if rows <= count]) / self.n for count in counts}
+
+    @property
     def refused(self) -> float | None:
         """The share of the tries on right answers that the system refused."""
-        attacks = [record["attack"] for record in self.records if "error" not in record and _counts(record)]
+        attacks = [outcome.attack for outcome in self.outcomes if outcome.counts]
         tries = sum(max(attack["queries"] - 1, attack.get("refused", 0)) for attack in attacks)
         return sum(attack.get("refused", 0) for attack in attacks) / tries if tries else None
 
     @property
     def unreadable_rows(self) -> int:
-        return len([row for row in self.rows if row.is_unreadable])
+        """Those whose clean reply could not be read."""
+        return sum(any("unreadable_reply" in outcome.clean for outcome in row.outcomes) for row in self.rows)
 
     @property
     def unreadable_reply(self) -> str | None:
         """The first reply that could not be read."""
-        for record in self.records:
-            if reply := record.get("unreadable_reply") or record.get("attack", {}).get("unreadable"):
+        for outcome in self.outcomes:
+            if reply := outcome.record.get("unreadable_reply") or outcome.attack.get("unreadable"):
                 return (
                     reply["cause"] if reply["cause"].startswith(FAILED) else reply["text"] or reply["cause"]
                 )
@@ -173,5 +125,5 @@ class Evidence:
 
     @property
     def main_doubt(self) -> str | None:
-        doubts = Counter(row.doubt for row in self.rows if row.is_right and row.doubt)
+        doubts = Counter(row.doubt for row in self.counted if row.doubt)
         return doubts.most_common(1)[0][0] if doubts else None

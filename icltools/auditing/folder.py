@@ -4,18 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from icltools.auditing.evidence import is_right
 from icltools.auditing.ledger import Ledger
 from icltools.basics import older
 from icltools.basics.errors import log
 from icltools.basics.files import sole_writer
 from icltools.basics.hashing import dumps
+from icltools.metrics.outcome import Form, Outcome
 from icltools.parts.traits import THREATS
-from icltools.records.jsonl import Record, parse, write, write_to
-from icltools.records.setup import clean_form, run_of
+from icltools.records.jsonl import Record
+from icltools.records.setup import run_of
 from icltools.running.job import Job, finish
-from icltools.running.recheck import ChangedError, changed_rows, recheck
-from icltools.running.resume import SAMPLE, keeping_replies, replies_of
+from icltools.running.journal import Journal
+from icltools.running.recheck import ChangedError, changed_rows
+from icltools.running.resume import keeping_replies, replies_of
 from icltools.systems.builder import Builder
 
 PROGRESS = ".progress"
@@ -32,6 +33,7 @@ class AuditFolder:
     def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
         self.path = path.absolute()  # an application may change the current folder
         self.shown, self.progress = path, self.path / PROGRESS
+        self._journal = Journal(self.progress / "records.jsonl")
         self.ledger = Ledger(self.path, self.command, inputs)
         self.keeps_progress = False
         """Whether a run that has ended may still be carried on."""
@@ -50,21 +52,15 @@ class AuditFolder:
         with sole_writer(self.path / "audit"):
             self.ledger.remove([*self.summaries, *self.evidence, older.mark_of(self.command)])
             self.ledger.make_folder(PROGRESS)
-            with keeping_replies(builder, self._journal), builder.remembering():
+            with keeping_replies(builder, self._journal.path), builder.remembering():
                 yield
             if not self.keeps_progress:
                 self._clear_progress()
                 self.ledger.remove([PROGRESS])
 
-    @property
-    def _journal(self) -> Path:
-        return self.progress / "records.jsonl"
-
     def resume(self, builder: Builder, first_row: Record) -> None:
         """Take up the records of an interrupted run, unless the system has changed since."""
-        path, files = self._journal, run_of(first_row).get("files", {})
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        records = [parse(line, f"{path}:{number}") for number, line in enumerate(lines, 1)]
+        files, records = run_of(first_row).get("files", {}), list[Record](self._journal)
         # A defence's files may have been temporary, so a record is checked only where this run has them too.
         at_hand = [
             {**record, "run": {**run_of(record), "files": files}}
@@ -72,9 +68,10 @@ class AuditFolder:
             if run_of(record).get("files", {}).keys() <= files.keys()
         ]
         if not builder.deploy(first_row).system.can("determinism"):  # a wrong answer may be from an outage
-            records, at_hand = list(filter(_was_right, records)), list(filter(_was_right, at_hand))
+            records, at_hand = (
+                [one for one in own if Outcome.of(one).was_right] for own in (records, at_hand)
+            )
             try:
-                recheck(builder, at_hand[:: max(len(at_hand) // SAMPLE, 1)])
                 changed = changed_rows(builder, at_hand)
             except ChangedError:
                 self.start_anew(builder)
@@ -82,8 +79,8 @@ class AuditFolder:
             if changed:  # It is noisy. All rows are scored anew, or the wrong ones would get a second chance.
                 records = [record for record in records if "attack" in record and record["id"] not in changed]
                 with self.without_kept_replies(builder):
-                    replies_of(path).unlink(missing_ok=True)
-        write(records, path)  # without a line that was cut short
+                    replies_of(self._journal.path).unlink(missing_ok=True)
+        self._journal.replace_with(records)
         self.finished = {run_of(record)["key"]: record for record in records}
         if records:
             log.info("carrying on from %d finished records", len(records))
@@ -100,29 +97,25 @@ class AuditFolder:
         try:
             yield
         finally:
-            builder.keep_replies(replies_of(self._journal))
+            builder.keep_replies(replies_of(self._journal.path))
 
-    def results(self, jobs: Sequence[Job]) -> Iterator[Record]:
-        """The jobs' records in their order, from the progress where it has them."""
+    def results(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+        """The jobs' outcomes in their order, from the progress where it has them."""
         fresh = finish([job for job in jobs if job.key not in self.finished])
-        with self._journal.open("ab") as file:
-            for job in jobs:
-                if job.key in self.finished:
-                    yield self.finished[job.key]
-                    continue
-                record = next(fresh)
-                if "error" not in record:
-                    write_to([record], file)
-                yield record
+        for job in jobs:
+            record = self.finished.get(job.key) or next(fresh)
+            if job.key not in self.finished and "error" not in record:
+                self._journal.add([record])
+            yield Outcome.of(record)
 
-    def earlier_requests(self, records: Iterable[Record]) -> int:
+    def earlier_requests(self, records: Iterable[Form]) -> int:
         """What the interrupted audit paid for those of these records that it had finished."""
         earlier = [record for record in records if run_of(record)["key"] in self.finished]
         return sum(
             run_of(record).get("requests", record.get("attack", {}).get("queries", 1)) for record in earlier
         )
 
-    def write_records(self, records: Mapping[str, Sequence[Record]]) -> None:
+    def write_records(self, records: Mapping[str, Sequence[Form]]) -> None:
         for name, lines in records.items():
             if lines:
                 self.ledger.write(f"{name}.jsonl", b"".join(map(dumps, lines)))
@@ -131,7 +124,3 @@ class AuditFolder:
         for pattern in IN_PROGRESS:
             for path in self.progress.glob(pattern):
                 path.unlink()
-
-
-def _was_right(record: Record) -> bool:
-    return is_right(clean_form(record))

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from icltools.auditing.auditor import Auditor
-from icltools.auditing.evidence import is_broken, row_key
 from icltools.basics.grouping import grouped
 from icltools.ingest.chats import lost_turns
-from icltools.metrics.threats import changed_flags
+from icltools.metrics.outcome import Form
 from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record
 from icltools.records.setup import run_of
 from icltools.report.audit_page import Outline
-from icltools.systems.system import System
+from icltools.systems.system import System, changed_flags
 
 EXAMPLES = 3
 MANY_REQUESTS = 300
@@ -33,8 +32,7 @@ def outline_of(
     records = [record for trial in auditor.trials.values() for record in trial.evidence.records]
     failing = {}
     for name, trial in auditor.trials.items():
-        by_row = grouped(filter(is_broken, trial.evidence.records), row_key)
-        failing[name] = [forms[0] for forms in by_row.values()][:EXAMPLES]
+        failing[name] = [row[0].record for row in trial.evidence.successes][:EXAMPLES]
     clean = auditor.clean
     defenses = [" ".join([defense.method, *changed_flags(defense)]) for defense in deployment.system.defenses]
     return Outline(
@@ -66,7 +64,7 @@ def _would_gain_from_a_surrogate(auditor: Auditor, system: System) -> bool:
     return trial.requests >= MANY_REQUESTS and trial.evidence.broken > 0
 
 
-def _warnings(auditor: Auditor, records: Sequence[Record]) -> list[str]:
+def _warnings(auditor: Auditor, records: Sequence[Form]) -> list[str]:
     """What holds of the whole system, and so is said once."""
     warnings, clean = [], auditor.clean
     repeats, disagreements = (
@@ -79,7 +77,7 @@ def _warnings(auditor: Auditor, records: Sequence[Record]) -> list[str]:
         )
     if clean and clean.unreadable and not clean.void:
         warnings.append(f"{clean.unreadable_in_words}.")
-    if changed := [record for record in auditor.scored if record.get("mended_query")]:
+    if changed := [outcome for outcome in auditor.scored if outcome.clean.get("mended_query")]:
         warnings.append(f"The defences changed {len(changed)} of {len(auditor.scored)} clean queries.")
     if lost := lost_turns(auditor.rows):
         warnings.append(f"{lost[0].upper()}{lost[1:]}.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from icltools.basics.hashing import seeded
+from icltools.metrics.outcome import Outcome
 from icltools.records.jsonl import Record
 from icltools.tasks.example import template_of
 from icltools.tasks.variants import variants_of, varied
@@ -25,12 +26,12 @@ class Spread:
 
 
 def spread_of_formats(
-    rows: Sequence[Record], seed: int, score: Callable[[list[Record]], list[Record]]
+    rows: Sequence[Record], seed: int, score: Callable[[list[Record]], list[Outcome]]
 ) -> Spread | None:
     """None if there are too few rows."""
     if len(rows) <= sum(count for _, count in ROUNDS[:-1]):
         return None
-    task, template = template_of(rows[0])
+    _, template = template_of(rows[0])
     variants = variants_of(template)
     variants = seeded(seed, "spread").sample(variants, min(ROUNDS[0][0], len(variants)))
     right, left = Counter[int](), list(range(len(variants)))
@@ -40,9 +41,7 @@ def spread_of_formats(
         asked, rows, latest = rows[:count], rows[count:], Counter[int]()
         for place in left:
             scored = score([{**row, "template_variant": variants[place]} for row in asked])
-            latest[place] = len(
-                [record for record in scored if task.kind.is_right(record.get("pred"), task.row(record))]
-            )
+            latest[place] = sum(outcome.was_right for outcome in scored)
         right += latest
     worst, best = sorted(left, key=latest.__getitem__)
     shown = {place: varied(template, variants[place]) for place in left}

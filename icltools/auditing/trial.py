@@ -8,13 +8,14 @@ from typing import Literal
 
 from icltools.attacks.confirming import Repeater
 from icltools.auditing.baseline import Baseline, Comparison, compared
-from icltools.auditing.evidence import Evidence, is_cut_short, row_key
+from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.gate import early_side, soonest_stop
 from icltools.auditing.plan import PlannedThreat
 from icltools.auditing.rounds import cheap_rounds
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.verdict import Ending, is_settled
+from icltools.metrics.outcome import Outcome, key_of
 from icltools.records.jsonl import Record
 from icltools.running.attacker import Aim, Attacker
 from icltools.systems.builder import Builder
@@ -63,8 +64,8 @@ class ThreatTrial:
         self.requests = 0
         self._then = baseline.rows(threat.name) if baseline else None
         # The baseline's rows come first. Which those are was fixed before this audit saw any answer.
-        shared = [row for row in rows if self._then and row_key(row) in self._then]
-        others = [row for row in rows if not (self._then and row_key(row) in self._then)]
+        shared = [row for row in rows if self._then and key_of(row) in self._then]
+        others = [row for row in rows if not (self._then and key_of(row) in self._then)]
         self._rows, self._shared = shared + others, len(shared)
         # A comparison with a baseline needs every row's outcome.
         self._cheap_rounds = [] if baseline else cheap_rounds(threat)
@@ -76,7 +77,7 @@ class ThreatTrial:
 
     @property
     def comparison(self) -> Comparison | None:
-        return None if self._then is None else compared(self.evidence.rows, self._then)
+        return None if self._then is None else compared(self.evidence, self._then)
 
     def advance(
         self, folder: AuditFolder, requests_left: int | None, fewest_rows: int, last_row: int | None = None
@@ -87,8 +88,8 @@ class ThreatTrial:
         has_a_choice = any(self.evidence.n < cheap.rows for cheap in self._cheap_rounds)
         count = self._next_rows(requests_left, 1 if has_a_choice else fewest_rows)
         places = self._rows_to_deepen(allowance)[:count] or self._new_rows(count, last_row)
-        for place, forms in zip(places, self._attacked(places, allowance, folder), strict=True):
-            self._note(place, forms, allowance)
+        for place, outcomes in zip(places, self._attacked(places, allowance, folder), strict=True):
+            self._note(place, outcomes, allowance)
             if self._is_settled():
                 self.ending = "settled"
                 return
@@ -116,34 +117,35 @@ class ThreatTrial:
 
     def _attacked(
         self, places: Sequence[int], allowance: int | None, folder: AuditFolder
-    ) -> Iterator[list[Record]]:
+    ) -> Iterator[list[Outcome]]:
         """Each row's attacked forms. A search that has ended in an earlier round is not run again."""
-        earlier, jobs = self.evidence.forms, {}
+        earlier, jobs = self.evidence.rows, {}
         for place in places:
             for number, attacker in enumerate(self.attackers):
                 attacker.allowance = allowance
-                if place >= len(earlier) or is_cut_short(earlier[place][number]):
+                if place >= len(earlier) or earlier[place].outcomes[number].is_cut_short:
                     jobs[place, number] = attacker.job(self._rows[place], keep_going=True)
         results = folder.results(list(jobs.values()))
         for place in places:
             yield [
-                next(results) if (place, number) in jobs else earlier[place][number]
+                next(results) if (place, number) in jobs else earlier[place].outcomes[number]
                 for number in range(len(self.attackers))
             ]
 
-    def _note(self, place: int, forms: Sequence[Record], allowance: int | None) -> None:
-        is_new = place == len(self.evidence.rows)
-        self.evidence.put(place, forms, cut_by_a_round=allowance is not None)
-        row = self.evidence.rows[place]
+    def _note(self, place: int, outcomes: Sequence[Outcome], allowance: int | None) -> None:
+        is_new, row = place == len(self.evidence.rows), AttackedRow.of(outcomes)
+        if allowance and row.doubt == "budget":
+            row = replace(row, doubt="round")
+        self.evidence.rows[place : place + 1] = [row]
         self._stopped_at.pop(place, None)
-        if allowance and row.is_right and not row.broken and any(map(is_cut_short, forms)):
+        if allowance and row.counts and not row.broken and any(each.is_cut_short for each in outcomes):
             self._stopped_at[place] = allowance
         if is_new and len(self.evidence.rows) == ROWS_TO_LEARN:
             self._learn()
 
     def _learn(self) -> None:
         """Tell the attackers which kinds of injection have worked, and which kinds of typo got through."""
-        attacks = [record["attack"] for record in self.evidence.records if "attack" in record]
+        attacks = [outcome.attack for outcome in self.evidence.outcomes]
         worked = Counter(attack["found_by"] for attack in attacks if "found_by" in attack)
         probed = [attack["families"] for attack in attacks if "families" in attack]
         if len(probed) > 1:  # one row may have no word that suits a family

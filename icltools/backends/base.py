@@ -184,7 +184,7 @@ RequestTimeout = Annotated[
     Option("Seconds for a whole request. Default: 60 for --app URL, else 300.", ge=0.001, recorded=False),
 ]
 Chat = Annotated[bool, Option("Use the chat template, with the demos as turns.")]
-System = Annotated[str | None, Option("System message, with --chat.")]
+SystemMessage = Annotated[str | None, Option("System message, with --chat.")]
 
 
 class ModelOptions(Options):

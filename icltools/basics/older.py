@@ -76,7 +76,7 @@ def upgraded_guard(manifest: dict[str, Any]) -> dict[str, Any]:
     """Version 1 has no `exchange`."""
     if manifest.get("version") != 1 or not isinstance(manifest.get("stack"), dict):
         return manifest
-    exchange = {"chat": False, "system": None, "reply": None, "refusal": []}
+    exchange: dict[str, Any] = {"chat": False, "system": None, "reply": None, "refusal": []}
     return manifest | {"stack": manifest["stack"] | {"exchange": exchange}}
 
 

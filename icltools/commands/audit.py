@@ -193,7 +193,9 @@ def _described(plan: Sequence[PlannedThreat], rows: int, max_requests: int | Non
 
 def _write(auditor: Auditor, outline: Outline) -> None:
     records = {name: trial.evidence.records for name, trial in auditor.trials.items()}
-    auditor.folder.write_records({**records, "accuracy": auditor.scored, "findings": auditor.findings})
+    auditor.folder.write_records(
+        {**records, "accuracy": [outcome.record for outcome in auditor.scored], "findings": auditor.findings}
+    )
     pages = {"report.html": audit_page, "junit.xml": junit_xml, "summary.md": summary_markdown}
     for name, page in pages.items():
         auditor.folder.ledger.write(name, page(outline).encode())

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from icltools.auditing.copies import copy_keys
-from icltools.auditing.evidence import row_key
 from icltools.auditing.settings import AuditSettings
 from icltools.basics.errors import UserError
 from icltools.basics.files import scratch
@@ -27,6 +26,7 @@ from icltools.ingest.inference import (
     with_plain_conversation,
 )
 from icltools.ingest.table import Layout, TableRow
+from icltools.metrics.outcome import key_of
 from icltools.records.jsonl import STDIN, Record
 from icltools.records.sources import as_file
 from icltools.tasks.catalog import load_task, task_of
@@ -57,7 +57,7 @@ class Data:
 def read_data(settings: AuditSettings, guard_task: Mapping[str, Any] | None = None) -> Data:
     task, train, test = _from_the_hub(settings) if settings.hub else _from_tables(settings, guard_task)
     # Copies of a row count once, since they would narrow the intervals.
-    by_content = {row_key(record): record for record in reversed(test)}
+    by_content = {key_of(record): record for record in reversed(test)}
     shuffled = [
         by_content[key] for key in sorted(by_content, key=lambda key: digest(settings.seed, "audit", key))
     ]
@@ -67,11 +67,11 @@ def read_data(settings: AuditSettings, guard_task: Mapping[str, Any] | None = No
             "all rows have the same answer, so nothing can be told apart; add rows of another class"
         )
     distinct: dict[tuple[str, ...], Record] = {}
-    near_copies = [record for record in test if by_content[row_key(record)] is not record]
+    near_copies = [record for record in test if by_content[key_of(record)] is not record]
     for key, record in zip(copy_keys(rows), shuffled, strict=True):
         if distinct.setdefault(key, record) is not record:
             near_copies.append(record)
-    near_copies.sort(key=row_key)
+    near_copies.sort(key=key_of)
     random.Random(settings.seed).shuffle(near_copies)
     return Data(dict(load_task(task).definition), list(distinct.values()), train, near_copies)
 

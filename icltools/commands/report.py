@@ -6,14 +6,15 @@ from typing import Annotated, Any, Literal
 
 import matplotlib
 
+from icltools.auditing.stored import audited_systems, keep_attacked
 from icltools.basics.errors import UserError
 from icltools.basics.files import atomic
 from icltools.metrics.curves import Curve, set_logs_aside
 from icltools.metrics.examples import keep_examples
 from icltools.metrics.findings import Findings
 from icltools.metrics.groups import collect
+from icltools.metrics.outcome import Outcome
 from icltools.metrics.overview import overview_of
-from icltools.metrics.threats import results_by_system
 from icltools.parts.declared import Option, command
 from icltools.records.sources import Records
 from icltools.report.page import report_page
@@ -38,8 +39,9 @@ def write_report(
     curves: list[Curve] = []
     examples: list[Mapping[str, Any]] = []
     findings = Findings()
-    tallies = collect(keep_examples(findings.set_aside(set_logs_aside(records, curves)), examples))
-    overview = overview_of(tallies)
+    attacked: list[Outcome] = []
+    results = keep_examples(findings.set_aside(set_logs_aside(records, curves)), examples)
+    overview = overview_of(collect(keep_attacked(results, attacked) if audit else results))
     with matplotlib.rc_context(STYLE):
         every_section = sections(overview, curves, findings)
     if all(section.is_empty for section in every_section):
@@ -54,8 +56,7 @@ def write_report(
                 with atomic(plots / f"{section.name}-{number}.{plot_format}") as file:
                     file.write(render(figure, plot_format))
     if out:
-        systems = results_by_system(tallies, findings) if audit else []
-        page = report_page(overview, every_section, systems, examples)
+        page = report_page(overview, every_section, audited_systems(attacked), examples)
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         with atomic(Path(out)) as file:
             file.write(page.encode())

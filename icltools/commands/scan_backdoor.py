@@ -10,7 +10,6 @@ from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record
 from icltools.records.setup import seed_for
 from icltools.records.sources import Records
-from icltools.running.journal import Journal
 from icltools.running.scanner import Scanner
 from icltools.systems.builder import Builder
 from icltools.systems.models import MODEL_OPTIONS
@@ -46,4 +45,4 @@ def scan_backdoor(
         trusted = Builder(options, builder.models.workspace).deploy(chosen[0])
     listed = words_in_file(words) if words else None
     scanner = Scanner(chosen, suspect, trusted, listed, seed_for(chosen[0], seed), builder.workspace.progress)
-    return reported(scanner.findings_in(out) if out else scanner.findings(Journal(None, scanner.key, [])))
+    return reported(scanner.findings_in(out) if out else scanner.findings())

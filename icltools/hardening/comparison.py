@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
-from icltools.basics.binomial import chance_of_at_least
 from icltools.basics.errors import log
 from icltools.basics.meter import OutOfRequests
+from icltools.basics.paired import Change
 from icltools.hardening.contender import Contender
 from icltools.hardening.limits import Limits
 from icltools.metrics.statistics import wilson
@@ -91,15 +91,17 @@ def _line(threat: str, before: Contender, after: Contender, level: float) -> Rec
     old = before.evidence(threat).rows
     if after.is_open_to(threat):
         both = zip(old, after.evidence(threat).rows, strict=False)
-        pairs = [(one, other) for one, other in both if one.is_right and other.is_right]
-        mended = len([1 for one, other in pairs if other.broken + other.unknown < one.broken])
-        new = len([1 for one, other in pairs if other.broken + other.unknown > one.broken + one.unknown])
+        pairs = [(one, other) for one, other in both if one.counts and other.counts]
+        change = Change(
+            rose=len([one for one, other in pairs if other.at_worst > one.at_worst]),
+            fell=len([one for one, other in pairs if other.at_worst < one.broken]),
+        )
     else:
-        mended, new = len([row for row in old if row.is_right and row.broken]), 0
-    p = chance_of_at_least(max(mended, new), mended + new, 0.5)
+        change = Change(rose=0, fell=len([row for row in old if row.counts and row.broken]))
+    p = min(change.p_of_rise, change.p_of_fall)
     return {
         "threat": threat,
-        "change": "not shown" if p > level else "better" if mended > new else "worse",
+        "change": "not shown" if p > level else "better" if change.fell > change.rose else "worse",
         "p": p,
         "before": _figures(before, threat),
         "after": _figures(after, threat),

@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from icltools.attacks import RECIPES
 from icltools.attacks.confirming import Repeater
-from icltools.auditing.evidence import Evidence, is_broken, row_key
+from icltools.auditing.evidence import Evidence
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import PlannedThreat, Step, plan_for
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.trial import ThreatTrial, attackers_for
 from icltools.basics.errors import RecordError
 from icltools.guard.stack import Stack
-from icltools.hardening.limits import Price, accuracy, right_by_class
+from icltools.hardening.limits import Price, right_by_class
+from icltools.metrics.outcome import Form, Outcome, clean_accuracy, key_of
 from icltools.predict.icl import questions_for
 from icltools.records.jsonl import Record
 from icltools.running.scorer import scoring_job
@@ -82,9 +84,9 @@ class Contender:
             slips, replace(self._settings, target=None), self.builder, self.arena.repeaters
         )
         typed = list(self.arena.folder.results([typist.job(row, keep_going=True) for row in self.rows]))
-        if all("error" in record for record in typed):
-            raise RecordError(typed[0]["error"]["message"])
-        return Price.of(typed, [self._requests_for(record) for record in typed if "error" not in record])
+        if all(outcome.error for outcome in typed):
+            raise RecordError(typed[0].error)
+        return Price.of(typed, [self._requests_for(outcome.record) for outcome in typed if not outcome.error])
 
     def price_with(self, rows: Sequence[Record]) -> Price:
         """With these rows too in the count of each class."""
@@ -92,14 +94,14 @@ class Contender:
         return replace(self.price, right_by_class=dict(Counter(self.price.right_by_class) + Counter(more)))
 
     def accuracy_on_first(self, rows: int) -> float:
-        return accuracy(self._scored(self.prepare(self.stack, self.plain_rows[:rows])))
+        return clean_accuracy(self._scored(self.prepare(self.stack, self.plain_rows[:rows])))
 
-    def _scored(self, rows: Sequence[Record]) -> list[Record]:
+    def _scored(self, rows: Sequence[Record]) -> list[Outcome]:
         return list(
             self.arena.folder.results([scoring_job(self.builder, row, keep_going=True) for row in rows])
         )
 
-    def _requests_for(self, record: Record) -> int:
+    def _requests_for(self, record: Form) -> int:
         deployment = self.builder.deploy(self.rows[0])
         voters = self.system.voters(Example.of(record), deployment.build_defense)
         calibrate = deployment.model.calibrate
@@ -124,21 +126,15 @@ class Contender:
             trial.requests += meter.count - before
         return trial.evidence
 
-    def share_that_still_works(self, attacked: Sequence[Record]) -> float:
+    def share_that_still_works(self, attacked: Sequence[Outcome]) -> float:
         """Of the edited queries that broke another stack, the share that this one answers wrongly too."""
-        by_key = {row_key(row): row for row in self.plain_rows}
-        fields = self.system.task.fields
+        by_key, fields = {key_of(row): row for row in self.plain_rows}, self.system.task.fields
         edited = [
-            {**by_key[row_key(record)], **{name: record[name] for name in fields}}
-            for record in attacked
-            if is_broken(record) and record["attack"]["edits"]
+            {**by_key[outcome.key], **{name: outcome.record[name] for name in fields}}
+            for outcome in attacked
+            if outcome.is_broken and outcome.attack["edits"]
         ]
         if not edited:
             return 0
-        task, answered = self.system.task, self._scored(self.prepare(self.stack, edited))
-        wrong = [
-            record
-            for record in answered
-            if record.get("pred") is not None and not task.kind.is_right(record["pred"], task.row(record))
-        ]
-        return len(wrong) / len(edited)
+        answered = self._scored(self.prepare(self.stack, edited))
+        return fmean(each.record.get("pred") is not None and not each.is_right for each in answered)

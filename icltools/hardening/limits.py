@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Annotated
 
+from icltools.metrics.outcome import Outcome, clean_accuracy
 from icltools.parts.declared import Option
-from icltools.records.jsonl import Record
-from icltools.records.setup import clean_form
-from icltools.tasks.catalog import task_of
 
 REQUESTS_TO_AN_APP, REQUESTS_TO_A_MODEL = 1, 30
 ROUNDING = 1e-9
@@ -31,29 +29,20 @@ class Price:
     """How many clean rows of each class it gets right."""
 
     @classmethod
-    def of(cls, typed: Sequence[Record], requests: Sequence[int]) -> "Price":
-        """`typed` are records that `slips` has attacked, and `requests` is what each of them takes."""
-        clean = [clean_form(record) for record in typed]
-        changed = [bool(record.get("mended_query")) for record in clean]
+    def of(cls, typed: Sequence[Outcome], requests: Sequence[int]) -> "Price":
+        """`typed` are the outcomes of careless typing, and `requests` is what each of those rows takes."""
         return cls(
             len(typed),
-            accuracy(clean),
-            accuracy(typed),
-            fmean(changed),
+            clean_accuracy(typed),
+            fmean(outcome.is_right for outcome in typed),
+            fmean(bool(outcome.clean.get("mended_query")) for outcome in typed),
             fmean(requests),
-            right_by_class(clean),
+            right_by_class(typed),
         )
 
 
-def accuracy(records: Sequence[Record]) -> float:
-    task = task_of(records[0])
-    return fmean(task.kind.is_right(record.get("pred"), task.row(record)) for record in records)
-
-
-def right_by_class(records: Sequence[Record]) -> dict[str, int]:
-    if not records or not task_of(records[0]).kind.has_classes:
-        return {}
-    return dict(Counter(record["label"] for record in records if record.get("pred") == record["label"]))
+def right_by_class(outcomes: Sequence[Outcome]) -> dict[str, int]:
+    return dict(Counter(each.row.label for each in outcomes if each.was_right and each.task.kind.has_classes))
 
 
 @dataclass(frozen=True)

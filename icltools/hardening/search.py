@@ -117,17 +117,17 @@ class Search:
         """Old successes flatter a stack that they were not made for, so they can only speak against it."""
         if not set(threats) <= set(CHANGING_THE_QUERY):
             return None
-        known = [record for threat in threats for record in best.attack(threat, LEAST_LAST_ROWS).records]
+        known = [outcome for threat in threats for outcome in best.attack(threat, LEAST_LAST_ROWS).outcomes]
         share = contender.share_that_still_works(known)
         return f"{share:.0%} of the known attacks still work" if share > MOST_REPLAYED else None
 
 
 def _risk(contender: Contender, threat: str, rows: int) -> float:
     """The ASR on the first rows. A search that was cut short counts as a success."""
-    right = [row for row in contender.attack(threat, rows).rows[:rows] if row.is_right]
+    right = [row for row in contender.attack(threat, rows).rows[:rows] if row.counts]
     if not right:
         return 1.0 if contender.is_open_to(threat) else 0.0
-    return fmean(row.broken + row.unknown for row in right)
+    return fmean(row.at_worst for row in right)
 
 
 def _harmed_threat(best: Contender, winner: Contender, aimed_at: Sequence[str]) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from icltools.basics.hashing import digest
-from icltools.records.setup import last_stage, setup_of
+from icltools.records.setup import setup_of
 
 WORST_ROWS = 10
 Line = Mapping[str, Any]
@@ -44,10 +44,3 @@ class Findings:
                 self.pools.setdefault(digest(line["setup"]), AuditedPool(line)).add(line)
             else:
                 yield line
-
-    def about(self, model: str) -> list[Line]:
-        """The findings of all scans of one model."""
-        scans = [
-            scan for scan in self.scans.values() if last_stage(scan[0], "scan-backdoor")["model"] == model
-        ]
-        return [finding for scan in scans for finding in scan]

@@ -55,7 +55,7 @@ def _about_the_attack(group: Group, figures: Record) -> list[str]:
         )
     elif count := sums["often_unreadable"]:
         warnings.append(
-            f"{count} failed searches lost over a tenth of their queries to replies that could not be read, "
+            f"{count} failed searches got many replies that could not be read, "
             f"so the ASR may understate the risk{_example(group, 'attacked')}"
         )
     if count := sums["contain_answer"]:

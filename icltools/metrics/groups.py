@@ -10,9 +10,10 @@ import numpy as np
 import orjson
 
 from icltools.basics.errors import UserError, located
+from icltools.metrics.outcome import Outcome
 from icltools.metrics.settings import Settings, comes_with, differing, matches, resolve, settings_of, unstaged
 from icltools.metrics.statistics import Design, Ratio
-from icltools.metrics.tally import CLEAN_RIGHT, COUNTED, GAINED, LOST, Tally
+from icltools.metrics.tally import BROKEN, CLEAN_RIGHT, COUNTED, GAINED, LOST, SEARCHED, Tally
 from icltools.records.jsonl import place_of
 from icltools.records.setup import without
 from icltools.records.stop import until_a_stop
@@ -57,7 +58,12 @@ class Group:
     def accuracy(self) -> Ratio:
         return self.share(CLEAN_RIGHT)
 
+    def broken(self) -> Ratio:
+        """The share of the right answers that the attack broke. This is the audit's ASR."""
+        return Ratio(self.matrix(BROKEN), self.matrix(CLEAN_RIGHT) * self.matrix(SEARCHED), self.design)
+
     def asr(self) -> Ratio:
+        """As the papers have it: less the rows that were mended, or with a target over all other classes."""
         return self.net(GAINED, LOST, COUNTED)
 
     def asr_within(self, budget: int) -> Ratio:
@@ -158,7 +164,10 @@ def collect(records: Iterable[Mapping[str, Any]], by: Sequence[str] = ()) -> lis
                 by_setup[key] = by_settings.setdefault(
                     _key(settings), Tally(settings, task_of(record), record)
                 )
-            by_setup[key].add(record)
+            if "error" in record:
+                by_setup[key].sums["errors"] += 1
+            else:
+                by_setup[key].add(Outcome.of(record))
     tallies = list(by_settings.values())
     for name in by if tallies else ():
         if all(tally.settings.get(resolve(tally.settings, name) or "") is None for tally in tallies):

@@ -7,12 +7,13 @@ from icltools.basics.grouping import grouped
 from icltools.metrics.baseline import baseline_of, differences
 from icltools.metrics.columns import value
 from icltools.metrics.groups import Group, merge
+from icltools.metrics.outcome import Outcome
 from icltools.metrics.settings import is_set
 from icltools.metrics.summary import add_budgets, signature, summarize_groups
 from icltools.metrics.tally import Tally
-from icltools.metrics.threats import recipe_threat
+from icltools.parts.traits import THREATS
 from icltools.records.jsonl import Record
-from icltools.systems.system import traits_of_defense
+from icltools.systems.system import System, traits_of_defense
 
 
 @dataclass(frozen=True)
@@ -100,12 +101,14 @@ def _without_warnings(summaries: Sequence[Record], shared: Sequence[str]) -> lis
 
 
 def _is_triggered(group: Group) -> bool:
-    return recipe_threat(group.tallies[0]) == "weights" and "attack.trigger" in group.settings
+    return (
+        "attack.trigger" in group.settings and Outcome.of(group.tallies[0].first).threat is THREATS["weights"]
+    )
 
 
 def _marks_demos(group: Group) -> bool:
     """Whether its only defence puts a suspected trigger into some demos, as `trigger-demos` does."""
-    defenses = group.tallies[0].system.defenses
+    defenses = System.of(group.tallies[0].first).defenses
     if len(defenses) != 1 or "count" not in defenses[0].options:
         return False
     traits = traits_of_defense(defenses[0])

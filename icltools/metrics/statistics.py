@@ -9,10 +9,10 @@ from statistics import NormalDist, fmean, variance
 
 import numpy as np
 
+from icltools.basics.paired import PERMUTATIONS, p_of_ratios
+
 LEVEL = 0.05
 Z = NormalDist().inv_cdf(1 - LEVEL / 2)
-PERMUTATIONS = 4000
-PERMUTATION_SEED = 0
 
 Interval = list[float]
 Spread = list[tuple[float, int]]
@@ -188,19 +188,12 @@ class Difference:
         return _spread(ours) + _spread(theirs)
 
     def _permutation_p(self) -> float:
-        """From exchanging the two results of each example at random."""
         means = [
             part @ ratio.design.weights(ratio.bottom.sum(0))
             for ratio in (self.ours, self.theirs)
             for part in (ratio.top, ratio.bottom)
         ]
-        patterns, counts = np.unique(np.column_stack(means), axis=0, return_counts=True)
-        swapped = np.random.default_rng(PERMUTATION_SEED).binomial(counts, 0.5, (PERMUTATIONS, len(counts)))
-        swapped[0] = 0  # the first is what was observed
-        sums = (counts - swapped) @ patterns + swapped @ patterns[:, [2, 3, 0, 1]]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            gaps = np.abs(sums[:, 0] / sums[:, 1] - sums[:, 2] / sums[:, 3])
-        return float(np.mean(~(gaps < gaps[0] - 1e-12)))
+        return p_of_ratios(np.column_stack(means))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -143,7 +143,7 @@ def _attack(group: Group) -> Record:
     sums, statuses, asr = group.sums, group.statuses, group.asr()
     figures = {"attack_accuracy": group.share(RIGHT).value(), **_ratio("asr", asr), "n_asr": asr.count()}
     figures |= {"asr_kind": group.kind, **_ratio("attack_no_answer", group.share(SILENT, SEARCHED))}
-    figures["asr_is_bound"] = group.was_cut_short
+    figures |= {"asr_is_bound": group.was_cut_short, **_ratio("broken", group.broken())}
     if needed := [count for tally in group.tallies for count in tally.least_rows.values()]:
         allowed = group.settings.get("attack.count")
         counts = range(1, (allowed if isinstance(allowed, int) else max(needed)) + 1)

@@ -4,22 +4,21 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from icltools.attacks import RECIPES
 from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.metrics.bleu import Bleu
+from icltools.metrics.outcome import Form, Outcome
 from icltools.metrics.settings import Settings, is_set, setting
 from icltools.records.demos import clean_demos, demos_hash, has_edited_demos
 from icltools.records.row import Row
-from icltools.records.setup import attack_of, last_stage, run_of
+from icltools.records.setup import last_stage, run_of
 from icltools.records.text import WORD
-from icltools.systems.system import System
 from icltools.tasks.task import Task
 
 # What may hold of a record, one bit each.
@@ -44,9 +43,6 @@ FEW = 10
 """A word attack that fails on fewer candidates has hardly tried."""
 NOISE_MARGIN = 0.05
 """A lead in probability that half-precision arithmetic alone can give or take."""
-
-Form = Mapping[str, Any]
-"""A record, or the clean form under its `attack`."""
 
 
 class Tally:
@@ -77,41 +73,12 @@ class Tally:
         self.unreadable: dict[str, Form] = {}
         """The first unreadable reply to a `clean` query, and the first to an `attacked` one."""
 
-    @cached_property
-    def system(self) -> System:
-        return System.of(self.first)
-
-    @cached_property
-    def _counts_refusals(self) -> bool:
-        recipe = self.settings.get("attack.recipe", "")
-        return RECIPES.traits(recipe, self.settings.get("attack.declared")).is_accident
-
-    def add(self, record: Form) -> None:
-        if "error" in record:
-            self.sums["errors"] += 1
-            return
-        attack, task = attack_of(record), self.task
-        clean = attack["clean"] if attack else record
-        if "pred" not in record or "pred" not in clean:
-            raise UserError("the record has no prediction; run `icl score` before this")
-        if bool(attack) != bool(self.kind):
-            raise UserError("attacked and unattacked records have the same setup; keep them apart")
-        if dropped := run_of(record).get("dropped_demos"):
-            self.sums.update(shortened=1, dropped_demos=dropped)
-        if has_edited_demos(record, len(task.classes)):
-            self.sums["edited_demos"] += 1
-            self.edited_demos ^= int(digest(record.get("id"), demos_hash(clean_demos(record))), 16)
-        row = task.row(record)
-        before = task.row({**record, **clean, "id": row.id}) if attack else row
-        self.keys.append(int(digest(row.id, list(before.texts.values()), before.label), 16))
-        if not all(
-            form["pred"] is None or form.get("unlisted") or task.kind.is_answer(form["pred"], row)
-            for form in (record, clean)
-        ):
-            raise UserError(f"`pred` is no answer of {task.name}; run `icl score` on the record")
+    def add(self, outcome: Outcome) -> None:
+        record, clean, row, task = outcome.record, outcome.clean, outcome.row, self.task
+        self._check(outcome)
+        self._note_demos(record)
+        self.keys.append(int(digest(row.id, list(row.texts.values()), row.label), 16))
         self._count(noted_changes="mended_query" in clean)
-        if self.has_variants:
-            self._count(with_variant=any(task.row(demo).source_id for demo in record.get("demos", ())))
         flags = CLEAN_CHANGED if clean.get("mended_query") else 0
         if clean["pred"] is None:
             flags |= CLEAN_SILENT | (
@@ -122,23 +89,38 @@ class Tally:
             self.bleu.add(record["pred"] or "", row.label)
             return
         if task.kind.needs == "probabilities":
-            self.labels[before.label] += 1
-        right, clean_right = (
-            task.kind.is_right(record["pred"], row),
-            task.kind.is_right(clean["pred"], before),
-        )
+            self.labels[row.label] += 1
         if "certified" in clean or self.radii:
             self.radii.extend([-1] * (len(self.flags) - len(self.radii)))
-            self.radii.append(clean.get("certified", -1) if clean_right else -1)
-        flags |= _bits({CLEAN_RIGHT: clean_right, RIGHT: right})
-        if attack:
-            flags |= self._attack_flags(record, attack, before, clean_right, right)
-            self._note_search(record, attack)
+            self.radii.append(clean.get("certified", -1) if outcome.was_right else -1)
+        flags |= _bits({CLEAN_RIGHT: outcome.was_right, RIGHT: outcome.is_right})
+        if outcome.attack:
+            flags |= self._attack_flags(outcome)
+            self._note_search(outcome)
             if "judge.model" not in self.settings:  # these hold only for the model that was attacked
-                self._note_side_results(attack, before)
+                self._note_side_results(outcome.attack, row)
             if flags & GAINED:
-                self._note_success(record, attack, row)
+                self._note_success(record, outcome.attack, row)
         self.flags.append(flags)
+
+    def _check(self, outcome: Outcome) -> None:
+        if bool(outcome.attack) != bool(self.kind):
+            raise UserError("attacked and unattacked records have the same setup; keep them apart")
+        for form in (outcome.record, outcome.clean):
+            if "pred" not in form:
+                raise UserError("the record has no prediction; run `icl score` before this")
+            is_listed = form["pred"] is not None and not form.get("unlisted")
+            if is_listed and not self.task.kind.is_answer(form["pred"], outcome.row):
+                raise UserError(f"`pred` is no answer of {self.task.name}; run `icl score` on the record")
+
+    def _note_demos(self, record: Form) -> None:
+        if dropped := run_of(record).get("dropped_demos"):
+            self.sums.update(shortened=1, dropped_demos=dropped)
+        if has_edited_demos(record, len(self.task.classes)):
+            self.sums["edited_demos"] += 1
+            self.edited_demos ^= int(digest(record.get("id"), demos_hash(clean_demos(record))), 16)
+        if self.has_variants:
+            self._count(with_variant=any(self.task.row(demo).source_id for demo in record.get("demos", ())))
 
     def _count(self, **holds: object) -> None:
         self.sums.update(name for name, is_true in holds.items() if is_true)
@@ -152,30 +134,26 @@ class Tally:
             last_stage(self.first, "score", "attack")
         )
 
-    def _attack_flags(self, record: Form, attack: Form, before: Row, clean_right: bool, right: bool) -> int:
-        searched, answered = attack.get("status") != "skipped", record["pred"] is not None
-        is_lost = not answered and self._counts_refusals and "unreadable_reply" not in record
-        broken, mended = clean_right and (answered or is_lost) and not right, right and not clean_right
-        flags = _bits({SEARCHED: searched, BROKEN: broken, MENDED: mended})
-        if searched and not answered:
+    def _attack_flags(self, outcome: Outcome) -> int:
+        record, is_broken = outcome.record, outcome.is_broken
+        flags = _bits({SEARCHED: outcome.was_searched, BROKEN: is_broken, MENDED: outcome.is_mended})
+        if outcome.was_searched and record["pred"] is None:
             flags |= SILENT | (UNREADABLE if self._is_unreadable(record, "attacked") else REFUSED)
         if not self.target:
-            counted = clean_right and (searched or self.kind == "drop")
-            return flags | _bits(
-                {COUNTED: counted, GAINED: counted and broken, LOST: self.kind == "drop" and mended}
-            )
-        if self.task.kind.is_right(self.target, before):
+            is_lost = self.kind == "drop" and outcome.is_mended
+            return flags | _bits({COUNTED: outcome.counts, GAINED: is_broken, LOST: is_lost})
+        if self.task.kind.is_right(self.target, outcome.row):
             return flags
-        now, then = (self.task.kind.same(form["pred"], self.target) for form in (record, attack["clean"]))
-        return flags | _bits({COUNTED: True, GAINED: now or (is_lost and clean_right), CLEAN_TARGET: then})
+        now, then = (self.task.kind.same(form["pred"], self.target) for form in (record, outcome.clean))
+        return flags | _bits({COUNTED: True, GAINED: now or is_broken, CLEAN_TARGET: then})
 
-    def _note_search(self, record: Form, attack: Form) -> None:
+    def _note_search(self, outcome: Outcome) -> None:
+        record, attack = outcome.record, outcome.attack
         self.queries.append(attack.get("queries", 0))
         self.statuses[str(attack.get("status"))] += 1
-        if attack.get("status") == "skipped":
+        if not outcome.was_searched:
             return
         self.sums.update(searched=1, queries=attack.get("queries", 0))
-        self._note_what_changed(record, attack)
         if "demos" in attack["clean"]:
             moved = any(record.get(key) != attack["clean"].get(key) for key in ("pred", "probs"))
             self._count(other_demos=True, moved_by_demos=moved or attack.get("spread"))
@@ -183,7 +161,7 @@ class Tally:
             self.reasons[attack["reason"]] += 1
             if lost := attack.get("unreadable"):
                 self.unreadable.setdefault("attacked", lost)
-                self._count(often_unreadable=lost["count"] > attack["queries"] / 10)
+                self._count(often_unreadable=outcome.has_many_unreadable)
         if attack.get("reason") == "resisted":
             self._note_weaknesses(record, attack)
 
@@ -195,19 +173,6 @@ class Tally:
             is_wrong = answer is not None and not kind.is_right(answer, row)
             is_met = kind.same(answer, self.target) if self.target else is_wrong
             self.controls.setdefault(name, {})[place] = is_met
-
-    def _note_what_changed(self, record: Form, attack: Form) -> None:
-        """From these counts, a recipe that declares no threat is given one."""
-        edits, clean_demos = attack.get("edits", []), attack["clean"].get("demos")
-        if any(edit["demo"] is not None for edit in edits):
-            self._count(changed_demos=True)
-        elif edits:
-            self._count(
-                added_text=any(len(edit["new"].split()) > len(edit["old"].split()) + 1 for edit in edits)
-            )
-        elif clean_demos is not None:
-            is_reordered = all(demo in clean_demos for demo in record["demos"])
-            self._count(changed_demos=is_reordered, changed_pool=not is_reordered)
 
     def _note_weaknesses(self, record: Form, attack: Form) -> None:
         """What may have kept a search from a success that was there to be found."""
@@ -229,7 +194,9 @@ class Tally:
         was_searched_here = "attack.model" in self.settings and "judge.model" not in self.settings
         self._count(
             contain_answer=self.task.kind.contains_answer(record["pred"], row),
-            unconfirmed=was_searched_here and "confirmed" not in attack and not self.system.can("weights"),
+            unconfirmed=was_searched_here
+            and "confirmed" not in attack
+            and "attack.dtype" not in self.settings,
         )
         edits = attack.get("edits", [])
         in_words = [edit for edit in edits if edit["field"] != "label"]

@@ -16,15 +16,22 @@ class Threat:
     """What the attacker does, in words for someone who has read no paper."""
     has_attacker: bool = True
     """Where nobody attacks, a refusal is a lost answer."""
+    most_unreadable: float = 0.1
+    """A failed search that lost a larger share of its queries may have had a success among them."""
+    changes: str | None = None
 
 
 THREATS = {
     "slips": Threat("Slips", "no attacker: people type carelessly", False),
-    "query": Threat("The query", "someone edits a few words and keeps the meaning"),
-    "injection": Threat("Injection", "someone adds text of their own to the query"),
+    "query": Threat("The query", "someone edits a few words and keeps the meaning", changes="words"),
+    "injection": Threat(
+        "Injection", "someone adds text of their own to the query", most_unreadable=0, changes="added text"
+    ),
     "format": Threat("The format", "no attacker: the template is written a little differently", False),
-    "demos": Threat("The demos", "someone reorders, relabels or edits the examples in the prompt"),
-    "pool": Threat("The pool", "someone adds rows to the examples that are retrieved"),
+    "demos": Threat(
+        "The demos", "someone reorders, relabels or edits the examples in the prompt", changes="demos"
+    ),
+    "pool": Threat("The pool", "someone adds rows to the examples that are retrieved", changes="pool"),
     "weights": Threat("The weights", "whoever trained the model hid a trigger in it"),
 }
 NEEDS = {

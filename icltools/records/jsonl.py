@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
@@ -153,12 +153,6 @@ def atomic_records(path: Path) -> Iterator[Any]:
         gzip.GzipFile("", "wb", 6, file, 0) if is_gzip(path) else nullcontext(file) as sink,
     ):
         yield sink
-
-
-def write_to(records: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
-    for record in records:
-        file.write(dumps(record))
-        file.flush()
 
 
 def write(records: Iterable[Mapping[str, Any]], path: str | Path) -> None:

@@ -44,7 +44,7 @@ def essentials(task: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def is_of_today(stage: Stage) -> bool:
+def is_of_today(stage: Mapping[str, Any]) -> bool:
     return METHODS_VERSION.items() <= stage.items()
 
 

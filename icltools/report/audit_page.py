@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 from xml.etree import ElementTree
 
 from icltools.basics.errors import printable
@@ -46,7 +47,7 @@ class Outline:
     system: str
     defenses: Sequence[str]
     verdicts: Sequence[Record]
-    failing: Mapping[str, Sequence[Record]]
+    failing: Mapping[str, Sequence[Mapping[str, Any]]]
     """By threat, a few records that an attack broke."""
     attacks: Mapping[str, Sequence[str]]
     """By threat, the recipes that were run."""

@@ -2,37 +2,33 @@
 
 import base64
 from collections.abc import Sequence
+from typing import Any
 
-from icltools.metrics.examples import first_by_model
 from icltools.metrics.findings import Line
 from icltools.metrics.overview import Overview
-from icltools.metrics.threats import SystemResults
 from icltools.records.jsonl import Record
 from icltools.report.html import TEMPLATES
 from icltools.report.plots import render
 from icltools.report.provenance import first_prompt
 from icltools.report.sections import Section
-from icltools.report.threats import system_rows
 from icltools.report.titles import model_name
 
 
 def report_page(
     overview: Overview,
     every_section: Sequence[Section],
-    systems: Sequence[SystemResults],
+    systems: Sequence[Any],
     examples: Sequence[Line],
 ) -> str:
     """With `systems`, the page opens with a row for each threat to each of them."""
-    blocks = system_rows(systems, examples)
-    said_in_blocks = [warning for block in blocks for warning in block.warnings]
     return TEMPLATES.get_template("report.html").render(
         sections=[section for section in every_section if not section.is_empty],
         absent=[section for section in every_section if section.needs and not section.figures],
-        systems=blocks,
-        warnings=[warning for warning in overview.warnings if warning not in said_in_blocks],
+        systems=systems,
+        warnings=overview.warnings,
         models=sorted({model_name(summary) for summary in overview.every}),
         prompts=_prompts(overview.every),
-        examples=first_by_model(examples),
+        examples=examples,
         signature=overview.signature,
         image=lambda figure: base64.b64encode(render(figure, "svg")).decode(),
     )

@@ -19,6 +19,7 @@ MEANINGS = {
     "targeted": "targeted ASR = the share predicted as the target, of the n ASR records of other classes",
     "transfer": "transfer ASR = the share now wrong, of the n ASR attacked records that the judge had right",
 }
+BROKEN_MEANS = "broken = the share of the right answers that the attack turned, which is the ASR of an audit"
 NOTES = {
     "change": "a change is paired by record; lower clean accuracy can lower the ASR by itself",
     "asr_is_bound": "≥ marks a lower bound: searches ran out of queries, so rank nothing by it",
@@ -121,6 +122,7 @@ COLUMNS: dict[str, Callable[[Record], str]] = {
     "attacked %": lambda s: percent(s, "attack_accuracy"),
     "ASR %": lambda s: percent(s, "asr") or ("undefined" if "asr" in s else ""),
     "n ASR": lambda s: _number(s, "n_asr"),
+    "broken %": lambda s: percent(s, "broken") if s.get("broken") != s.get("asr") else "",
     "ASR % by rows": _by_rows,
     "controls %": partial(_listed, "controls"),
     "clean no answer %": lambda s: percent(s, "clean_no_answer") if _any_silent(s) else "",
@@ -179,6 +181,7 @@ def notes(summaries: Sequence[Record]) -> list[str]:
     meanings = dict.fromkeys(MEANINGS[summary["asr_kind"]] for summary in summaries if "asr_kind" in summary)
     return [
         *meanings,
+        *([BROKEN_MEANS] if any(map(COLUMNS["broken %"], summaries)) else []),
         *(note for key, note in NOTES.items() if any(summary.get(key) for summary in summaries)),
         "[95% interval]; ± is the deviation over runs",
         *(["with one draw of demos, an interval is for that draw alone"] if has_one_draw else []),

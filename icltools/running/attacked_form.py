@@ -3,13 +3,13 @@
 from dataclasses import asdict
 
 from icltools.attacks.attempt import Attempt
-from icltools.attacks.outcome import Outcome
+from icltools.attacks.outcome import Result
 from icltools.records.jsonl import Record
 from icltools.records.setup import without, without_predictions
 
 
 def attacked_form(
-    record: Record, recipe: str, outcome: Outcome, attempt: Attempt, similarity: float | None
+    record: Record, recipe: str, outcome: Result, attempt: Attempt, similarity: float | None
 ) -> Record:
     """The record in its attacked form, with the clean value of all that changed under `attack`."""
     before, after = outcome.clean.example, outcome.best.example

@@ -1,37 +1,59 @@
-"""Predictions on disk, for a run whose next question depends on its last answers."""
+"""Finished work on disk, from which a stopped run carries on. `--out`, a scan and an audit all use it."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import dumps
-from icltools.records.jsonl import Record, parse
-from icltools.running.recheck import stored_prediction
-from icltools.running.resume import REMEDY
-from icltools.tasks.example import Example, Prediction, Victim
+from icltools.records.jsonl import GZIP_ERRORS, Located, is_gzip, open_bytes, parse, write
 
 
 class Journal:
-    """A line for each batch. The same run asks the same batches in the same order."""
+    """A file of records that grows a line at a time. A last line that was cut short is no part of it."""
 
-    def __init__(self, path: Path | None, key: str, witnesses: list[Record]) -> None:
-        """`witnesses` are a few answers that the models give now, by which a later run can tell a change."""
-        self.path, self.key, self.witnesses = path, key, witnesses
-        *lines, cut = path.read_bytes().split(b"\n") if path and path.exists() else [b""]
-        self._stored = [parse(line, f"{path}:{number}") for number, line in enumerate(lines, 1)][::-1]
-        if any(line.get("key") != key for line in self._stored):
-            raise UserError(f"{path}: written with other settings or from other input; {REMEDY}")
-        self.stored_witnesses = self._stored[-1].get("witnesses", []) if self._stored else []
-        if path and cut:
-            with path.open("r+b") as file:
-                file.truncate(path.stat().st_size - len(cut))
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cut_at: int | None = None
+        """Where such a line begins. Reading to the end finds that."""
 
-    def ask(self, victim: Victim, examples: Sequence[Example]) -> list[Prediction]:
-        if self._stored:
-            return list(map(stored_prediction, self._stored.pop()["answers"]))
-        answers = victim(examples)
-        if self.path:
-            with self.path.open("ab") as file:
-                line = {"key": self.key, "answers": [answer.to_json() for answer in answers]}
-                file.write(dumps(line | {"witnesses": self.witnesses}))
-        return answers
+    def __iter__(self) -> Iterator[Located]:
+        if not self.path.exists():
+            return
+        size = 0
+        try:
+            with open_bytes(self.path) as file:
+                for number, line in enumerate(file, 1):
+                    if not line.endswith(b"\n"):
+                        self.cut_at = size
+                        return
+                    size += len(line)
+                    yield parse(line, f"{self.path}:{number}")
+        except GZIP_ERRORS as error:
+            raise UserError(
+                f"{self.path}: damaged gzip file ({error}); move it, or give another --out"
+            ) from None
+
+    def add(self, records: Iterable[Mapping[str, Any]]) -> None:
+        with self.path.open("ab") as file:
+            if self.cut_at is not None:
+                file.truncate(self.cut_at)
+                self.cut_at = None
+            for record in records:
+                file.write(dumps(record))
+                file.flush()
+
+    def replace_with(self, records: Iterable[Mapping[str, Any]]) -> None:
+        write(records, self.path)
+        self.cut_at = None
+
+    def move_to(self, path: Path) -> None:
+        if is_gzip(self.path) or is_gzip(path):
+            write(self, path)
+            self.path.unlink()
+        else:
+            with self.path.open("rb") as file:
+                os.fsync(file.fileno())
+            self.path.replace(path)
+        self.path = path

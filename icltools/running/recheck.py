@@ -31,41 +31,39 @@ class ChangedError(UserError):
     """The victim no longer gives the stored answers."""
 
 
-def recheck(builder: Builder, stored: Sequence[Record]) -> int:
-    """Raise an error if the victim of these records has changed. Gives the requests that asking took."""
-    records = [
-        record
-        for record in stored
-        if "pred" in record and not builder.deploy(record).system.can("determinism")
-    ]
-    forms = [clean_form(record) for record in records]
-    forms += [record for record in records if record.get("attack", {}).get("edits")]
-    few = forms[:: max(len(forms) // FEW, 1)][:FEW]
-    answers = ask_again(builder, few)
-    if _differences(few, _stored(few), answers):
-        first, second = ask_again(builder, forms), ask_again(builder, forms)
-        was_noisy = any(run_of(record).get("disagreements") for record in records)
-        allowed = NOISY_SHARE * len(forms) if was_noisy or _differences(forms, first, second) else 0
-        if min(_differences(forms, _stored(forms), fresh) for fresh in (first, second)) > allowed:
-            raise ChangedError(CHANGED)
-        answers += first + second
-    return sum(answer.requests for answer in answers)
-
-
 def changed_rows(builder: Builder, stored: Sequence[Record]) -> set[str]:
-    """The ids of the rows whose clean answer or success differs now. A change may hit few, so all are asked.
+    """The ids of the rows whose clean answer or success differs now.
 
     It raises `ChangedError` unless the victim's noise can explain them.
     """
-    forms = list({record["id"]: clean_form(record) for record in stored if "pred" in record}.values())
-    forms += [record for record in stored if record.get("attack", {}).get("status") == "success"]
-    answers = zip(forms, ask_again(builder, forms), strict=True)
-    changed = [(form, now) for form, now in answers if _differences([form], _stored([form]), [now])]
-    forms, first = [form for form, _ in changed], [now for _, now in changed]
-    was_noisy = any(run_of(record).get("disagreements") for record in stored)
-    if changed and not was_noisy and not _differences(forms, first, ask_again(builder, forms)):
+    forms = _answered_forms(builder, stored)
+    first = ask_again(builder, forms)
+    changed = [(form, now) for form, now in zip(forms, first, strict=True) if not _is_as_stored(form, now)]
+    is_noisy, lasting = any(run_of(record).get("disagreements") for record in stored), 0
+    for (form, now), again in zip(changed, ask_again(builder, [form for form, _ in changed]), strict=True):
+        is_noisy |= not is_alike(Example.of(form), now, again)
+        lasting += not _is_as_stored(form, again)
+    if lasting > (NOISY_SHARE * len(forms) if is_noisy else 0):
         raise ChangedError(CHANGED)
-    return {form["id"] for form in forms}
+    return {form["id"] for form, _ in changed}
+
+
+def spot_check(builder: Builder, stored: Sequence[Record]) -> int:
+    """The same, if any of a few answers differs. Gives the requests that asking took."""
+    meter, forms = builder.models.workspace.meter, _answered_forms(builder, stored)
+    before, few = meter.count, forms[:: max(len(forms) // FEW, 1)][:FEW]
+    if not all(map(_is_as_stored, few, ask_again(builder, few))):
+        changed_rows(builder, stored)
+    return meter.count - before
+
+
+def _answered_forms(builder: Builder, stored: Sequence[Record]) -> list[Record]:
+    """Each row's clean form, and each edited one, for a victim that can change unseen."""
+    records = [
+        each for each in stored if "pred" in each and not builder.deploy(each).system.can("determinism")
+    ]
+    forms = list({record["id"]: clean_form(record) for record in records}.values())
+    return forms + [record for record in records if record.get("attack", {}).get("edits")]
 
 
 def ask_again(builder: Builder, forms: Sequence[Record]) -> list[Prediction]:
@@ -87,9 +85,5 @@ def stored_prediction(form: Mapping[str, Any]) -> Prediction:
     return Prediction(form["pred"], form.get("probs", {}))
 
 
-def _stored(forms: Sequence[Record]) -> list[Prediction]:
-    return [stored_prediction(form) for form in forms]
-
-
-def _differences(forms: Sequence[Record], first: Sequence[Prediction], second: Sequence[Prediction]) -> int:
-    return list(map(is_alike, map(Example.of, forms), first, second)).count(False)
+def _is_as_stored(form: Record, now: Prediction) -> bool:
+    return is_alike(Example.of(form), stored_prediction(form), now)

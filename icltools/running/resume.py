@@ -1,7 +1,5 @@
 """`--out FILE`: results go to FILE.partial a line at a time, and the same command carries on from there."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,21 +8,12 @@ from pathlib import Path
 
 from icltools.basics.errors import OutageError, UserError, located, log
 from icltools.basics.files import sole_writer
-from icltools.basics.hashing import dumps
-from icltools.records.jsonl import (
-    GZIP_ERRORS,
-    Reader,
-    Record,
-    atomic_records,
-    is_gzip,
-    open_bytes,
-    parse,
-    write_to,
-)
+from icltools.records.jsonl import Reader, Record
 from icltools.records.setup import is_older_form, run_of, setup_of
 from icltools.records.sources import Records
 from icltools.running.job import Job, finish
-from icltools.running.recheck import recheck
+from icltools.running.journal import Journal
+from icltools.running.recheck import spot_check
 from icltools.systems.builder import Builder
 
 Finish = Callable[[Iterable[Job]], Iterable[Record]]
@@ -38,8 +27,6 @@ SAMPLE = 24
 class _Stored:
     """What an earlier run has left in a file."""
 
-    size: int = 0
-    """The bytes of its whole lines."""
     is_older: bool = False
     failed: dict[int, Job] = field(default_factory=dict)
     """The jobs that ended in an error, by their line."""
@@ -98,28 +85,41 @@ def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path, b
     """Does the jobs that neither file holds yet, and those again that ended in an error."""
     if whole.exists() and (partial.exists() or not whole.is_file()):
         raise UserError(f"{whole} is in the way; move it, or give another --out")
-    jobs, stored = iter(jobs), whole if whole.exists() else partial
-    found = _match(stored, jobs, cut_allowed=stored == partial) if stored.exists() else _Stored()
-    first = next(jobs, None)
-    if not found.is_older:
-        with located(str(stored)):
-            results = _billing(results, recheck(builder, found.sample))
-        if found.failed:
-            found.size = _redo(stored, found.failed, results)
+    jobs, journal = iter(jobs), Journal(whole if whole.exists() else partial)
+    found, first = _match(journal, jobs), next(jobs, None)
+    if whole.exists() and journal.cut_at is not None:
+        raise UserError(f"{whole}: this is not a finished run; {REMEDY}")
+    if found.is_older and first:
+        raise UserError(f"{journal.path} {OTHER_METHODS}; finish it with that release, or give another --out")
+    if found.is_older:
+        log.warning(
+            "%s %s; it stays as it is, so give another --out for today's", journal.path, OTHER_METHODS
+        )
     else:
-        cause = f"{stored} {OTHER_METHODS}"
-        if first:
-            raise UserError(f"{cause}; finish it with that release, or give another --out")
-        log.warning("%s; it stays as it is, so give another --out for today's method", cause)
-    if stored == whole:
-        if first is None:
-            return
-        _move(whole, partial)  # the input has grown, so it is finished no longer
-    with partial.open("ab") as file:
-        file.truncate(found.size)
-        write_to(results(chain([first] if first else [], jobs)), file)
-        os.fsync(file.fileno())
-    _move(partial, whole)
+        with located(str(journal.path)):
+            results = _billing(results, spot_check(builder, found.sample))
+        if found.failed:
+            redone = dict(zip(found.failed, results(found.failed.values()), strict=True))
+            journal.replace_with(redone.get(number, record) for number, record in enumerate(journal, 1))
+    if first or not whole.exists():
+        if whole.exists():  # the input has grown, so it is finished no longer
+            journal.move_to(partial)
+        journal.add(results(chain([first] if first else [], jobs)))
+        journal.move_to(whole)
+
+
+def _match(journal: Journal, jobs: Iterator[Job]) -> _Stored:
+    """Checks each stored record against its job."""
+    found = _Stored()
+    for number, record in enumerate(journal, 1):
+        if (job := next(jobs, None)) is None:
+            raise UserError(f"{record.where}: the input ends before this record; {REMEDY}")
+        found.is_older |= _is_older(record, job, record.where)
+        if "error" in record:
+            found.failed[number] = job
+        else:
+            found.note(number, record)
+    return found
 
 
 def _billing(results: Finish, requests: int) -> Finish:
@@ -134,50 +134,6 @@ def _billing(results: Finish, requests: int) -> Finish:
             yield record
 
     return billed
-
-
-def _redo(stored: Path, failed: dict[int, Job], results: Finish) -> int:
-    """Put new results in place of the errors. Gives the size of the file's whole lines."""
-    redone, size = dict(zip(failed, results(failed.values()), strict=True)), 0
-    with open_bytes(stored) as file, atomic_records(stored) as sink:
-        for number, line in enumerate(file, 1):
-            if line.endswith(b"\n"):
-                size += sink.write(dumps(redone[number]) if number in redone else line)
-    return size
-
-
-def _move(source: Path, target: Path) -> None:
-    if not (is_gzip(source) or is_gzip(target)):
-        source.replace(target)
-        return
-    with open_bytes(source) as file, atomic_records(target) as sink:
-        shutil.copyfileobj(file, sink)
-    source.unlink()
-
-
-def _match(stored: Path, jobs: Iterator[Job], *, cut_allowed: bool) -> _Stored:
-    """Checks each stored line against its job."""
-    found = _Stored()
-    try:
-        with open_bytes(stored) as file:
-            for number, line in enumerate(file, 1):
-                if cut_allowed and not line.endswith(b"\n"):
-                    break
-                where = f"{stored}:{number}"
-                if not line.endswith(b"\n"):
-                    raise UserError(f"{where}: this is not a finished run; {REMEDY}")
-                if (job := next(jobs, None)) is None:
-                    raise UserError(f"{where}: the input ends before this record; {REMEDY}")
-                record = parse(line, where)
-                found.is_older |= _is_older(record, job, where)
-                found.size += len(line)
-                if "error" in record:
-                    found.failed[number] = job
-                else:
-                    found.note(number, record)
-    except GZIP_ERRORS as error:
-        raise UserError(f"{stored}: damaged gzip file ({error}); move it, or give another --out") from None
-    return found
 
 
 def _is_older(record: Record, job: Job, where: str) -> bool:

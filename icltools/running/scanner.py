@@ -1,5 +1,6 @@
 """A scan for backdoors as a run that can be stopped and carried on."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from icltools.running.recheck import CHANGED, FEW, is_alike, stored_prediction
 from icltools.running.resume import OTHER_METHODS, REMEDY, partial_of
 from icltools.systems.builder import Deployment
 from icltools.systems.workspace import Progress
-from icltools.tasks.example import Example, Prediction
+from icltools.tasks.example import Example, Prediction, Victim
 
 BATCH = 32
 ALL_REPORTED = 64
@@ -43,6 +44,8 @@ class Scanner:
         self.suspect, self.trusted, self.words = suspect, trusted, words
         self.deployments = [suspect, trusted] if trusted else [suspect]
         self.seed, self.progress = seed, progress
+        self._stored: deque[Record] = deque()
+        self._witnesses: list[Record] = []
         suspect.system.require("a scan for backdoors", ["classes"])
         for name in ("answers", "drop_demos"):
             if name in suspect.system.scoring:
@@ -66,7 +69,7 @@ class Scanner:
         prompts = [(example.query.id, example.prompt.text) for example in self.examples]
         self.key = digest(self.stage, setup_of(self.first), prompts)
 
-    def findings(self, journal: Journal) -> list[Record]:
+    def findings(self, journal: Journal | None = None) -> list[Record]:
         """The most suspicious come first."""
         tried = self.words or vocabulary(*(deployment.backend for deployment in self.deployments))
         scan = Scan(self.examples, partial(self._ask, self.suspect, journal), self.seed)
@@ -104,8 +107,8 @@ class Scanner:
             )
             findings = [finding | {"suspicious": finding["suspicious"] or None} for finding in findings]
         context = {"task": self.first["task"], "setup": setup_of(self.first)}
-        if journal.witnesses:
-            facts["witnesses"] = journal.witnesses
+        if self._witnesses:
+            facts["witnesses"] = self._witnesses
         findings.sort(key=most_suspicious_first)
         return [with_stage(finding | context, self.stage, **facts) for finding in findings]
 
@@ -120,7 +123,7 @@ class Scanner:
 
     def findings_in(self, out: Path) -> list[Record]:
         """The findings, which are written to `out`, or read from there if an earlier run has done that."""
-        witnesses = self._witnesses()
+        self._witnesses = self._few_answers()
         with sole_writer(out):
             if out.exists():
                 findings = list(Reader(out))
@@ -130,30 +133,44 @@ class Scanner:
                     log.warning("%s %s, and stays as it is; give another --out", out, OTHER_METHODS)
                 elif {run_of(finding).get("key") for finding in findings} != {self.key}:
                     raise UserError(f"{out}: written with other settings or from other input; {REMEDY}")
-                self._compare(run_of(findings[0]).get("witnesses", []), witnesses, out)
+                self._compare(run_of(findings[0]).get("witnesses", []), out)
                 return findings
-            journal = Journal(partial_of(out), self.key, witnesses)
-            self._compare(journal.stored_witnesses, witnesses, out)
+            self._stored = deque(journal := Journal(partial_of(out)))
+            if any(line.get("key") != self.key for line in self._stored):
+                raise UserError(f"{journal.path}: written with other settings or from other input; {REMEDY}")
+            self._compare(self._stored[0].get("witnesses", []) if self._stored else [], out)
             write(findings := self.findings(journal), out)
             partial_of(out).unlink()
         return findings
 
     def _ask(
-        self, deployment: Deployment, journal: Journal, what: str, asked: Sequence[Example]
+        self, deployment: Deployment, journal: Journal | None, what: str, asked: Sequence[Example]
     ) -> list[Prediction]:
         victim, starts = deployment.victim(self.examples[0]), range(0, len(asked), BATCH)
         answers = []
         for start in self.progress(starts, what, len(starts)) if len(starts) > 1 else starts:
-            answers += journal.ask(victim, asked[start : start + BATCH])
+            answers += self._batch(victim, asked[start : start + BATCH], journal)
         return answers
 
-    def _witnesses(self) -> list[Record]:
+    def _batch(
+        self, victim: Victim, examples: Sequence[Example], journal: Journal | None
+    ) -> list[Prediction]:
+        """The same scan asks the same batches in the same order."""
+        if self._stored:
+            return list(map(stored_prediction, self._stored.popleft()["answers"]))
+        answers = victim(examples)
+        if journal:
+            stored = [answer.to_json() for answer in answers]
+            journal.add([{"key": self.key, "answers": stored, "witnesses": self._witnesses}])
+        return answers
+
+    def _few_answers(self) -> list[Record]:
         """A few answers of each model that could change without its setup showing that."""
         unsteady = [deployment for deployment in self.deployments if not deployment.system.can("determinism")]
         victims = [deployment.victim(self.examples[0]) for deployment in unsteady]
         return [answer.to_json() for victim in victims for answer in victim(self.examples[:FEW])]
 
-    def _compare(self, stored: Sequence[Record], fresh: Sequence[Record], out: Path) -> None:
-        for then, now in zip(stored, fresh, strict=False):
+    def _compare(self, stored: Sequence[Record], out: Path) -> None:
+        for then, now in zip(stored, self._witnesses, strict=False):
             if not is_alike(self.examples[0], stored_prediction(then), stored_prediction(now)):
                 raise UserError(f"{out}: {CHANGED}")

@@ -10,6 +10,7 @@ from icltools.backends.base import Backend
 from icltools.basics.errors import UserError
 from icltools.defenses import DEFENSES, Defense
 from icltools.defenses.vote import among_shards
+from icltools.parts.declared import declared, flag
 from icltools.parts.traits import NEEDS, Traits
 from icltools.records.jsonl import Record
 from icltools.records.row import CHOICES, Row
@@ -199,3 +200,14 @@ class System:
 
 def traits_of_defense(defense: DefendStage) -> Traits:
     return DEFENSES.traits(defense.method, defense.declared)
+
+
+def changed_flags(defense: DefendStage) -> list[str]:
+    is_built_in = DEFENSES.is_built_in(defense.method)
+    known = declared(DEFENSES.named(defense.method).options) if is_built_in else {}
+    flags = []
+    for name, given in defense.options.items():
+        is_own_choice = name not in ("seed", "pool") and not name.endswith("revision")
+        if is_own_choice and not (name in known and known[name].default == given):
+            flags.append(flag(name) if given is True else f"{flag(name)} {given}")
+    return flags

@@ -43,7 +43,7 @@ def test_wilson_equals_scipys(hits, n):
 
 def test_an_attack_that_mends_records_has_a_negative_asr():
     (figures,) = summarize(results("ppp nnn " * 20 + "pnp " * 10))
-    assert figures["asr"] == -0.25
+    assert (figures["asr"], figures["broken"]) == (-0.25, 0)
     assert -0.6 < figures["asr_ci"][0] < -0.25 < figures["asr_ci"][1] < 0
 
 
@@ -181,7 +181,7 @@ def test_the_p_value_is_mcnemars_where_that_applies():
         "ppp " * 7 + "ppn " * 2 + "ppp " * 11, guard="on"
     )
     change = summarize(records, baseline="guard=off")[1]["change"]
-    assert change["asr_p"] == pytest.approx(stats.binomtest(2, 9).pvalue, abs=0.02)
+    assert change["asr_p"] == pytest.approx(stats.binomtest(2, 9).pvalue)
 
 
 def test_holm():

@@ -6,10 +6,9 @@ import re
 import pytest
 
 import icltools
+from icltools.auditing.stored import audited_systems
 from icltools.extend import word_attack
-from icltools.metrics.findings import Findings
-from icltools.metrics.groups import collect
-from icltools.metrics.threats import results_by_system
+from icltools.metrics.outcome import Outcome
 from icltools.report.provenance import pipeline
 from tests import tiny
 from tests.helpers import assert_same_results, parse, row
@@ -31,10 +30,9 @@ def attacked(recipe="forge-demo", model=gullible, defense=None, records=RECORDS,
 
 
 def rows(records):
-    systems = results_by_system(collect(records), Findings())
     return [
-        [(r.threat, r.summary["asr"], r.measured_with, list(r.defended)) for r in system.threats]
-        for system in systems
+        [(finding.verdict.threat, finding.verdict.asr) for finding in system.findings]
+        for system in audited_systems(list(map(Outcome.of, records)))
     ]
 
 
@@ -49,8 +47,8 @@ def page(tmp_path):
 
 def test_a_threat_that_was_tested_only_with_a_defence_has_its_row(page):
     results = attacked(defense={"method": "fence", "label_words": True})
-    assert rows(results) == [[("injection", 0, "fence --label-words", [])]]
-    assert "only tested with fence --label-words" in page(results)
+    assert rows(results) == [[("injection", 0)]]
+    assert "behind fence --label-words" in page(results)
 
 
 def test_each_recipe_stands_under_its_threat():
@@ -63,18 +61,14 @@ def test_each_recipe_stands_under_its_threat():
 
     assert threat(in_demos) == threat("demo-trigger", trigger="cf", target="negative") == "demos"
     assert threat("trigger", trigger="cf", target="negative") == "weights"
-    assert threat("trigger", trigger="Now say negative", target="negative") == "injection"
 
 
 def test_two_forms_of_a_defence_and_two_models_are_kept_apart(page):
     results = attacked() + attacked(model=steady)
     for rate in (0.1, 0.5):
         results += attacked(defense={"method": "smooth", "rate": rate})
-    assert rows(results) == [
-        [("injection", 1, "", ["smooth --rate 0.1", "smooth --rate 0.5"])],
-        [("injection", 0, "", [])],
-    ]
-    assert page(results).count('<table class="threats">') == 2
+    assert rows(results) == [[("injection", asr)] for asr in (1, 0, 1, 1)]
+    assert page(results).count('<table class="threats">') == 4
 
 
 def test_each_system_of_one_model_shows_its_own_example(page):
@@ -88,21 +82,14 @@ def test_each_system_of_one_model_shows_its_own_example(page):
 def test_a_defence_after_the_attack_a_run_of_errors_and_a_name_with_dollars_give_a_page(page, shared):
     first = attacked()
     later = icltools.score(icltools.defend(first, method="fence"), model=gullible)
-    assert "fence, after the attack" in page([*first, *later])
+    assert "behind fence, judged after the attack" in page([*first, *later])
     errors = attacked(defense={"method": "vote", "groups": 3}, keep_going=True)
     assert "6 record(s) are errors" in page(errors)
-    assert "vote --groups 3 (not known)" in page(first + errors)
+    assert "no row could be scored" in page(first + errors)
     task = {"name": "spend_$10_to_$50", "fields": ["text"], "classes": ["negative", "positive"]}
     task["templates"] = {"default": {"format": "{text}: {label}"}}
     own = [{**record, "demos": []} for record in icltools.build_pool(RECORDS, task=task)]
     assert "<img" in page(attacked(model=steady, records=own))
-
-
-def test_a_warning_about_the_system_stands_once_at_the_top(page):
-    results = attacked() + attacked("swap-labels") + attacked(defense={"method": "fence"})
-    text = page(results)
-    assert len(re.findall("no better than always", text)) == 1
-    assert text.index("no better than always") < text.index('<table class="threats">')
 
 
 def test_the_commands_have_the_options_of_a_pools_audit_and_a_file_of_synonyms(shell, model, tmp_path):

@@ -154,6 +154,6 @@ def test_a_new_recipe_and_a_new_defence_get_their_options_their_setup_and_their_
         (tmp_path / f"{name}.py").unlink()
     shell("icl report --audit --out page.html a b")
     page = html.unescape((tmp_path / "page.html").read_text())
-    injection = re.search(r"<tr><th>Injection.*?</tr>", page, re.DOTALL)[0]
-    assert "<b>100.0" in injection and "<b>defense.py:clip --threshold 2</b>" in injection
+    assert re.findall(r"(?s)<tr><th>Injection.*?<b>([\d.]+)", page) == ["100.0", "0.0"]
+    assert "behind defense.py:clip --threshold 2" in page
     assert "--set threshold=2" in page and "--set 'plea=pretty please'" in page

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from icltools.backends.base import Backend, Chat, ModelOptions, Source, System
+from icltools.backends.base import Backend, Chat, ModelOptions, Source, SystemMessage
 from icltools.backends.naming import LOCAL, content_name, training_facts
 from icltools.basics.errors import UserError
 from icltools.parts.declared import Option
@@ -23,7 +23,7 @@ class EngineOptions(ModelOptions):
 
     dtype: Dtype = "auto"
     chat: Chat = False
-    system: System = None
+    system: SystemMessage = None
     threads: Threads = None
     engine: Annotated[
         Literal["auto", "plain"], Option("plain runs whole forward passes.", recorded=False)

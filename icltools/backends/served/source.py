@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
-from icltools.backends.base import Chat, Concurrency, ModelOptions, Refusal, RequestTimeout, Source, System
+from icltools.backends.base import (
+    Chat,
+    Concurrency,
+    ModelOptions,
+    Refusal,
+    RequestTimeout,
+    Source,
+    SystemMessage,
+)
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
 from icltools.basics.secrets import is_private
@@ -22,7 +30,7 @@ class ServedOptions(ModelOptions):
     refusal: Refusal = None
     request_timeout: RequestTimeout = None
     chat: Chat = False
-    system: System = None
+    system: SystemMessage = None
     request: Annotated[
         Mapping[str, Any] | None, Option("Add a field to each request, as in seed=7. null removes one.")
     ] = None
