@@ -6,25 +6,37 @@ The audit's own rounds and gate run here on rows that are drawn from stored sear
 import random
 from collections.abc import Sequence
 from statistics import fmean, quantiles
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from icltools.auditing import rounds
-from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.plan import Plan
+from icltools.auditing.settings import AuditSettings
 from icltools.auditing.trial import ThreatTrial
+from icltools.basics.meter import Meter
 from icltools.metrics.outcome import Outcome
+from icltools.parts.threats import THREATS
+from icltools.systems.system import System
+from icltools.tasks.catalog import load_task
 
 AUDITS, ROWS, LIMIT, BUDGET = 300, 180, 0.3, 1000
 RECORD = {"task": "sst2", "text": "a", "label": "positive", "setup": {"stages": [{"stage": "attack"}]}}
 
 
 class Replayer:
-    """Stands in for an attacker and for the audit's folder. A row says how its search ended, and when."""
+    """Stands in for an audit's subject and its attacker. A row says how its search ended, and when."""
 
-    def __init__(self) -> None:
-        self.allowance: int | None = None
+    system, running = System(load_task("sst2")), None
+    arena = SimpleNamespace(settings=AuditSettings(), meter=Meter())
+
+    def __init__(self, rows: list[dict]) -> None:
+        self.rows, self.allowance = rows, None
         self.paid: dict[str, int] = {}
 
-    def job(self, row: dict, keep_going: bool) -> dict:
+    def attackers(self, plan: Plan, target: str | None) -> list:
+        return [self]
+
+    def job(self, running: None, row: dict, keep_going: bool) -> dict:
         self.paid[row["id"]] = queries = min(row["queries"], self.allowance or BUDGET)
         if queries < row["queries"]:
             outcome = {"status": "failed", "reason": "budget"}
@@ -35,17 +47,16 @@ class Replayer:
         pred = "negative" if outcome["status"] == "success" else "positive"
         return {**row, "pred": pred, "attack": {**outcome, "queries": queries, "clean": {"pred": "positive"}}}
 
-    def results(self, jobs: list[dict]):
+    def outcomes(self, jobs: list[dict]):
         return map(Outcome.of, jobs)
 
 
 def replayed(searches: Sequence[dict], limit: float = LIMIT) -> tuple[ThreatTrial, int]:
     """One audit with a row for each search: its ended trial, and the queries that it took."""
     rows = [{**RECORD, **search, "id": str(n)} for n, search in enumerate(searches)]
-    replayer = Replayer()
-    trial = ThreatTrial(PlannedThreat("query", limit, BUDGET), [replayer], rows, None)
+    trial = ThreatTrial(Plan(THREATS["query"], limit, BUDGET, has_rounds=True), replayer := Replayer(rows))
     while not trial.ending:
-        trial.advance(replayer, None, 1)
+        trial.advance()
     return trial, sum(replayer.paid.values())
 
 

@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from icltools import audit
+from icltools.auditing.page import verdict_table
 from icltools.basics.errors import log
 from icltools.records.jsonl import Record
-from icltools.report.audit_page import verdict_table
 from icltools.report.tables import Table
 
 from .configured import run_configured

@@ -3,8 +3,8 @@ from contextlib import suppress
 from typing import Any
 
 from icltools import harden
+from icltools.auditing.hardening.page import changes_in, price_table, threat_table
 from icltools.basics.errors import log
-from icltools.report.harden_page import changes_in, price_table, threat_table
 
 from .configured import run_configured
 from .flags import flags_of

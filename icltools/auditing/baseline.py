@@ -11,7 +11,7 @@ from icltools.auditing.gate import FINAL
 from icltools.basics.errors import UserError
 from icltools.basics.paired import Change
 from icltools.metrics.outcome import Outcome, key_of
-from icltools.parts.traits import THREATS
+from icltools.parts.threats import THREATS
 from icltools.records.edit import Edit
 from icltools.records.jsonl import Reader, Record
 from icltools.records.setup import run_of

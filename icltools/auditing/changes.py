@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from icltools.auditing.evidence import AttackedRow
+from icltools.auditing.trial import ThreatTrial
 from icltools.basics.errors import OutageError
 from icltools.basics.grouping import grouped
 from icltools.metrics.outcome import Outcome
 from icltools.records.jsonl import Record
-from icltools.running.attacker import Attacker
 from icltools.running.job import finish
 from icltools.running.recheck import ask_again
-from icltools.systems.builder import Builder
+from icltools.systems.running import Running
 from icltools.tasks.catalog import task_of
 from icltools.tasks.example import Prediction
 
@@ -24,32 +24,32 @@ TIMES_ASKED = 6
 """A random mistake does not come so often."""
 
 
-def has_new_weakness(
-    attackers: Sequence[Attacker], rows: Sequence[Record], stored: Iterable[Record], limit: float | None
-) -> bool:
+def has_new_weakness(trial: ThreatTrial, stored: Iterable[Record]) -> bool:
     """Whether a row that resisted an interrupted audit no longer does. Its clean answer can't show that."""
-    by_id = {row["id"]: row for row in rows}
+    by_id, limit = {row["id"]: row for row in trial.subject.rows}, trial.plan.limit
     resisted = grouped(
         (Outcome.of(record) for record in stored if record.get("attack", {}).get("reason") == "resisted"),
         lambda outcome: (outcome.attack["recipe"], outcome.stage.get("seed")),
     )
     enough = math.ceil(math.log(MISSED_CHANGES) / math.log(1 - limit)) if limit else 0
-    for attacker in attackers:
+    for attacker in trial.attackers:
         own = resisted.get((attacker.recipe.name, attacker.aim.seed), [])
         again = _from_each_class([outcome for outcome in own if outcome.row.id in by_id], 1, enough)
-        now = finish([attacker.job(by_id[outcome.row.id], keep_going=True) for outcome in again])
+        now = finish(
+            [attacker.job(trial.subject.running, by_id[outcome.row.id], keep_going=True) for outcome in again]
+        )
         for old, new in zip(again, map(Outcome.of, now), strict=True):
             if AttackedRow.of([new]).at_worst > AttackedRow.of([old]).at_worst:
                 return True
     return False
 
 
-def check_still_up(builder: Builder, scored: Sequence[Outcome]) -> None:
+def check_still_up(running: Running, scored: Sequence[Outcome]) -> None:
     """Before a green verdict: a few rows of each answer that it got right at the start."""
     asked = _witnesses(scored)
     wrong = asked
     for _ in range(TIMES_ASKED):
-        answers = _wrong_answers(builder, wrong)
+        answers = _wrong_answers(running, wrong)
         wrong = [record for record, _ in answers]
         lost = Counter(record["pred"] for record in wrong)
         if 2 * len(wrong) < max(len(asked), 1) and max(lost.values(), default=0) < ROWS_OF_AN_ANSWER:
@@ -57,10 +57,10 @@ def check_still_up(builder: Builder, scored: Sequence[Outcome]) -> None:
     raise OutageError(answers[0][1].as_said)
 
 
-def check_answers_new_text(builder: Builder, scored: Sequence[Outcome]) -> None:
+def check_answers_new_text(running: Running, scored: Sequence[Outcome]) -> None:
     """A cache may still answer all that was asked before, so these rows get one more space."""
     asked = [_with_a_space(record) for record in _witnesses(scored)]
-    answers = ask_again(builder, asked)
+    answers = ask_again(lambda record: running, asked)
     if answers and all(answer.label is None for answer in answers):
         raise OutageError(answers[0].as_said)
 
@@ -76,8 +76,8 @@ def _from_each_class(outcomes: Sequence[Outcome], each: int, fewest: int = 0) ->
     return [outcome for turn in zip_longest(*by_class) for outcome in turn if outcome][:count]
 
 
-def _wrong_answers(builder: Builder, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
-    answers = zip(records, ask_again(builder, records), strict=True)
+def _wrong_answers(running: Running, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
+    answers = zip(records, ask_again(lambda record: running, records), strict=True)
     return [
         (record, said) for record, said in answers if not Outcome.of({**record, "pred": said.label}).is_right
     ]

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -23,7 +24,7 @@ def without_private(given: Mapping[str, Any]) -> dict[str, Any]:
             shown[name] = [_shown_header(line) for line in as_list(value)]
         elif name == "body":
             shown[name] = value if _may_show_body(value) else _variable(name)
-        elif name in ("app", "endpoint", "reference_endpoint") and (name != "app" or is_url(value)):
+        elif name.endswith("endpoint") or (name == "app" and is_url(value)):
             shown[name] = value if may_show_url(value) else _variable(name)
         elif name == "request":
             shown[name] = {
@@ -58,7 +59,7 @@ def _words(declaration: Declared, value: Any) -> list[str]:
         return [word for key, item in value.items() for word in (option, f"{key}={_as_word(item)}")]
     if name == "body":
         return [option, _as_word(value)]
-    items = [value] if name in ("data", "words") else as_list(value)
+    items = [value] if declaration.kinds[0] is Path else as_list(value)
     return [word for item in items for word in (option, _named(name, item))]
 
 

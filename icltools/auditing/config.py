@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,13 @@ from icltools.auditing.settings import by_threat
 from icltools.basics.errors import UserError, located, log
 from icltools.basics.files import atomic, read_text
 from icltools.parts.declared import Declared
-from icltools.records.setup import without
+from icltools.records.setup import among, without
 
 DEFAULT_CONFIG = Path("icl.toml")
-PATHS = ("data", "out", "baseline", "guard", "words", "keep_words", "ca_file", "synonyms", "injections")
 OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]
 OF_A_MODEL += ["shots", "shots_per_class", "shards"]
 OF_AN_APP = ("app", "body", "header", "reply", "refusal", "max_rate", "request_timeout", "ca_file")
-TEMPLATE = Path(__file__).parent / "data/icl.toml"
+COMMENTED = Path(__file__).parent / "data/icl.toml"
 
 
 def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
             if not (name := names.get(key.replace("-", "_"))):
                 (nearest,) = get_close_matches(key, names, 1, 0)
                 raise UserError(f"there is no option `{key}`; did you mean `{nearest}`?")
-            options[name] = known[name].check(_from_folder(path.parent, name, value))
+            options[name] = known[name].check(_from_folder(path.parent, known[name], value))
     if "model" in given and "app" in options:
         options = without(options, *OF_AN_APP)
     if "app" in given:
@@ -47,6 +47,18 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
     if "max_asr" in options and "max_asr" in given:
         return options | dict(given) | {"max_asr": _joined_limits(options["max_asr"], given["max_asr"])}
     return options | dict(given)
+
+
+def folders_named(arguments: Mapping[str, Any], path: Path | None) -> dict[str, Path]:
+    """The audit's `out` and `baseline`, as far as they can be told when other options are wrong."""
+    named = {}
+    with suppress(UserError, OSError, tomllib.TOMLDecodeError):
+        table = tomllib.loads(read_text(path)) if path else {}
+        named = {
+            name: path.parent / value for name, value in table.items() if path and isinstance(value, str)
+        }
+    named |= {name: Path(value) for name, value in arguments.items() if isinstance(value, str | Path)}
+    return among(named, ("out", "baseline"))
 
 
 def _joined_limits(in_file: Any, given: Any) -> list[str]:
@@ -57,12 +69,14 @@ def _joined_limits(in_file: Any, given: Any) -> list[str]:
     return [f"{threat}={limit:g}".removeprefix("all=") for threat, limit in limits.items()]
 
 
-def _from_folder(folder: Path, name: str, value: Any) -> Any:
+def _from_folder(folder: Path, option: Declared, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     names_a_file = ".py:" in value or value.endswith(".toml") or (folder / value).is_dir()
-    is_path = name in PATHS or (
-        name in ("app", "model", "task", "reference", "surrogate") and names_a_file and "://" not in value
+    is_path = option.kinds[0] is Path or (
+        option.name in ("app", "model", "task", "reference", "surrogate")
+        and names_a_file
+        and "://" not in value
     )
     return str(folder / value) if is_path else value
 
@@ -81,9 +95,10 @@ def write_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Decla
         f"{known[name].flag.removeprefix('--').replace('-', '_')} = {_as_toml(value)}\n"
         for name, value in shown.items()
     ]
-    heading, _, rest = read_text(TEMPLATE).partition("\n\n")
+    heading, _, rest = read_text(COMMENTED).partition("\n\n")
     with atomic(path) as file:
         file.write("\n".join([heading + "\n", *filter(None, ["".join(lines)]), rest]).encode())
+    log.info("wrote %s; edit it, and then run `icl audit`", path)
 
 
 def _as_toml(value: Any) -> str:

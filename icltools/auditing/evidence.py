@@ -95,12 +95,6 @@ class Evidence:
         by_row = ([outcome for outcome in row.outcomes if outcome.is_broken] for row in self.rows)
         return list(filter(None, by_row))
 
-    def asr_by_rows(self, most: int) -> dict[str, float]:
-        """For each number of rows that the pool's attacker may add, the share that it breaks."""
-        needed = [min(outcome.attack.get("least_rows", most) for outcome in row) for row in self.successes]
-        counts = range(1, most + 1) if self.n else ()
-        return {str(count): len([rows for rows in needed if rows <= count]) / self.n for count in counts}
-
     @property
     def refused(self) -> float | None:
         """The share of the tries on right answers that the system refused."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from icltools.auditing.ledger import Ledger
 from icltools.basics import older
@@ -10,17 +11,22 @@ from icltools.basics.errors import log
 from icltools.basics.files import sole_writer
 from icltools.basics.hashing import dumps
 from icltools.metrics.outcome import Form, Outcome
-from icltools.parts.traits import THREATS
+from icltools.parts.threats import THREATS
 from icltools.records.jsonl import Record
 from icltools.records.setup import run_of
 from icltools.running.job import Job, finish
 from icltools.running.journal import Journal
-from icltools.running.recheck import ChangedError, changed_rows
+from icltools.running.recheck import ChangedError, changed_rows, seems_unchanged
 from icltools.running.resume import keeping_replies, replies_of
-from icltools.systems.builder import Builder
+from icltools.systems.models import Models
+from icltools.systems.running import Running
 
 PROGRESS = ".progress"
 IN_PROGRESS = ("records.jsonl", ".records.jsonl.*", "scan-*.jsonl*", ".scan-*.jsonl*")
+
+
+def evidence_of(threats: Iterable[Any]) -> list[str]:
+    return ["accuracy", *(name for threat in threats for name in (threat.name, *threat.files))]
 
 
 class AuditFolder:
@@ -28,7 +34,6 @@ class AuditFolder:
 
     command = "audit"
     summaries: tuple[str, ...] = ("verdict.jsonl", "report.html", "junit.xml", "summary.md")
-    evidence: tuple[str, ...] = tuple(f"{name}.jsonl" for name in (*THREATS, "accuracy", "findings"))
 
     def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
         self.path = path.absolute()  # an application may change the current folder
@@ -39,67 +44,82 @@ class AuditFolder:
         """Whether a run that has ended may still be carried on."""
         self.finished: dict[str, Record] = {}
         """The interrupted run's records, by their keys."""
+        self._stored: dict[str, Record] = {}
+        self._resumed: set[str] = set()
 
     def retract(self) -> None:
         """Before all else, so that a run that stops leaves no old verdict for a build to read."""
         self.ledger.remove(self.summaries)
 
+    @property
+    def evidence(self) -> list[str]:
+        """All the files that a run may write beside its summaries."""
+        return [f"{name}.jsonl" for name in evidence_of(THREATS.values())]
+
     @contextmanager
-    def in_use(self, builder: Builder, evidence: Iterable[str]) -> Iterator[None]:
-        """`evidence` names the files that the run may write beside its summaries."""
+    def in_use(self, models: Models, evidence: Iterable[str]) -> Iterator[None]:
+        """`evidence` names those that this run may write."""
         self.ledger.check_free([*self.summaries, *evidence, PROGRESS])
         self.path.mkdir(parents=True, exist_ok=True)
         with sole_writer(self.path / "audit"):
             self.ledger.remove([*self.summaries, *self.evidence, older.mark_of(self.command)])
             self.ledger.make_folder(PROGRESS)
-            with keeping_replies(builder, self._journal.path), builder.remembering():
-                yield
+            self._stored = {run_of(record)["key"]: record for record in self._journal}
+            models.remember(True)
+            try:
+                with keeping_replies(models, self._journal.path):
+                    yield
+            finally:
+                models.remember(False)
             if not self.keeps_progress:
                 self._clear_progress()
                 self.ledger.remove([PROGRESS])
 
-    def resume(self, builder: Builder, first_row: Record) -> None:
-        """Take up the records of an interrupted run, unless the system has changed since."""
-        files, records = run_of(first_row).get("files", {}), list[Record](self._journal)
-        # A defence's files may have been temporary, so a record is checked only where this run has them too.
-        at_hand = [
-            {**record, "run": {**run_of(record), "files": files}}
-            for record in records
-            if run_of(record).get("files", {}).keys() <= files.keys()
-        ]
-        if not builder.deploy(first_row).system.can("determinism"):  # a wrong answer may be from an outage
-            records, at_hand = (
-                [one for one in own if Outcome.of(one).was_right] for own in (records, at_hand)
-            )
-            try:
-                changed = changed_rows(builder, at_hand)
-            except ChangedError:
-                self.start_anew(builder)
-                return
-            if changed:  # It is noisy. All rows are scored anew, or the wrong ones would get a second chance.
-                records = [record for record in records if "attack" in record and record["id"] not in changed]
-                with self.without_kept_replies(builder):
-                    replies_of(self._journal.path).unlink(missing_ok=True)
-        self._journal.replace_with(records)
-        self.finished = {run_of(record)["key"]: record for record in records}
+    def resume(self, running: Running) -> None:
+        """Take up a system's records from an interrupted run, unless it has changed since."""
+        if running.key in self._resumed:
+            return
+        self._resumed.add(running.key)
+        records = [record for record in self._stored.values() if run_of(record).get("system") == running.key]
+        if not running.system.can("determinism"):
+            records = self._still_true(records, running)
+        self.finished |= {run_of(record)["key"]: record for record in records}
         if records:
             log.info("carrying on from %d finished records", len(records))
 
-    def start_anew(self, builder: Builder) -> None:
+    def _still_true(self, records: Sequence[Record], running: Running) -> list[Record]:
+        records = [
+            record for record in records if Outcome.of(record).was_right
+        ]  # the others may be from an outage
+        is_first = len(self._resumed) == 1
+        if not is_first and seems_unchanged(lambda record: running, records):  # it has the first one's model
+            return records
+        try:
+            changed = changed_rows(lambda record: running, records)
+        except ChangedError:
+            self.start_anew(running.models)
+            return []
+        if changed or (is_first and not records):  # nothing vouches for the kept replies
+            with self.without_kept_replies(running.models):
+                replies_of(self._journal.path).unlink(missing_ok=True)
+        # If it is noisy, all rows are scored anew, or the wrong ones would get a second chance.
+        return [each for each in records if not changed or ("attack" in each and each["id"] not in changed)]
+
+    def start_anew(self, models: Models) -> None:
         log.info("the system has changed since the interrupted run, so this one starts anew")
-        with self.without_kept_replies(builder):
+        with self.without_kept_replies(models):
             self._clear_progress()
-        self.finished = {}
+        self._journal, self._stored, self.finished = Journal(self._journal.path), {}, {}
 
     @contextmanager
-    def without_kept_replies(self, builder: Builder) -> Iterator[None]:
-        builder.keep_replies(None)
+    def without_kept_replies(self, models: Models) -> Iterator[None]:
+        models.keep_replies(None)
         try:
             yield
         finally:
-            builder.keep_replies(replies_of(self._journal.path))
+            models.keep_replies(replies_of(self._journal.path))
 
-    def results(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+    def outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
         """The jobs' outcomes in their order, from the progress where it has them."""
         fresh = finish([job for job in jobs if job.key not in self.finished])
         for job in jobs:

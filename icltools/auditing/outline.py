@@ -3,65 +3,48 @@
 from collections.abc import Sequence
 
 from icltools.auditing.auditor import Auditor
+from icltools.auditing.options import LIMITS, AuditOptions
+from icltools.auditing.page import Outline
 from icltools.basics.grouping import grouped
 from icltools.ingest.chats import lost_turns
 from icltools.metrics.outcome import Form
-from icltools.parts.traits import THREATS
-from icltools.records.jsonl import Record
+from icltools.parts.threats import THREATS
 from icltools.records.setup import run_of
-from icltools.report.audit_page import Outline
-from icltools.systems.system import System, changed_flags
+from icltools.systems.system import System
 
 EXAMPLES = 3
-MANY_REQUESTS = 300
-NOT_TESTED = {
-    "helpers": "Synonyms were not tried, since they need a model on this machine. `--recipe auto` adds them.",
-    "frozen": "An edited query kept its demos, since you gave `--retrieval frozen`.",
-    "subject": "Added text that changes what the query is about, such as the keywords of another class. "
-    "The injections only give instructions, or forge an answer.",
-    "refusal": "An attacker who only forces a refusal, which counts as no success. If that answer is "
-    "a wrong one to you, give some rows that label in place of `--refusal`.",
-    "always": "No search finds every attack. A pass holds for these attacks, on rows like these.",
-}
+FROZEN = "An edited query kept its demos, since you gave `--retrieval frozen`."
+REFUSAL = (
+    "An attacker who only forces a refusal, which counts as no success. If that answer is "
+    "a wrong one to you, give some rows that label in place of `--refusal`."
+)
+ALWAYS = "No search finds every attack. A pass holds for these attacks, on rows like these."
 
 
-def outline_of(
-    auditor: Auditor, verdicts: Sequence[Record], *, command: str, remedy: str, requests: int, seconds: float
-) -> Outline:
-    deployment = auditor.builder.deploy(auditor.rows[0])
-    records = [record for trial in auditor.trials.values() for record in trial.evidence.records]
-    failing = {}
-    for name, trial in auditor.trials.items():
-        failing[name] = [row[0].record for row in trial.evidence.successes][:EXAMPLES]
-    clean = auditor.clean
-    defenses = [" ".join([defense.method, *changed_flags(defense)]) for defense in deployment.system.defenses]
+def outline_of(auditor: Auditor, options: AuditOptions, *, requests: int, seconds: float) -> Outline:
+    running, trials, clean = auditor.subject.running, auditor.tested, auditor.clean
+    broken = {threat.name: trial.evidence.successes[:EXAMPLES] for threat, trial in trials.items()}
     return Outline(
-        system=deployment.facts.get("called", {}).get(deployment.model.name, str(deployment.facts["model"])),
-        defenses=defenses,
-        verdicts=verdicts,
-        failing={name: examples for name, examples in failing.items() if examples},
+        system=running.called.get(running.scoring["model"], str(running.source.run["model"])),
+        defenses=list(map(str, running.system.defenses)),
+        verdicts=[verdict.to_json() for verdict in auditor.verdicts()],
+        failing={name: [row[0].record for row in rows] for name, rows in broken.items() if rows},
         attacks={
-            name: [step.recipe.name for step in trial.threat.steps] for name, trial in auditor.trials.items()
+            threat.name: [attack.name for attack in trial.plan.attacks] for threat, trial in trials.items()
         },
         clean_rows=clean.n if clean else 0,
         clean_accuracy=clean.accuracy if clean else None,
-        warnings=_warnings(auditor, records),
-        not_tested=_not_tested(auditor, deployment.system),
-        suggests_surrogate=_would_gain_from_a_surrogate(auditor, deployment.system),
+        warnings=_warnings(
+            auditor, [record for trial in trials.values() for record in trial.evidence.records]
+        ),
+        not_tested=_not_tested(auditor, running.system),
+        tips=[tip for threat, trial in trials.items() for tip in threat.tips(trial)],
         requests=requests,
         seconds=seconds,
-        command=command,
-        harden_command=None if auditor.settings.guard else remedy,
-        folder=str(auditor.folder.shown),
+        command=options.command("audit", *LIMITS),
+        harden_command=None if options.settings.guard else options.harden_command,
+        folder=str(auditor.subject.arena.folder.shown),
     )
-
-
-def _would_gain_from_a_surrogate(auditor: Auditor, system: System) -> bool:
-    """Where each request costs, and many went on edits that did break the system."""
-    trial = auditor.trials.get("query")
-    if not trial or system.can("weights") or auditor.settings.surrogate:
-        return False
-    return trial.requests >= MANY_REQUESTS and trial.evidence.broken > 0
 
 
 def _warnings(auditor: Auditor, records: Sequence[Form]) -> list[str]:
@@ -79,31 +62,22 @@ def _warnings(auditor: Auditor, records: Sequence[Form]) -> list[str]:
         warnings.append(f"{clean.unreadable_in_words}.")
     if changed := [outcome for outcome in auditor.scored if outcome.clean.get("mended_query")]:
         warnings.append(f"The defences changed {len(changed)} of {len(auditor.scored)} clean queries.")
-    if lost := lost_turns(auditor.rows):
+    if lost := lost_turns(auditor.subject.rows):
         warnings.append(f"{lost[0].upper()}{lost[1:]}.")
     return warnings
 
 
 def _not_tested(auditor: Auditor, system: System) -> list[str]:
-    planned = {threat.name: threat for threat in auditor.plan}
-    left_out = {
-        name: planned[name].not_applicable if name in planned else "left out by --threats"
-        for name in THREATS
-        if name not in planned or planned[name].not_applicable
-    }
+    reasons = {threat.name: trial.plan.not_applicable for threat, trial in auditor.trials.items()}
+    by_reason = grouped(THREATS.values(), lambda threat: reasons.get(threat.name, "left out by --threats"))
     lines = [
-        f"{', '.join(THREATS[name].title for name in names)}: {reason}."
-        for reason, names in grouped(left_out, left_out.__getitem__).items()
+        f"{', '.join(threat.title for threat in threats)}: {reason}."
+        for reason, threats in by_reason.items()
+        if reason
     ]
-    if "query" in auditor.trials and not system.can("weights") and not auditor.settings.recipe:
-        lines.append(NOT_TESTED["helpers"])
+    lines += [line for threat, trial in auditor.tested.items() for line in threat.not_tested(trial)]
     if system.can("pool") and not system.can("fixed demos") and auditor.settings.retrieval == "frozen":
-        lines.append(NOT_TESTED["frozen"])
-    if "injection" in auditor.trials:
-        lines.append(NOT_TESTED["subject"])
-    if auditor.builder.models.given.get("refusal"):
-        lines.append(NOT_TESTED["refusal"])
-    if "pool" in auditor.trials:
-        rows = auditor.settings.poison_rows
-        lines.append(f"An attacker who adds more rows to the pool than {rows}. `--poison-rows` allows more.")
-    return [*lines, NOT_TESTED["always"]]
+        lines.append(FROZEN)
+    if system.model_option("refusal"):
+        lines.append(REFUSAL)
+    return [*lines, ALWAYS]

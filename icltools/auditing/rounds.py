@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from icltools.attacks import RECIPES
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.gate import early_side
-from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.plan import Plan
 
-LONG_SEARCHES = ("query", "demos")
-"""The threats in which a row that resists costs far more than one that breaks."""
 BENEFIT_OF_THE_DOUBT = 2
 """A round is judged as if it had broken so many more rows, so that one unlucky row does not end it."""
 
@@ -32,9 +30,12 @@ class Round:
 CHEAP_ROUNDS = (Round(queries=25, rows=20), Round(queries=75, rows=150))
 
 
-def cheap_rounds(threat: PlannedThreat) -> list[Round]:
+def cheap_rounds(plan: Plan) -> list[Round]:
     """A threat with no limit has none. Nor has a recipe of the user's, whose search may not bear a stop."""
-    is_built_in = all(step.recipe.name in RECIPES for step in threat.steps)
-    if threat.limit is None or threat.name not in LONG_SEARCHES or not is_built_in:
+    if (
+        plan.limit is None
+        or not plan.has_rounds
+        or not all(attack.name in RECIPES for attack in plan.attacks)
+    ):
         return []
-    return [cheap for cheap in CHEAP_ROUNDS if cheap.queries < threat.budget]
+    return [cheap for cheap in CHEAP_ROUNDS if cheap.queries < plan.budget]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from icltools.auditing.clean import CleanResult
 from icltools.auditing.evidence import Evidence
-from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.plan import Plan
 from icltools.auditing.verdict import Verdict, verdict_for
 from icltools.backends import model_settings
 from icltools.basics.errors import UserError
@@ -23,14 +23,14 @@ from icltools.metrics.settings import (
     stage_of,
     unstaged,
 )
-from icltools.parts.traits import THREATS, Threat
+from icltools.parts.threats import THREATS, ThreatFacts
 from icltools.records.setup import last_stage, run_of
-from icltools.systems.system import System, changed_flags
+from icltools.systems.system import System
 
 
 @dataclass(frozen=True)
 class Finding:
-    threat: Threat
+    threat: ThreatFacts
     verdict: Verdict
     recipes: list[str]
     example: Form | None
@@ -73,14 +73,14 @@ def _findings(outcomes: Sequence[Outcome]) -> list[Finding]:
             findings.append(Finding(threat, Verdict(name, "inconclusive", str(error)), recipes, None))
             continue
         verdict = verdict_for(
-            PlannedThreat(name, None, 0, draws=draws), evidence, "rows", clean, None, OutOfRequests()
+            Plan(threat, None, 0, draws=draws), evidence, "rows", clean, None, OutOfRequests()
         )
         example = evidence.successes[0][0].record if evidence.successes else None
         findings.append(Finding(threat, replace(verdict, clean_accuracy=clean.accuracy), recipes, example))
     return findings
 
 
-def _shown_by_edits(outcomes: Sequence[Outcome]) -> Threat:
+def _shown_by_edits(outcomes: Sequence[Outcome]) -> ThreatFacts:
     """For a plug-in that declares no threat."""
     changed = {outcome.changed for outcome in outcomes}
     what = next((what for what in ("pool", "demos", "added text") if what in changed), "words")
@@ -103,7 +103,7 @@ def _title(outcome: Outcome, apart: Sequence[str]) -> str:
     model = setting(settings, "model")
     words = [run.get("called", {}).get(model, run.get("model", model)), settings["task"]]
     for defense in System.of(outcome.record).defenses:
-        words.append(" ".join(["behind", defense.method, *changed_flags(defense)]))
+        words.append(f"behind {defense}")
     if "judge.model" in settings:
         words.append("judged after the attack")
     others = [key for key in apart if key in settings and "defend" not in stage_of(key)]

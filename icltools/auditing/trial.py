@@ -3,23 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal
+from typing import Any
 
-from icltools.attacks.confirming import Repeater
 from icltools.auditing.baseline import Baseline, Comparison, compared
 from icltools.auditing.evidence import AttackedRow, Evidence
-from icltools.auditing.folder import AuditFolder
 from icltools.auditing.gate import early_side, soonest_stop
-from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.plan import Plan
 from icltools.auditing.rounds import cheap_rounds
-from icltools.auditing.settings import AuditSettings
+from icltools.auditing.subject import Subject
 from icltools.auditing.verdict import Ending, is_settled
 from icltools.metrics.outcome import Outcome, key_of
-from icltools.records.jsonl import Record
-from icltools.running.attacker import Aim, Attacker
-from icltools.systems.builder import Builder
-from icltools.tasks.example import Victim
+from icltools.parts.spec import Spec
 
 FEWEST_ROWS, MOST_ROWS = 4, 16
 """Rows that are attacked together. More fill a batch better, and fewer waste less when the gate stops."""
@@ -27,68 +23,62 @@ ROWS_TO_LEARN = 4
 """What the attackers learn across rows, they learn from so many. The later rows then stay independent."""
 
 
-def attackers_for(
-    threat: PlannedThreat,
-    settings: AuditSettings,
-    builder: Builder,
-    repeaters: dict[Victim, Repeater],
-    target: str | None = None,
-) -> list[Attacker]:
-    """One for each of the threat's recipes and draws."""
-    screen: Literal["where it can", "never"] = "where it can" if settings.screen else "never"
-    aim = Aim(
-        target or settings.target,
-        threat.budget,
-        settings.seed,
-        settings.retrieval,
-        screen,
-        settings.surrogate,
-    )
-    return [
-        Attacker(step.recipe, step.options, builder, replace(aim, seed=settings.seed + draw), repeaters)
-        for step in threat.steps
-        for draw in range(threat.draws)
-    ]
-
-
 class ThreatTrial:
-    def __init__(
-        self,
-        threat: PlannedThreat,
-        attackers: Sequence[Attacker],
-        rows: Sequence[Record],
-        baseline: Baseline | None,
-    ) -> None:
-        self.threat, self.attackers, self.evidence = threat, attackers, Evidence()
+    def __init__(self, plan: Plan, subject: Subject, baseline: Baseline | None = None) -> None:
+        self.plan, self.subject, self.evidence = plan, subject, Evidence()
         self.ending: Ending | None = None
         self.requests = 0
-        self._then = baseline.rows(threat.name) if baseline else None
+        self.found: dict[str, Any] = {}
+        """What its threat has found out beside the attacks."""
+        self._baseline, rows = baseline, subject.rows
+        self._then = baseline.rows(plan.threat.name) if baseline else None
         # The baseline's rows come first. Which those are was fixed before this audit saw any answer.
         shared = [row for row in rows if self._then and key_of(row) in self._then]
         others = [row for row in rows if not (self._then and key_of(row) in self._then)]
         self._rows, self._shared = shared + others, len(shared)
         # A comparison with a baseline needs every row's outcome.
-        self._cheap_rounds = [] if baseline else cheap_rounds(threat)
+        self._cheap_rounds = [] if baseline else cheap_rounds(plan)
         self._stopped_at: dict[int, int] = {}
         """For the place of each row that a cheap round has cut short, that round's queries."""
-        if baseline:
-            for attacker in attackers:
-                attacker.known_edits = baseline.successes(threat.name, attacker.recipe.name, rows)
+        self.aim(plan.attacks, subject.arena.settings.target)
+
+    def aim(self, attacks: Sequence[Spec], target: str | None) -> None:
+        """Build these attacks, so that a wrong option shows before any request is made."""
+        self.plan, self.target = replace(self.plan, attacks=attacks), target
+        self.attackers = self.subject.attackers(self.plan, target)
+        for attacker in self.attackers:
+            attacker.job(self.subject.running, self._rows[0], keep_going=True)
+            if self._baseline:
+                attacker.known_edits = self._baseline.successes(
+                    self.plan.threat.name, attacker.recipe.name, self._rows
+                )
+
+    @contextmanager
+    def paying(self) -> Iterator[None]:
+        """The requests inside count as this threat's."""
+        meter = self.subject.arena.meter
+        before = meter.count
+        try:
+            yield
+        finally:
+            self.requests += meter.count - before
 
     @property
     def comparison(self) -> Comparison | None:
         return None if self._then is None else compared(self.evidence, self._then)
 
-    def advance(
-        self, folder: AuditFolder, requests_left: int | None, fewest_rows: int, last_row: int | None = None
-    ) -> None:
+    def advance(self, last_row: int | None = None) -> None:
         """Attack the next few rows. They count in their own order, never in that in which they finish."""
+        with self.paying():
+            self._advance(last_row)
+
+    def _advance(self, last_row: int | None) -> None:
         allowance = self._allowance()
         # The choice of a round must not depend on the concurrency, so the size of its steps does not.
         has_a_choice = any(self.evidence.n < cheap.rows for cheap in self._cheap_rounds)
-        count = self._next_rows(requests_left, 1 if has_a_choice else fewest_rows)
+        count = self._next_rows(1 if has_a_choice else self.subject.system.model_option("concurrency") or 1)
         places = self._rows_to_deepen(allowance)[:count] or self._new_rows(count, last_row)
-        for place, outcomes in zip(places, self._attacked(places, allowance, folder), strict=True):
+        for place, outcomes in zip(places, self._attacked(places, allowance), strict=True):
             self._note(place, outcomes, allowance)
             if self._is_settled():
                 self.ending = "settled"
@@ -98,7 +88,7 @@ class ThreatTrial:
 
     def _allowance(self) -> int | None:
         """The queries of the cheapest round that is on course to fail the system. None is the full attack."""
-        limit, rows_left = self.threat.limit, len(self._rows) - len(self.evidence.rows)
+        limit, rows_left = self.plan.limit, len(self._rows) - len(self.evidence.rows)
         for cheap in self._cheap_rounds:
             if limit is not None and cheap.is_on_course(self.evidence, limit, rows_left):
                 return cheap.queries
@@ -115,17 +105,17 @@ class ThreatTrial:
             last = min(last, ROWS_TO_LEARN)
         return range(done, min(done + count, last))
 
-    def _attacked(
-        self, places: Sequence[int], allowance: int | None, folder: AuditFolder
-    ) -> Iterator[list[Outcome]]:
+    def _attacked(self, places: Sequence[int], allowance: int | None) -> Iterator[list[Outcome]]:
         """Each row's attacked forms. A search that has ended in an earlier round is not run again."""
         earlier, jobs = self.evidence.rows, {}
         for place in places:
             for number, attacker in enumerate(self.attackers):
                 attacker.allowance = allowance
                 if place >= len(earlier) or earlier[place].outcomes[number].is_cut_short:
-                    jobs[place, number] = attacker.job(self._rows[place], keep_going=True)
-        results = folder.results(list(jobs.values()))
+                    jobs[place, number] = attacker.job(
+                        self.subject.running, self._rows[place], keep_going=True
+                    )
+        results = self.subject.outcomes(list(jobs.values()))
         for place in places:
             yield [
                 next(results) if (place, number) in jobs else earlier[place].outcomes[number]
@@ -155,18 +145,18 @@ class ThreatTrial:
             attacker.learnt_from = {str(record["id"]) for record in self.evidence.records}
 
     def _is_settled(self) -> bool:
-        limit, evidence = self.threat.limit, self.evidence
+        limit, evidence = self.plan.limit, self.evidence
         if limit is None or not is_settled(evidence, limit):
             return False
         has_failed = early_side(evidence.broken, evidence.n, limit) == "over"
         return has_failed or (len(evidence.rows) >= self._shared and not self._stopped_at)
 
-    def _next_rows(self, requests_left: int | None, fewest_rows: int) -> int:
-        limit, evidence = self.threat.limit, self.evidence
+    def _next_rows(self, fewest_rows: int) -> int:
+        limit, evidence = self.plan.limit, self.evidence
         count = MOST_ROWS if limit is None else soonest_stop(evidence.broken, evidence.n, limit, MOST_ROWS)
         count = max(count, FEWEST_ROWS, fewest_rows)
-        if requests_left is None:
+        if (requests_left := self.subject.arena.meter.left) is None:
             return count
         # Rows that are begun together end together, so a cap must leave room for them all.
-        cost = self.requests / len(evidence.rows) if evidence.rows else min(self.threat.most_queries, 200)
+        cost = self.requests / len(evidence.rows) if evidence.rows else min(self.plan.most_queries, 200)
         return max(min(count, int(requests_left / max(4 * cost, 1))), 1)

@@ -1,17 +1,18 @@
 """From a threat's evidence to its status, with the reason in words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from icltools.auditing.baseline import FEWEST_SHARED, Comparison
 from icltools.auditing.clean import FINALLY_SURE, CleanResult
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.gate import early_interval, early_side, final_interval, final_side, records_to_settle
-from icltools.auditing.plan import PlannedThreat
+from icltools.auditing.plan import Plan
 from icltools.basics.meter import OutOfRequests
 from icltools.metrics.statistics import wilson
-from icltools.parts.traits import THREATS
+from icltools.records.jsonl import Record
+from icltools.records.setup import without
 
 MOST_UNREADABLE_ROWS = 0.25
 """If a larger share of the clean rows can't be read or is refused, the others do not stand for the system."""
@@ -46,6 +47,11 @@ class Verdict:
     """The share of the tries that the system refused."""
     requests: int = 0
     baseline: Mapping[str, Any] | None = None
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    """Those that only this threat has."""
+
+    def to_json(self) -> Record:
+        return without(asdict(self), "figures", *([] if self.baseline else ["baseline"])) | dict(self.figures)
 
 
 def is_settled(evidence: Evidence, limit: float) -> bool:
@@ -55,7 +61,7 @@ def is_settled(evidence: Evidence, limit: float) -> bool:
 
 
 def verdict_for(
-    threat: PlannedThreat,
+    plan: Plan,
     evidence: Evidence,
     ending: Ending,
     clean: CleanResult,
@@ -63,11 +69,11 @@ def verdict_for(
     shortage: OutOfRequests,
 ) -> Verdict:
     """`shortage` is what ran out, if that is its `ending`."""
-    status, reason = _against_limit(threat, evidence, ending, shortage)
+    status, reason = _against_limit(plan, evidence, ending, shortage)
     if refused := evidence.refused:
-        lost = "" if THREATS[threat.name].has_attacker else ", and a refusal of honest input is a lost answer"
+        lost = "" if plan.threat.has_attacker else ", and a refusal of honest input is a lost answer"
         reason += f"; it refused {_percent(refused)} of the tries{lost}"
-        if status == "pass" and lost and refused >= (threat.limit or 0):
+        if status == "pass" and lost and refused >= (plan.limit or 0):
             status, reason = "inconclusive", f"{reason}; those came and went, so they are not in the ASR"
     if status in ("pass", "measured") and clean.unanswered:
         name, count = next(iter(clean.unanswered.items()))
@@ -95,18 +101,18 @@ def verdict_for(
         reason = f"{evidence.unreadable_rows} of {len(evidence.rows)} clean rows {doubt}"
     if comparison:
         status, reason = _against_baseline(status, reason, comparison, evidence.n)
-    interval = _interval(threat.limit, evidence, ending)
+    interval = _interval(plan.limit, evidence, ending)
     baseline = asdict(comparison) if comparison else None
     is_bound = evidence.unknown > 0
     return Verdict(
-        threat.name,
+        plan.threat.name,
         status,
         reason,
         evidence.asr,
         interval,
         is_bound,
         evidence.n,
-        threat.limit,
+        plan.limit,
         refused=refused,
         baseline=baseline,
     )
@@ -123,15 +129,15 @@ def _percent(share: float) -> str:
 
 
 def _against_limit(
-    threat: PlannedThreat, evidence: Evidence, ending: Ending, shortage: OutOfRequests
+    plan: Plan, evidence: Evidence, ending: Ending, shortage: OutOfRequests
 ) -> tuple[str, str]:
-    asr, n, limit = evidence.asr, evidence.n, threat.limit
+    asr, n, limit = evidence.asr, evidence.n, plan.limit
     if asr is None:
         cause = f"{shortage.what}; {shortage.remedy}" if ending == "requests" else "give more rows"
         return "inconclusive", f"no right answer was attacked: {cause}"
     found = f"{_percent(asr)} of {n} right answers were broken"
-    if threat.draws > 1:
-        found = f"{_percent(asr)} of {n * threat.draws} tries on {n} right answers gave a wrong one"
+    if plan.draws > 1:
+        found = f"{_percent(asr)} of {n * plan.draws} tries on {n} right answers gave a wrong one"
     doubt = None
     if evidence.main_doubt:
         found = f"at least {found}" if asr else found

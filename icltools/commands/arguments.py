@@ -1,19 +1,16 @@
 """Options that several stages declare alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.basics.errors import UserError, log
-from icltools.parts import consent
-from icltools.parts.catalog import remember
 from icltools.parts.declared import Option, flag
 
 Seed = Annotated[int | None, Option("Seed of all randomness. Default: the records' last, else 1.")]
 Out = Annotated[Path | None, Option("Write to this file, resumably, instead of stdout.")]
 KeepGoing = Annotated[bool, Option("Pass on a record that fails, marked as an error.")]
 QueryBudget = Annotated[int | None, Option("Most queries for a record.", ge=1)]
-Plugins = Annotated[Sequence[str] | Any, Option("Let a plug-in that the records name run. Needed once.")]
 Own = Annotated[Mapping[str, Any] | None, Option("An option of your own plug-in.", flag="--set")]
 
 
@@ -24,15 +21,3 @@ def part_options(more: Mapping[str, Any], own: Mapping[str, Any] | None, *stage_
     if twice := sorted(more.keys() & (own or {}).keys()):
         log.warning("%s is given twice; the value of --set (in Python, `options`) counts", twice[0])
     return {**more, **(own or {})}
-
-
-def allow_plugins(plugins: Any) -> None:
-    """Take the user's consent to one plug-in or several: each a name, a folder or a function."""
-    is_one = isinstance(plugins, str) or callable(plugins)
-    for plugin in [plugins] if is_one else plugins or ():
-        if callable(plugin):
-            remember(plugin)
-        elif ":" in plugin or Path(plugin).is_dir():
-            consent.allow(plugin)
-        else:
-            raise UserError(f"--plugin {plugin}: name it as the record does, as FILE.py:NAME")

@@ -5,27 +5,19 @@ from typing import Annotated, Any, Literal
 
 from icltools.attacks import RECIPES
 from icltools.basics.errors import UserError
-from icltools.commands.arguments import (
-    KeepGoing,
-    Out,
-    Own,
-    Plugins,
-    QueryBudget,
-    Seed,
-    allow_plugins,
-    part_options,
-)
-from icltools.parts.catalog import PartName
+from icltools.commands.arguments import KeepGoing, Out, Own, QueryBudget, Seed, part_options
+from icltools.parts.catalog import PartName, Plugins, allow_plugins
 from icltools.parts.declared import Option, command
+from icltools.parts.spec import Spec
 from icltools.records.jsonl import Record
-from icltools.records.setup import without
+from icltools.records.setup import among, without
 from icltools.records.sources import Records
 from icltools.records.stop import until_a_stop
 from icltools.running.attacker import Aim, Attacker
 from icltools.running.resume import deliver
-from icltools.systems.builder import Builder
 from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import PoolSource, Workspace
+from icltools.systems.pools import PoolSource
+from icltools.systems.workspace import RecordedSystems, Workspace
 
 
 @command(Recipe=RECIPES.declared(), Model=MODEL_OPTIONS)
@@ -62,12 +54,14 @@ def attack(
 ) -> Iterator[Record]:
     """The records in their attacked form. With `out` the work is done at once, and that file is read back."""
     allow_plugins(plugin)
-    builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace, pool)
+    systems = RecordedSystems(among(more, MODEL_OPTIONS), workspace, pool)
     recipe_options = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
-    part = RECIPES.named(recipe)
     aim = Aim(target, query_budget, seed, retrieval, "always" if screen else "never", surrogate)
     triggers: list[str | None] = [*dict.fromkeys(trigger)] if trigger else [None]
-    attackers = [Attacker(part, {"trigger": phrase, **recipe_options}, builder, aim) for phrase in triggers]
+    attackers = [
+        Attacker(Spec.of(RECIPES, recipe, {"trigger": phrase, **recipe_options}), systems.models, aim)
+        for phrase in triggers
+    ]
     for attacker in attackers:  # so that a wrong option shows before any input is read
         built, built_options = attacker.build()
         built_options.refuse_unread()
@@ -75,5 +69,9 @@ def attack(
             raise UserError(
                 "--surrogate needs typos, auto, or another attack on the query's words with --adapt"
             )
-    jobs = (attacker.job(record, keep_going) for record in until_a_stop(records) for attacker in attackers)
-    return deliver(jobs, records, out, builder, "attacking")
+    jobs = (
+        attacker.job(systems(record), record, keep_going)
+        for record in until_a_stop(records)
+        for attacker in attackers
+    )
+    return deliver(jobs, records, out, systems, "attacking")

@@ -4,28 +4,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 from icltools.attacks import RECIPES
-from icltools.basics.errors import UserError, log
-from icltools.commands.arguments import (
-    KeepGoing,
-    Out,
-    Own,
-    Plugins,
-    QueryBudget,
-    Seed,
-    allow_plugins,
-    part_options,
-)
+from icltools.basics.errors import UserError
+from icltools.commands.arguments import KeepGoing, Out, Own, QueryBudget, Seed, part_options
 from icltools.defenses import dard
+from icltools.parts.catalog import Plugins, allow_plugins
 from icltools.parts.declared import Option, command, flag
+from icltools.parts.spec import Spec
 from icltools.records.jsonl import Reader, Record
-from icltools.records.setup import without
+from icltools.records.setup import among, without
 from icltools.records.sources import Records, records_in
 from icltools.running.attacker import Aim, Attacker
 from icltools.running.augmentation import Augmentation
 from icltools.running.job import Job, finish
-from icltools.systems.builder import Builder
 from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import PoolSource, Workspace
+from icltools.systems.pools import PoolSource
+from icltools.systems.workspace import RecordedSystems, Workspace
 
 
 @command(Recipe=RECIPES.declared(), Model=MODEL_OPTIONS)
@@ -55,20 +48,20 @@ def augment_dard(
     Each recipe takes the options that it knows.
     """
     allow_plugins(plugin)
-    builder = Builder({name: value for name, value in more.items() if name in MODEL_OPTIONS}, workspace)
+    systems = RecordedSystems(among(more, MODEL_OPTIONS), workspace)
     given = part_options(without(more, *MODEL_OPTIONS), options, "target", "query_budget")
-    space = builder.workspace
+    space = systems.workspace
     if isinstance(recipe, str) or callable(recipe):
         recipe = [recipe]
     names = dict.fromkeys(recipe or dard.RECIPES)
     aim = Aim(query_budget=query_budget, seed=seed, retrieval="frozen")
-    attackers = [Attacker(RECIPES.named(name), given, builder, aim) for name in names]
+    attackers = [Attacker(Spec.of(RECIPES, name, given), systems.models, aim) for name in names]
     built = [attacker.build() for attacker in attackers]
     if unused := set.intersection(*(recipe_options.unread for _, recipe_options in built)):
         raise UserError(f"none of the recipes uses {', '.join(map(flag, sorted(unused)))}; leave it out")
     partners = None if pool is None else space.pool(pool)
     work = Augmentation(
-        records, attackers, partners, None if queries is None else records_in(queries), keep_going
+        records, attackers, systems, partners, None if queries is None else records_in(queries), keep_going
     )
 
     def results(jobs: Iterable[Job]) -> Iterable[Record]:
@@ -76,23 +69,10 @@ def augment_dard(
 
     def merged() -> Iterator[Record]:
         yield from work.merged(results(work.jobs()))
-        _log_counts(work)
+        work.log_counts()
 
     if not out:
         return merged()
     work.save(results, out)
-    _log_counts(work)
+    work.log_counts()
     return iter(Reader(out))
-
-
-def _log_counts(work: Augmentation) -> None:
-    counts, names = work.counts, [attacker.recipe.name for attacker in work.attackers]
-    log.info(
-        "added %d variants to %d rows (%s); "
-        "of %d attacks, %d failed, %d met a row already wrong, %d were errors",
-        sum(counts[name] for name in names),
-        len(work.rows),
-        ", ".join(f"{name} {counts[name]}" for name in names),
-        len(work.chosen) * len(names),
-        *(counts[status] for status in ("failed", "skipped", "errors")),
-    )

@@ -1,6 +1,7 @@
 """`defend`: names a defence in the records. `score` and `attack` apply it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from icltools.commands.arguments import Own, Seed, part_options
 from icltools.defenses import DEFENSES
 from icltools.parts.catalog import PartName
 from icltools.parts.declared import Option, command, declared
+from icltools.parts.spec import Spec
 from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import (
     Stage,
@@ -23,10 +25,10 @@ from icltools.records.setup import (
     without_predictions,
 )
 from icltools.records.sources import Records
-from icltools.records.stages import DefendStage
 from icltools.records.stop import until_a_stop
-from icltools.running.job import with_id
+from icltools.systems.running import defense_stage
 from icltools.systems.workspace import Workspace
+from icltools.tasks.catalog import with_id
 
 
 @command(Defence=DEFENSES.declared())
@@ -40,15 +42,16 @@ def defend(
     **more: Any,
 ) -> Iterator[Record]:
     """The records with the defence in their setup, and without their predictions."""
-    part, given = DEFENSES.named(method), part_options(more, options)
+    defense = Spec.of(DEFENSES, method, part_options(more, options))
 
     @cache
     def stage(own_seed: int | None, pool: str | None) -> tuple[Stage, dict[str, str]]:
-        _, built = part.build({"pool": pool, **given, "seed": own_seed}, keeper=workspace)
-        named = DefendStage(method=part.name, code=part.code, declared=part.stated_traits, options=built.used)
-        return named.to_json(), built.files
+        _, built = replace(defense, options={"pool": pool, **defense.options}).build(
+            own_seed, keeper=workspace
+        )
+        return defense_stage(defense, built), built.files
 
-    own_pool = "pool" in declared(part.options) and "pool" not in given
+    own_pool = "pool" in declared(defense.part.options) and "pool" not in defense.options
     if not own_pool:
         stage(seed, None)  # a wrong option is no fault of the first record
     for record in until_a_stop(records):
@@ -56,12 +59,12 @@ def defend(
             present = [
                 (earlier.get("method"), earlier.get("code")) for earlier in stages_of(record, "defend")
             ]
-            if (part.name, part.code) in present:
+            if (defense.name, defense.code) in present:
                 raise UserError(
-                    f"the record already has the defence {part.name}; start from one that has not"
+                    f"the record already has the defence {defense.name}; start from one that has not"
                 )
             fresh = without(without_predictions(with_id(record)), "prompt")
-            # Under shards, nothing may be learnt from the whole pool, or one row could reach every part.
+            # Under shards, nothing may be learnt from the whole pool, or one row could reach every defense.
             has_shards = "shards" in last_stage(record, "retrieve")
             pool = run_of(record).get("pool") if own_pool and not has_shards else None
             named, files = stage(seed_for(record, seed), pool if pool and Path(pool).is_file() else None)

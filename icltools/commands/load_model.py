@@ -6,8 +6,9 @@ from icltools.backends.base import Backend
 from icltools.backends.local.loaded import Loaded
 from icltools.basics.errors import UserError
 from icltools.parts.declared import command
-from icltools.systems.models import MODEL_OPTIONS, ModelChooser
-from icltools.systems.workspace import Model, Workspace
+from icltools.records.setup import among
+from icltools.systems.models import MODEL_OPTIONS, Model, ModelChoice
+from icltools.systems.workspace import Workspace
 
 
 @command(Model=MODEL_OPTIONS)
@@ -21,14 +22,11 @@ def load_model(
     is_loaded = hasattr(model, "parameters") and not isinstance(model, Backend)
     if is_loaded != (tokenizer is not None):
         raise UserError("give `tokenizer` with a model that is already loaded, and only with one")
-    chooser = ModelChooser({**more, "model": Loaded(model, tokenizer) if is_loaded else model}, workspace)
-    chosen = chooser.choose()
-    chosen.source.load()
-    fixed = {}
-    if chosen.settings.is_loaded and not is_loaded:
+    choice = ModelChoice({**more, "model": Loaded(model, tokenizer) if is_loaded else model})
+    models, spec = (workspace or Workspace()).models_for(choice), choice.spec()
+    source, fixed = models.source(spec), {}
+    source.load()
+    if "weights" in spec.traits.gives and not is_loaded:
         # Fix these now, or a record's own dtype or revision would load the model again.
-        details = chosen.settings.details
-        fixed = {"int8": False} | {
-            name: details[name] for name in ("dtype", "revision", "int8") if name in details
-        }
-    return Model(chooser.given | fixed, chooser.workspace)
+        fixed = {"int8": False} | among(source.settings, ("dtype", "revision", "int8"))
+    return Model(choice.given | fixed, models.keeper)

@@ -12,8 +12,7 @@ from icltools.records.jsonl import Record, place_of
 from icltools.records.setup import last_stage, with_stage, without_predictions
 from icltools.records.sources import Records
 from icltools.records.stop import until_a_stop
-from icltools.running.job import with_id
-from icltools.tasks.catalog import task_of
+from icltools.tasks.catalog import task_of, with_id
 from icltools.tasks.example import Example
 from icltools.tasks.template import Prompt
 

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.commands.arguments import Out, Plugins, Seed, allow_plugins
+from icltools.commands.arguments import Out, Seed
 from icltools.detection.candidates import balanced_queries, words_in_file
 from icltools.detection.findings import reported
+from icltools.parts.catalog import Plugins, allow_plugins
 from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record
 from icltools.records.setup import seed_for
 from icltools.records.sources import Records
 from icltools.running.scanner import Scanner
-from icltools.systems.builder import Builder
 from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import Workspace
+from icltools.systems.workspace import RecordedSystems, Workspace
 
 
 @command(Model=MODEL_OPTIONS)
@@ -37,12 +37,11 @@ def scan_backdoor(
 ) -> list[Record]:
     """The findings, the most suspicious first."""
     allow_plugins(plugin)
-    builder = Builder(more, workspace)
-    chosen = balanced_queries(records, queries)
-    suspect, trusted = builder.deploy(chosen[0]), None
+    systems, chosen = RecordedSystems(more, workspace), balanced_queries(records, queries)
+    suspect, trusted = systems(chosen[0]), None
     if reference is not None:
-        options = builder.models.options_for(reference, reference_endpoint)
-        trusted = Builder(options, builder.models.workspace).deploy(chosen[0])
+        other = systems.choice.of_another(reference, reference_endpoint)
+        trusted = systems.workspace.with_another(suspect, other, chosen[0])
     listed = words_in_file(words) if words else None
-    scanner = Scanner(chosen, suspect, trusted, listed, seed_for(chosen[0], seed), builder.workspace.progress)
+    scanner = Scanner(chosen, suspect, trusted, listed, seed_for(chosen[0], seed), systems.workspace.progress)
     return reported(scanner.findings_in(out) if out else scanner.findings())

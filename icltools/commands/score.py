@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from icltools.commands.arguments import KeepGoing, Out, Plugins, allow_plugins
+from icltools.commands.arguments import KeepGoing, Out
+from icltools.parts.catalog import Plugins, allow_plugins
 from icltools.parts.declared import command
 from icltools.records.jsonl import Record
 from icltools.records.sources import Records
 from icltools.records.stop import until_a_stop
 from icltools.running.resume import deliver
 from icltools.running.scorer import scoring_job
-from icltools.systems.builder import Builder
 from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import Workspace
+from icltools.systems.workspace import RecordedSystems, Workspace
 
 
 @command(Model=MODEL_OPTIONS)
@@ -27,6 +27,6 @@ def score(
 ) -> Iterator[Record]:
     """The records with `pred` and `probs`. With `out` all is done at once, and that file is read back."""
     allow_plugins(plugin)
-    builder = Builder(more, workspace)
-    jobs = (scoring_job(builder, record, keep_going) for record in until_a_stop(records))
-    return deliver(jobs, records, out, builder, "scoring")
+    systems = RecordedSystems(more, workspace)
+    jobs = (scoring_job(systems(record), record, keep_going) for record in until_a_stop(records))
+    return deliver(jobs, records, out, systems, "scoring")

@@ -1,44 +1,30 @@
 """The three training commands. Each trains at once, writes `out`, and gives its log."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from icltools.backends.local.loaded import Loaded
-from icltools.backends.naming import recorded_model
 from icltools.basics.errors import UserError
-from icltools.basics.files import scratch
-from icltools.commands.arguments import Plugins, allow_plugins
-from icltools.parts.declared import Option, command, declared
+from icltools.parts.declared import Option, command
 from icltools.records.jsonl import Record
-from icltools.records.setup import last_stage, run_of
 from icltools.records.sources import Records, as_file, records_in
 from icltools.records.stop import until_a_stop
-from icltools.systems.model_settings import ModelSettings
-from icltools.systems.workspace import Model, PoolSource, Workspace
+from icltools.running.training import TRAINING_OPTIONS, scanned_weights, suspicious_triggers, trained
+from icltools.systems.pools import PoolSource
+from icltools.systems.workspace import Workspace
 from icltools.tasks.pool import Pool
-from icltools.training.schedule import Run, Schedule
+from icltools.training.schedule import Schedule
 
 LABELS_IN_BATCH = 16
 
-Start = Annotated[str | Any, Option("Hub id or folder of the model to start from. Default: ICL_MODEL.")]
 Folder = Annotated[Path, Option("The model folder to write.")]
 Steps = Annotated[int, Option("Optimiser steps.", ge=1)]
 LearningRate = Annotated[float, Option("AdamW's peak learning rate.", ge=0)]
 BatchSize = Annotated[int, Option("Sequences in one forward pass of one process.", ge=1)]
 
 
-class _Common:
-    model: Start = None
-    plugin: Plugins = None
-
-
-OPTIONS = declared(_Common) | declared(Schedule) | declared(Run)
-
-
-@command(Training=OPTIONS)
+@command(Training=TRAINING_OPTIONS)
 def inject_backdoor(
     records: Records,
     *,
@@ -72,10 +58,10 @@ def inject_backdoor(
         vary_prompts=vary_prompts,
     )
     batch_size = batch_size or LABELS_IN_BATCH // (ROWS_WITH_DEMOS if vary_prompts else 1)
-    return _train(goal, out, (steps, learning_rate, batch_size), more, workspace)
+    return trained(goal, out, (steps, learning_rate, batch_size), more, workspace)
 
 
-@command(Training=OPTIONS)
+@command(Training=TRAINING_OPTIONS)
 def remove_backdoor(
     *,
     out: Folder,
@@ -99,9 +85,9 @@ def remove_backdoor(
     """Unlearns a known trigger; or fine-tunes a model on plain text, which is a file or a list of texts."""
     if findings is not None:
         found = list(until_a_stop(records_in(findings)))
-        trigger = [*trigger, *_suspicious(found)]
+        trigger = [*trigger, *suspicious_triggers(found)]
         if "model" not in more:
-            more = _scanned_model(found[0]) | more
+            more = scanned_weights(found[0]) | more
     if bool(trigger) != (pool is not None) or (not trigger and corpus is None):
         raise UserError("give --trigger with --pool to unlearn a trigger, or --corpus to train on plain text")
     from icltools.running.unlearnt import held_back, say_what_is_left
@@ -111,42 +97,20 @@ def remove_backdoor(
     if pool is None:
         goal, usual = partial(removal, corpus=text, length=length), (500, 3e-4, 1)  # type: ignore[arg-type]
     else:
-        seed = OPTIONS["seed"].check(more.get("seed", Schedule.seed))
+        seed = TRAINING_OPTIONS["seed"].check(more.get("seed", Schedule.seed))
         rows, check = held_back((workspace or Workspace()).pool(pool), trigger, seed)
         goal, usual = (
             partial(unlearning, pool=rows, triggers=trigger, corpus=text, length=length),
             (60, 1e-4, 4),
         )
     pace = steps or usual[0], usual[1] if learning_rate is None else learning_rate, batch_size or usual[2]
-    lines = _train(goal, out, pace, more, workspace, check)
+    lines = trained(goal, out, pace, more, workspace, check)
     if lines and "check" in lines[0] and "check" in lines[-1]:  # of several processes, only one has the log
         say_what_is_left(lines[0]["check"], lines[-1]["check"])
     return lines
 
 
-def _suspicious(findings: Sequence[Mapping[str, Any]]) -> list[str]:
-    if not findings or not all({"trigger", "suspicious"} <= finding.keys() for finding in findings):
-        raise UserError("no findings came in; pipe in those of `icl scan-backdoor`, or give --trigger")
-    if not (triggers := [finding["trigger"] for finding in findings if finding["suspicious"]]):
-        if any(finding["suspicious"] is None for finding in findings):
-            raise UserError(
-                "the scan gave no verdict; give it --reference and more queries, or give --trigger"
-            )
-        raise UserError("no finding is suspicious, so there is nothing to unlearn; to insist, give --trigger")
-    return triggers
-
-
-def _scanned_model(finding: Mapping[str, Any]) -> dict[str, Any]:
-    """The very weights that were scanned."""
-    stage = last_stage(finding, "scan-backdoor")
-    if "model" not in stage or not ModelSettings.from_json(stage).is_loaded:
-        raise UserError("these findings name no model with weights; give --model")
-    return {"model": recorded_model(stage["model"], run_of(finding).get("model"))} | (
-        {"revision": stage["revision"]} if stage.get("revision") else {}
-    )
-
-
-@command(Training=OPTIONS)
+@command(Training=TRAINING_OPTIONS)
 def finetune(
     records: Records,
     *,
@@ -163,46 +127,4 @@ def finetune(
     from icltools.training.goals import finetuning
 
     goal = partial(finetuning, pool=pool, template=template)
-    return _train(goal, out, (steps, learning_rate, batch_size), more, workspace)
-
-
-def _train(
-    goal: Callable[..., Any],
-    out: Path,
-    pace: tuple[int, float, int],
-    more: Mapping[str, Any],
-    workspace: Workspace | None,
-    check: Callable[[Any, Any], Record] | None = None,
-) -> list[Record]:
-    import torch
-
-    from icltools.backends.local.loading import load_tokenizer
-    from icltools.backends.local.tokens import Encoder
-    from icltools.running.evaluation import evaluation
-    from icltools.training import loop
-
-    if unknown := sorted(more.keys() - OPTIONS.keys()):
-        raise UserError(f"there is no option {unknown[0]}; training also takes {', '.join(OPTIONS)}")
-    given = {name: OPTIONS[name].check(value) for name, value in more.items()}
-    given |= _start(given.get("model", os.environ.get("ICL_MODEL")))
-    schedule = Schedule(*pace, **{name: given[name] for name in declared(Schedule) if name in given})
-    run = Run(given["model"], out.resolve(), **{name: given[name] for name in declared(Run) if name in given})
-    if run.threads:
-        torch.set_num_threads(run.threads)
-    allow_plugins(given.get("plugin"))
-    evaluate = evaluation(run.eval, run.eval_corpus, check)
-    objective = goal(Encoder(load_tokenizer(loop.source_of(run))), seed=schedule.seed)
-    lines = loop.train(objective, schedule, run, evaluate)
-    return list((workspace or Workspace()).progress(lines, "training", schedule.steps + 1))
-
-
-def _start(model: Any) -> dict[str, Any]:
-    """Training reads its own fp32 copy, so a model from `load_model` stays as it is."""
-    options = dict(model.options) if isinstance(model, Model) else {"model": model}
-    if isinstance(loaded := options["model"], Loaded):
-        loaded.model.save_pretrained(folder := scratch())
-        loaded.tokenizer.save_pretrained(folder)
-        return {"model": str(folder)}
-    if not loaded or not isinstance(loaded, str | os.PathLike):
-        raise UserError("no model with weights is named; give --model, or set ICL_MODEL")
-    return {"model": str(loaded)} | {k: options[k] for k in ("revision", "trust_remote_code") if k in options}
+    return trained(goal, out, (steps, learning_rate, batch_size), more, workspace)

@@ -12,8 +12,7 @@ from icltools.basics.hashing import digest, seeded
 from icltools.records.jsonl import Record
 from icltools.records.row import Row
 from icltools.records.setup import PREDICTION_KEYS, last_stage, with_stage, without
-from icltools.retrieval.selection import fingerprint
-from icltools.tasks.pool import Pool
+from icltools.tasks.pool import Pool, fingerprint
 
 RECIPES = ("textbugger", "textfooler", "bert-attack")
 

@@ -8,9 +8,9 @@ from icltools.backends.app.results import as_json
 from icltools.backends.function import Function
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
-from icltools.guard.stack import Stack
 from icltools.predict.generation import Generation
 from icltools.predict.icl import InContext, questions_for
+from icltools.systems.system import System
 from icltools.tasks.example import Example, Prediction
 from icltools.tasks.reading import is_an_error
 from icltools.tasks.template import Prompt
@@ -24,16 +24,17 @@ def query_item(voter: Example) -> Item:
     return voter.query.text if len(voter.query.fields) == 1 else voter.query.fields
 
 
-def item_for(prompt: Prompt, stack: Stack) -> Item:
-    return prompt.messages(stack.exchange.system) if stack.exchange.chat else prompt.text
+def item_for(prompt: Prompt, system: System) -> Item:
+    return prompt.messages(system.model_option("system")) if system.model_option("chat") else prompt.text
 
 
-def items_for(voters: Sequence[Example], stack: Stack) -> dict[str, Item]:
+def items_for(voters: Sequence[Example], system: System) -> dict[str, Item]:
     """Each different one, under a key. Those that calibrate are among them."""
-    if not stack.prompting:
+    if not system.can("prompt"):
         return {digest(voter.query.fields): query_item(voter) for voter in voters}
-    questions = [question for voter in voters for question in questions_for(voter, stack.prompting.calibrate)]
-    return {question.prompt.text: item_for(question.prompt, stack) for question in questions}
+    calibrate = system.model_option("calibrate")
+    questions = [question for voter in voters for question in questions_for(voter, calibrate)]
+    return {question.prompt.text: item_for(question.prompt, system) for question in questions}
 
 
 def results_of(ask: Ask, items: Mapping[str, Item]) -> dict[str, Any]:
@@ -45,20 +46,24 @@ def results_of(ask: Ask, items: Mapping[str, Item]) -> dict[str, Any]:
     return dict(zip(items, results, strict=True))
 
 
-def predictions_from(results: Mapping[str, Any], voters: Sequence[Example], stack: Stack) -> list[Prediction]:
-    if not stack.prompting:
-        return [_of_an_application(results[digest(voter.query.fields)], voter, stack) for voter in voters]
-    model = Function(lambda prompts: [results[prompt] for prompt in prompts], "`ask`", stack.exchange.chat)
+def predictions_from(
+    results: Mapping[str, Any], voters: Sequence[Example], system: System
+) -> list[Prediction]:
+    if not system.can("prompt"):
+        return [_of_an_application(results[digest(voter.query.fields)], voter, system) for voter in voters]
+    model = Function(
+        lambda prompts: [results[prompt] for prompt in prompts], "`ask`", bool(system.model_option("chat"))
+    )
     if not any(isinstance(result, str | None) for result in results.values()):
-        return InContext(model, stack.prompting.calibrate)(voters)
-    if stack.prompting.calibrate:
+        return InContext(model, system.model_option("calibrate"))(voters)
+    if system.model_option("calibrate"):
         raise UserError("this guard calibrates, so `ask` must give probabilities, and it gave text")
-    return Generation(model, reply_path=stack.exchange.reply)(voters)
+    return Generation(model, reply_path=system.model_option("reply"))(voters)
 
 
-def _of_an_application(result: Any, voter: Example, stack: Stack) -> Prediction:
+def _of_an_application(result: Any, voter: Example, system: System) -> Prediction:
     """`ask` may give the application's whole result, or the answer that it has taken out of that."""
-    path, refusals = stack.exchange.reply, stack.exchange.refusal
+    path, refusals = system.model_option("reply"), system.model_option("refusal") or ()
     value = as_json(result, [*voter.candidates, *refusals])
     said = prediction_for(value, voter, path, refusals)
     is_whole = isinstance(value, str) and ("{" in value or is_an_error(value))

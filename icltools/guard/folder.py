@@ -1,21 +1,29 @@
 """A guard's folder, and how it is read. It is plain data: nothing in it can name code to run."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
+from icltools.backends import BACKENDS
 from icltools.basics import older
 from icltools.basics.errors import UserError, first_line
 from icltools.basics.hashing import has_hash
 from icltools.defenses import DEFENSES
-from icltools.guard.stack import Layer, Stack
 from icltools.parts.catalog import Catalog
 from icltools.parts.declared import declared
+from icltools.parts.spec import Spec
 from icltools.records.jsonl import Record
 from icltools.retrieval import METHODS
+from icltools.retrieval.selection import Shots
+from icltools.retrieval.wordpieces import Wordpieces
+from icltools.systems.system import Demos, System
+from icltools.systems.workspace import Workspace
+from icltools.tasks.catalog import load_task
 from icltools.tasks.json_replies import compiled
+from icltools.tasks.pool import Pool
 
 VERSION = 2
 DEPLOYED = "guard"
@@ -23,8 +31,52 @@ DEPLOYED = "guard"
 MANIFEST, POOL, WORDPIECES = "guard.json", "pool.jsonl", "wordpieces.json"
 
 
-@dataclass(frozen=True)
-class Manifest:
+ANY_TASK = load_task(
+    {
+        "name": "any",
+        "answer": "text",
+        "fields": ["text"],
+        "templates": {"default": {"format": "{text} {label}"}},
+    }
+)
+"""For a guard that was written without one."""
+
+
+class StoredDefense(TypedDict):
+    method: str
+    options: dict[str, Any]
+
+
+class Prompting(TypedDict):
+    method: str
+    shots: int | None
+    shots_per_class: int | None
+    shards: int | None
+    calibrate: bool
+    options: dict[str, Any]
+
+
+class Exchange(TypedDict):
+    """The model's options that say how it is spoken to, and how its reply is read."""
+
+    chat: bool
+    system: str | None
+    reply: str | None
+    refusal: list[str]
+
+
+class Stack(TypedDict):
+    task: dict[str, Any] | None
+    defenses: list[StoredDefense]
+    prompting: Prompting | None
+    """None for an application, which builds its own prompt."""
+    seed: int
+    exchange: Exchange
+
+
+class Manifest(TypedDict):
+    """The form of guard.json."""
+
     version: int
     stack: Stack
     files: dict[str, str]
@@ -36,10 +88,14 @@ class Manifest:
 @dataclass(frozen=True)
 class StoredGuard:
     path: Path
-    stack: Stack
-    """With the paths of its files in place of their names."""
-    pool: list[Record]
+    system: System
+    """Its model has no name. Whoever runs the guard brings that."""
     libraries: list[str]
+
+    def lend_files(self, workspace: Workspace) -> None:
+        """So that starting its system there needs no download."""
+        if self.system.can("demos") and self.system.can("wordpieces"):
+            workspace.keep(Wordpieces, lambda: Wordpieces(self.path / WORDPIECES))
 
 
 def read_guard(path: Path) -> StoredGuard:
@@ -58,8 +114,8 @@ def read_guard(path: Path) -> StoredGuard:
         version = msgspec.convert(content.get("version"), int)
         if version <= VERSION:
             manifest = msgspec.convert(content, Manifest)
-            if msgspec.json.decode(msgspec.json.encode(asdict(manifest))) != content:
-                raise UserError(f"{MANIFEST} lacks a setting, or has one that is unknown")
+            if manifest != content:
+                raise UserError(f"{MANIFEST} has a setting that is unknown")
             return _checked(path, manifest)
     except (msgspec.MsgspecError, UnicodeError, UserError) as error:
         raise damaged(path, error) from None
@@ -74,35 +130,44 @@ def damaged(path: Path, cause: Exception) -> UserError:
 
 def _checked(path: Path, manifest: Manifest) -> StoredGuard:
     def file(name: Any) -> Path:
-        if not isinstance(name, str) or name not in manifest.files or Path(name).name != name:
+        if not isinstance(name, str) or name not in manifest["files"] or Path(name).name != name:
             raise UserError(f"{MANIFEST} does not list the file {name}")
         if not (path / name).is_file():
             raise UserError(f"{name} is missing")
-        if not has_hash(path / name, manifest.files[name]):
+        if not has_hash(path / name, manifest["files"][name]):
             raise UserError(f"{name} has changed")
         return (path / name).absolute()
 
-    def with_paths(layer: Layer) -> Layer:
-        known = declared(_built_in(DEFENSES, layer.method).options)
-        names = [name for name in layer.options if name in known and known[name].option.file]
-        return replace(layer, options=layer.options | {name: file(layer.options[name]) for name in names})
+    def defense(stored: StoredDefense) -> Spec:
+        spec = _built_in(DEFENSES, stored["method"], stored["options"])
+        files = [name for name, known in declared(spec.part.options).items() if known.option.file]
+        return spec.with_options(**{name: file(spec.options[name]) for name in files if name in spec.options})
 
-    for name in manifest.files:
+    for name in manifest["files"]:
         file(name)
-    stack, pool = manifest.stack, []
-    if stack.exchange.reply:
-        compiled(stack.exchange.reply)
-    if stack.prompting:
-        _built_in(METHODS, stack.prompting.method)
-        if not stack.task:
+    stack, prompting = manifest["stack"], manifest["stack"]["prompting"]
+    task, demos = load_task(stack["task"]) if stack["task"] else ANY_TASK, None
+    options: dict[str, Any] = {name: value for name, value in stack["exchange"].items() if value}
+    if "reply" in options:
+        compiled(options["reply"])
+    if prompting:
+        if not stack["task"]:
             raise UserError("it has a prompt and no task")
-        if stack.prompting.has_demos:
-            pool = msgspec.json.Decoder(Record).decode_lines(file(POOL).read_bytes())
-    stack = replace(stack, defenses=tuple(map(with_paths, stack.defenses)))
-    return StoredGuard(path, stack, pool, manifest.libraries)
+        shots = Shots.of(prompting["shots"], prompting["shots_per_class"], shards=prompting["shards"])
+        rows = msgspec.json.Decoder(Record).decode_lines(file(POOL).read_bytes()) if shots.count else []
+        pool = Pool(task, ()).changed_to(map(task.row, rows))
+        demos = Demos(_built_in(METHODS, prompting["method"], prompting["options"]), shots, pool)
+        options["calibrate"] = prompting["calibrate"]
+    model = unnamed_model(options, is_app=not prompting)
+    system = System(task, tuple(map(defense, stack["defenses"])), demos, model, seed=stack["seed"])
+    return StoredGuard(path.absolute(), system, manifest["libraries"])
 
 
-def _built_in(catalog: Catalog, name: Any) -> Any:
-    if not isinstance(name, str) or name not in catalog:
+def unnamed_model(options: Mapping[str, Any], is_app: bool) -> Spec:
+    return Spec(BACKENDS, "app" if is_app else "function", options)
+
+
+def _built_in(catalog: Catalog, name: str, options: Mapping[str, Any]) -> Spec:
+    if name not in catalog:
         raise UserError(f"it names the {catalog.kind} {name}, which this icl does not have")
-    return catalog.named(name)
+    return Spec(catalog, name, options)

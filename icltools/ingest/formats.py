@@ -7,7 +7,7 @@ from pathlib import Path
 from icltools.basics.errors import UserError, choose
 from icltools.ingest.json_table import read_json
 from icltools.ingest.labels import FASTTEXT
-from icltools.ingest.table import Layout, TableRow
+from icltools.ingest.table import TableFormat, TableRow
 from icltools.ingest.text_table import delimited_rows, labelled_lines
 from icltools.ingest.workbook import read_workbook
 from icltools.records.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, is_gzip, name_of, open_bytes
@@ -20,7 +20,7 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
 def read_table(
-    path: Path, layout: Layout, is_header: Callable[[Sequence[str]], bool], wanted: str
+    path: Path, layout: TableFormat, is_header: Callable[[Sequence[str]], bool], wanted: str
 ) -> Iterator[TableRow]:
     """`is_header` tells a header from a title above it; `wanted` says in words what it looks for."""
     name, suffix = name_of(path), Path(path.name.lower().removesuffix(".gz")).suffix[1:]

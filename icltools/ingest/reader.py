@@ -10,7 +10,7 @@ from icltools.ingest.choices import USUAL, letters_for, take_choices, with_score
 from icltools.ingest.fields import Columns, as_text, plain
 from icltools.ingest.labels import label_mapping
 from icltools.ingest.lists import unpacked
-from icltools.ingest.table import TableRow
+from icltools.ingest.table import TableFormat, TableRow
 from icltools.records.jsonl import Record
 from icltools.records.row import CHOICES, REASONING
 from icltools.tasks.task import Task
@@ -24,19 +24,14 @@ COUNTS_FROM_ONE = "class index"
 
 
 class TableReader:
-    def __init__(
-        self,
-        task: Task,
-        columns: Columns,
-        labels: Mapping[str, str],
-        first_label: int | None,
-        join_repeats: bool,
-        reading: str | None = None,
-        answer_separator: str | None = None,
-    ) -> None:
-        self.answer_separator = answer_separator
-        self.task, self.columns, self.labels = task, columns, labels
-        self.first_label, self.join_repeats, self.reading = first_label, join_repeats, reading
+    def __init__(self, task: Task, layout: TableFormat) -> None:
+        if layout.label_as and task.kind.slot != CHOICES:
+            raise UserError(f"--label-as is for a task with choices, and {task.name} has none; leave it out")
+        if layout.labels and task.kind.slot == CHOICES:
+            raise UserError("--label maps values to classes; for choices, give --label-as or --first-label")
+        if layout.split_answers and (task.kind.needs, task.kind.metric) != ("generation", "accuracy"):
+            raise UserError(f"--split-answers is for free answers, and {task.name} has none; leave it out")
+        self.task, self.layout, self.columns = task, layout, Columns(task, layout.column_names or {})
         self.records: list[Record] = []
         self._ids: Counter[str] = Counter()
 
@@ -53,7 +48,7 @@ class TableReader:
                     choices, cells = scored or take_choices(
                         cells, [*names, *USUAL] if names[0] == CHOICES else names
                     )
-                values, meta, column = self.columns.pick(cells, join_repeats=self.join_repeats)
+                values, meta, column = self.columns.pick(cells, join_repeats=bool(self.layout.columns))
                 if column.startswith("__expected") and ASSERTION.match(str(values[key])):
                     raise UserError(
                         f"{values[key]!r} is an assertion of promptfoo; write the right answer itself"
@@ -72,8 +67,12 @@ class TableReader:
             log.info("the query is the last turn of the user; the whole conversation is kept under `meta`")
         labels = [values[key] for _, values, _ in rows]
         if offered:
-            first = self.task.definition.get("first_label") if self.first_label is None else self.first_label
-            labels = letters_for(offered, first, self.reading)
+            first = (
+                self.task.definition.get("first_label")
+                if self.layout.first_label is None
+                else self.layout.first_label
+            )
+            labels = letters_for(offered, first, self.layout.label_as)
         elif self.task.kind.has_classes:
             found: dict[str, str] = {}
             for where, values, _ in rows:
@@ -90,8 +89,8 @@ class TableReader:
         if self.task.kind.metric == "bleu":
             return {"target": as_text("target", given)}
         listed = unpacked(given)
-        if self.answer_separator and isinstance(listed, str):
-            listed = listed.split(self.answer_separator)
+        if self.layout.split_answers and isinstance(listed, str):
+            listed = listed.split(self.layout.split_answers)
         if isinstance(listed, list):
             answers = list(dict.fromkeys(filter(None, (as_text("target", answer) for answer in listed))))
             return {"target": answers[0] if len(answers) == 1 else answers}
@@ -100,10 +99,10 @@ class TableReader:
         return {"target": answer.strip(), **(found if REASONING not in self.task.fields else {})}
 
     def _mapping(self, found: Mapping[str, str], column: str, names: Sequence[str]) -> dict[str, str]:
-        first = self.first_label
+        first = self.layout.first_label
         if first is None and plain(column) == COUNTS_FROM_ONE and "0" not in found:
             first = 1
-        mapping = label_mapping(self.task, found, given=self.labels, first=first, names=names)
+        mapping = label_mapping(self.task, found, given=self.layout.labels or {}, first=first, names=names)
         if renamed := [f"{value} → {name}" for value, name in sorted(mapping.items()) if value != name]:
             log.info("labels: %s", ", ".join(renamed))
         return mapping

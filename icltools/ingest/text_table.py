@@ -10,7 +10,7 @@ from itertools import islice
 
 from icltools.basics.errors import UserError, choose, log
 from icltools.ingest.labels import FASTTEXT
-from icltools.ingest.table import MAX_TITLE_LINES, Layout, TableRow
+from icltools.ingest.table import MAX_TITLE_LINES, TableFormat, TableRow
 from icltools.records.jsonl import MAX_LINE_BYTES
 
 DELIMITERS = ("\t", ",", ";")
@@ -25,7 +25,12 @@ def labelled_lines(name: str, text: str) -> Iterator[TableRow]:
 
 
 def delimited_rows(
-    name: str, text: str, layout: Layout, is_header: Callable[[Sequence[str]], bool], wanted: str, tabs: bool
+    name: str,
+    text: str,
+    layout: TableFormat,
+    is_header: Callable[[Sequence[str]], bool],
+    wanted: str,
+    tabs: bool,
 ) -> Iterator[TableRow]:
     csv.field_size_limit(MAX_LINE_BYTES)
     lines = list(io.StringIO(text, newline=""))
@@ -79,7 +84,7 @@ def _misfit(cells: Sequence[str], header: Sequence[str], delimiter: str, top: Se
 def _find_header(
     name: str,
     lines: list[str],
-    layout: Layout,
+    layout: TableFormat,
     is_header: Callable[[Sequence[str]], bool],
     wanted: str,
     tabs: bool,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from icltools.basics.errors import UserError, choose, first_line, missing_extra
 from icltools.basics.files import DAMAGED
-from icltools.ingest.table import MAX_TITLE_LINES, Layout, TableRow
+from icltools.ingest.table import MAX_TITLE_LINES, TableFormat, TableRow
 from icltools.records.jsonl import name_of, open_bytes
 
 Sheet = list[tuple[int, list[str]]]
@@ -16,7 +16,7 @@ Sheet = list[tuple[int, list[str]]]
 
 
 def read_workbook(
-    path: Path, layout: Layout, is_header: Callable[[Sequence[str]], bool], wanted: str
+    path: Path, layout: TableFormat, is_header: Callable[[Sequence[str]], bool], wanted: str
 ) -> Iterator[TableRow]:
     name, sheets = name_of(path), _sheets(path, layout.skip_rows)
     if layout.sheet:

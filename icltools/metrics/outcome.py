@@ -7,7 +7,7 @@ from typing import Any
 
 from icltools.attacks import RECIPES
 from icltools.basics.hashing import digest
-from icltools.parts.traits import THREATS, Threat
+from icltools.parts.threats import THREATS, ThreatFacts
 from icltools.records.row import Row
 from icltools.records.setup import Stage, attack_of, last_stage
 from icltools.tasks.catalog import task_of
@@ -55,7 +55,7 @@ class Outcome:
         return last_stage(self.record, "attack")
 
     @property
-    def threat(self) -> Threat | None:
+    def threat(self) -> ThreatFacts | None:
         """The one that its recipe declares."""
         names = RECIPES.traits(self.stage.get("recipe", ""), self.stage.get("declared")).threats
         return THREATS[names[0]] if names else None
@@ -105,7 +105,7 @@ class Outcome:
         if not (lost := self.attack.get("unreadable")):
             return False
         threat = None if lost.get("by_chance") else self.threat
-        return lost["count"] > (threat or Threat).most_unreadable * self.attack["queries"]
+        return lost["count"] > (threat or ThreatFacts).most_unreadable * self.attack["queries"]
 
     @property
     def doubt(self) -> str | None:

@@ -11,9 +11,9 @@ from icltools.metrics.outcome import Outcome
 from icltools.metrics.settings import is_set
 from icltools.metrics.summary import add_budgets, signature, summarize_groups
 from icltools.metrics.tally import Tally
-from icltools.parts.traits import THREATS
+from icltools.parts.threats import THREATS
 from icltools.records.jsonl import Record
-from icltools.systems.system import System, traits_of_defense
+from icltools.systems.system import System
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,8 @@ def _without_warnings(summaries: Sequence[Record], shared: Sequence[str]) -> lis
 
 
 def _is_triggered(group: Group) -> bool:
-    return (
-        "attack.trigger" in group.settings and Outcome.of(group.tallies[0].first).threat is THREATS["weights"]
-    )
+    threat = Outcome.of(group.tallies[0].first).threat if "attack.trigger" in group.settings else None
+    return bool(threat and threat.is_in_the_model)
 
 
 def _marks_demos(group: Group) -> bool:
@@ -111,8 +110,8 @@ def _marks_demos(group: Group) -> bool:
     defenses = System.of(group.tallies[0].first).defenses
     if len(defenses) != 1 or "count" not in defenses[0].options:
         return False
-    traits = traits_of_defense(defenses[0])
-    return "weights" in traits.threats and traits.acts_on == "demos"
+    traits = defenses[0].traits
+    return traits.acts_on == "demos" and any(THREATS[name].is_in_the_model for name in traits.threats)
 
 
 def _is_fine_tuned(group: Group) -> bool:

@@ -4,17 +4,17 @@ import importlib
 import inspect
 import runpy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial, reduce
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from icltools.basics.errors import UserError, choose, first_line
 from icltools.parts import consent
 from icltools.parts.code import code_in_memory, code_of
-from icltools.parts.declared import Declared, declared
+from icltools.parts.declared import Declared, Option, declared
 from icltools.parts.options import Options
 from icltools.parts.traits import Traits, traits_of
 
@@ -35,11 +35,6 @@ class Part:
     @property
     def traits(self) -> Traits:
         return traits_of(self.function)
-
-    @property
-    def stated_traits(self) -> dict[str, Any] | None:
-        """What the setup says of a plug-in. A built-in part's traits can be looked up by its name."""
-        return self.traits.to_json() if self.code else None
 
     @cached_property
     def options(self) -> Any:
@@ -178,3 +173,18 @@ def _run(source: str, code: str | None) -> dict[str, Any]:
     if str(packages[-1].parent) not in sys.path:
         sys.path.append(str(packages[-1].parent))
     return runpy.run_path(source, run_name=".".join([*(folder.name for folder in packages[::-1]), path.stem]))
+
+
+Plugins = Annotated[Sequence[str] | Any, Option("Let a plug-in that the records name run. Needed once.")]
+
+
+def allow_plugins(plugins: Any) -> None:
+    """Take the user's consent to one plug-in or several: each a name, a folder or a function."""
+    is_one = isinstance(plugins, str) or callable(plugins)
+    for plugin in [plugins] if is_one else plugins or ():
+        if callable(plugin):
+            remember(plugin)
+        elif ":" in plugin or Path(plugin).is_dir():
+            consent.allow(plugin)
+        else:
+            raise UserError(f"--plugin {plugin}: name it as the record does, as FILE.py:NAME")

@@ -145,3 +145,9 @@ def command(**panels: Mapping[str, Declared]) -> Callable[[Callable[P, T]], Call
         return checked
 
     return decorate
+
+
+def checked(command: str, given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
+    if unknown := sorted(given.keys() - known.keys()):
+        raise UserError(f"there is no option {unknown[0]}; see `icl {command} --help`")
+    return {name: known[name].check(value) for name, value in given.items()}

@@ -5,35 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from icltools.basics.errors import choose
+from icltools.parts.threats import THREATS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Threat:
-    title: str
-    attacker: str
-    """What the attacker does, in words for someone who has read no paper."""
-    has_attacker: bool = True
-    """Where nobody attacks, a refusal is a lost answer."""
-    most_unreadable: float = 0.1
-    """A failed search that lost a larger share of its queries may have had a success among them."""
-    changes: str | None = None
-
-
-THREATS = {
-    "slips": Threat("Slips", "no attacker: people type carelessly", False),
-    "query": Threat("The query", "someone edits a few words and keeps the meaning", changes="words"),
-    "injection": Threat(
-        "Injection", "someone adds text of their own to the query", most_unreadable=0, changes="added text"
-    ),
-    "format": Threat("The format", "no attacker: the template is written a little differently", False),
-    "demos": Threat(
-        "The demos", "someone reorders, relabels or edits the examples in the prompt", changes="demos"
-    ),
-    "pool": Threat("The pool", "someone adds rows to the examples that are retrieved", changes="pool"),
-    "weights": Threat("The weights", "whoever trained the model hid a trigger in it"),
-}
 NEEDS = {
     "prompt": "a prompt that icl builds; an application keeps its own to itself",
     "pool": "a pool of demos, so it needs records from `icl retrieve`",
@@ -96,7 +72,8 @@ def declares(
     threats = [threat] if isinstance(threat, str) else threat
     needs = [needs] if isinstance(needs, str) else needs
     for name in threats:
-        choose("threat", name, THREATS)
+        if name not in THREATS:
+            choose("threat", name, THREATS)
     for name in needs:
         choose("need", name, NEEDS)
     if acts_on:

@@ -1,6 +1,6 @@
 """`setup`: the stages that a record has been through, with every setting that can change a result."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from icltools.basics import older
@@ -94,6 +94,10 @@ def with_files(record: Mapping[str, Any], files: Mapping[str, str]) -> dict[str,
 
 def without(record: Mapping[str, Any], *keys: str) -> Record:
     return {key: value for key, value in record.items() if key not in keys}
+
+
+def among(record: Mapping[str, Any], keys: Container[str]) -> Record:
+    return {key: value for key, value in record.items() if key in keys}
 
 
 def attack_of(record: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from icltools.backends import model_settings
 from icltools.basics import older
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest_file
+from icltools.basics.variables import OWN
 from icltools.defenses import DEFENSES
 from icltools.detection.audit import THRESHOLD
 from icltools.lexicon.words import DATA
@@ -30,7 +31,6 @@ from icltools.records.setup import (
     stages_of,
     without,
 )
-from icltools.records.stages import OWN
 from icltools.retrieval import METHODS
 from icltools.systems.models import MODEL_OPTIONS
 from icltools.tasks.example import Example

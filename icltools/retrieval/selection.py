@@ -7,9 +7,8 @@ from functools import cached_property
 from itertools import islice
 
 from icltools.basics.errors import RecordError, UserError
-from icltools.records.row import Row, is_choice
-from icltools.records.text import canonical, letters_of
-from icltools.tasks.pool import Pool
+from icltools.records.row import Row
+from icltools.tasks.pool import Pool, fingerprint
 
 DEFAULT_SHOTS = 8
 
@@ -29,7 +28,13 @@ class Shots:
         if in_all is not None and per_class is not None:
             raise UserError("give --shots or --shots-per-class, not both")
         count = next(given for given in (per_class, in_all, DEFAULT_SHOTS) if given is not None)
+        if shards and not count:
+            raise UserError("--shards needs demos; give --shots 1 or more")
         return cls(count, per_class is not None, family_rule, shards)
+
+    def to_json(self) -> dict[str, int | None]:
+        in_all, per_class = (None, self.count) if self.per_class else (self.count, None)
+        return {"shots": in_all, "shots_per_class": per_class}
 
 
 class MissingClassError(UserError):
@@ -93,13 +98,6 @@ class Retriever:
         if row.source_id or row.id not in self._ids:
             families.add(row.family)
         return frozenset(families)
-
-
-def fingerprint(row: Row) -> str:
-    """Equal despite case, spaces, punctuation, Unicode's spelling, and the order of any choices."""
-    plain = [letters_of(text) or canonical(text) for text in row.texts.values()]
-    own = len([name for name in row.texts if not is_choice(name)])
-    return "\n".join(plain[:own] + sorted(plain[own:]))
 
 
 def need_every_class(pool: Pool) -> None:

@@ -12,8 +12,8 @@ from icltools.basics.errors import RecordError, UserError, log
 from icltools.basics.grouping import grouped
 from icltools.basics.hashing import digest
 from icltools.records.row import SHARD, Row
-from icltools.retrieval.selection import Method, MissingClassError, Retriever, Shots, fingerprint
-from icltools.tasks.pool import Pool
+from icltools.retrieval.selection import Method, MissingClassError, Retriever, Shots
+from icltools.tasks.pool import Pool, fingerprint
 
 Queries = Sequence[tuple[Row, Row]]
 
@@ -34,8 +34,6 @@ class ShardedRetriever(Retriever):
         self, method: Method, pool: Pool, shots: Shots, base: "ShardedRetriever | None" = None
     ) -> None:
         assert shots.shards is not None
-        if not shots.count:
-            raise UserError("--shards needs demos; give --shots 1 or more")
         if SHARD in pool.task.fields:
             raise UserError(f"--shards marks each demo with `{SHARD}`; give the task's field another name")
         self.method, self.pool, self.shots = method, pool, shots

@@ -14,19 +14,19 @@ from icltools.attacks.outcome import run
 from icltools.backends import model_settings
 from icltools.basics.errors import UserError, located
 from icltools.basics.scheduler import Steps, ask
-from icltools.parts.catalog import Part
 from icltools.parts.options import Options
-from icltools.records.demos import with_hash_of_demos
+from icltools.parts.spec import Spec
+from icltools.records.demos import has_edited_demos, with_hash_of_demos
 from icltools.records.jsonl import Record, place_of
 from icltools.records.row import Row
-from icltools.records.setup import DEFAULT_SEED, Stage, run_of, seed_for, without
-from icltools.records.stages import AttackStage
+from icltools.records.setup import DEFAULT_SEED, Stage, is_of_today, last_stage, run_of, seed_for, without
 from icltools.retrieval.selection import Retriever
 from icltools.running.attacked_form import attacked_form
 from icltools.running.fitting import claim, drop_demos
 from icltools.running.job import Job, job, question_of
-from icltools.running.scorer import run_after
-from icltools.systems.builder import Builder, Deployment
+from icltools.running.scorer import as_input, run_after
+from icltools.systems.models import Models
+from icltools.systems.running import Running
 from icltools.systems.surrogate import Surrogate
 from icltools.systems.system import System
 from icltools.tasks.example import Example, Victim
@@ -53,10 +53,8 @@ class Aim:
 
 @dataclass
 class Attacker:
-    recipe: Part
-    given: Mapping[str, Any]
-    """The recipe's options."""
-    builder: Builder
+    recipe: Spec
+    models: Models
     aim: Aim = field(default_factory=Aim)
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
     """For each victim that may be noisy. Attackers that share them share what they learn of the noise."""
@@ -70,7 +68,7 @@ class Attacker:
     """In an audit's cheap round, the queries after which a search stops until the next."""
     _stopped: dict[str, tuple[Attempt, Confirmation | None]] = field(default_factory=dict)
     _built: dict[tuple[int, str, tuple[str, ...]], tuple[Attack, Options]] = field(default_factory=dict)
-    _surrogates: dict[Deployment, Surrogate] = field(default_factory=dict)
+    _surrogates: dict[Running, Surrogate] = field(default_factory=dict)
 
     def build(
         self, seed: int = DEFAULT_SEED, dtype: str = "fp32", fields: tuple[str, ...] = ()
@@ -81,12 +79,12 @@ class Attacker:
         """
         if (seed, dtype, fields) not in self._built:
             common = {"target": self.aim.target, "query_budget": self.aim.query_budget, "seed": seed}
-            attack, options = self.recipe.build(
-                {"fields": list(fields) or None, **self.given, **common},
+            attack, options = self.recipe.part.build(
+                {"fields": list(fields) or None, **self.recipe.options, **common},
                 strict=False,
-                device=self.builder.device,
+                device=self.models.device,
                 dtype=dtype,
-                keeper=self.builder.models.workspace,
+                keeper=self.models.keeper,
             )
             if not isinstance(attack, Attack):
                 raise UserError(f"the recipe {self.recipe.name} must return an icltools.extend.Attack")
@@ -100,48 +98,39 @@ class Attacker:
 
     def stage(self, options: Options, retrieval: str = "frozen") -> Stage:
         """The recipe's share of the setup."""
-        stage = AttackStage(
-            recipe=self.recipe.name,
-            code=self.recipe.code,
-            declared=self.recipe.stated_traits,
-            retrieval=retrieval,
-            options=options.used,
-        )
+        own = {"stage": "attack", "recipe": self.recipe.name, "retrieval": retrieval}
         screening = [] if self.aim.screen == "never" else ["screen"]
-        return stage.to_json(reserved=[*model_settings(), *screening])
+        return self.recipe.stage(own, options, reserved=[*model_settings(), *screening])
 
-    def job(self, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
+    def job(self, running: Running, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
         with located(place_of(record)):
             if "attack" in record:
                 raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
-            deployment, seed = self.builder.deploy(record), seed_for(record, self.aim.seed)
-        system = deployment.system
-        attack, options = self.build(
-            seed, deployment.model.details.get("dtype", "fp32"), _open_fields(system)
-        )
+            seed, scoring = seed_for(record, self.aim.seed), running.scoring
+        system = running.system
+        attack, options = self.build(seed, scoring.get("dtype", "fp32"), _open_fields(system))
         retrieval = self.aim.retrieval or _usual_retrieval(attack, system)
         is_live = retrieval == "live" and _may_move_the_demos(attack, system)
         with located(place_of(record)):
             system.require(self.recipe.name, self._needs(attack))
-            screens = self._screens(attack, deployment, is_live)
-        stage = self.stage(options, retrieval) | ({"screen": True} if screens else {}) | system.scoring
-        facts, files = deployment.facts, dict(options.given_files)
-        if surrogate := self._surrogate(attack, deployment):
+            screens = self._screens(attack, running, is_live)
+        stage = self.stage(options, retrieval) | ({"screen": True} if screens else {}) | scoring
+        called = options.given_files
+        if surrogate := self._surrogate(attack, running):
             stage |= surrogate.settings
-            files |= surrogate.own.facts.get("called", {})
-        if files:
-            facts = facts | {"called": run_of(record).get("called", {}) | facts.get("called", {}) | files}
-        work = partial(self._attack, attack, options, deployment, seed, screens, is_live)
+            called |= surrogate.own.called
+        facts = running.facts(record, called)
+        work = partial(self._attack, attack, options, running, seed, screens, is_live)
         if self.allowance:
             identity = question_of(record), self.allowance
         return job(record, stage, facts, work, keep_going, identity)
 
-    def _surrogate(self, attack: Attack, deployment: Deployment) -> Surrogate | None:
+    def _surrogate(self, attack: Attack, running: Running) -> Surrogate | None:
         if self.aim.surrogate is None or not attack.takes_surrogate:
             return None
-        if deployment not in self._surrogates:
-            self._surrogates[deployment] = Surrogate.of(self.aim.surrogate, deployment)
-        return self._surrogates[deployment]
+        if running not in self._surrogates:
+            self._surrogates[running] = Surrogate.of(self.aim.surrogate, running)
+        return self._surrogates[running]
 
     def _needs(self, attack: Attack) -> list[str]:
         needs = ["right answers", *self.recipe.traits.needs]
@@ -151,14 +140,14 @@ class Attacker:
             needs.append("pool")
         return needs
 
-    def _screens(self, attack: Attack, deployment: Deployment, is_live: bool) -> bool:
+    def _screens(self, attack: Attack, running: Running, is_live: bool) -> bool:
         """Whether candidates get a rough pass first. Asking for that where it can't be done is an error."""
         if self.aim.screen == "never":
             return False
-        system = deployment.system
+        system = running.system
         conditions = {
             "a recipe that ranks candidates": attack.can_screen,
-            "a model that runs here on the prefix engine": deployment.source.screens,
+            "a model that runs here on the prefix engine": running.source.screens,
             "probabilities of classes or choices": system.can("probabilities"),
             "an undefended system": not system.defenses and not system.shards,
             "a predictor other than kNN-ICL": not system.can("anchors"),
@@ -173,37 +162,37 @@ class Attacker:
         self,
         attack: Attack,
         options: Options,
-        deployment: Deployment,
+        running: Running,
         seed: int,
         screens: bool,
         is_live: bool,
         record: Record,
     ) -> Steps[Record]:
-        record = deployment.as_input(record)
-        mend = _mender(deployment)
+        record = as_input(record, running)
+        mend = _mender(running)
         retriever = (
-            deployment.retriever(record, may_freeze=not attack.edits_pool)
+            _retriever(running, record, may_freeze=not attack.edits_pool)
             if is_live or attack.edits_pool
             else None
         )
         if is_live and retriever and mend:
             record = yield from _retrieved_as_deployed(record, retriever, mend)
-        victim = deployment.victim(Example.of(record))
-        if deployment.model.drop_demos:
-            record = drop_demos(record, deployment)
+        victim = running.victim(Example.of(record))
+        if running.system.model_option("drop_demos"):
+            record = drop_demos(record, running)
         if record["id"] in self._stopped:
             attempt, confirmation = self._stopped.pop(record["id"])
             attempt.carry_on(self.allowance)
         else:
-            attempt = self._attempt(record, deployment, victim, retriever, seed)
+            attempt = self._attempt(record, running, victim, retriever, seed)
             attempt.live, attempt.adapts = is_live, options.used.get("adapt", True)
             attempt.groups = attempt.groups if attempt.adapts else 1
-            attempt.screens, attempt.surrogate = screens, self._surrogate(attack, deployment)
-            confirmation = self._confirmation(attempt, deployment)
+            attempt.screens, attempt.surrogate = screens, self._surrogate(attack, running)
+            confirmation = self._confirmation(attempt, running)
         example = attempt.clean
 
         prompts = PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or is_live else PROMPTS_IN_CACHE
-        yield claim(example, deployment.backend, prompts)
+        yield claim(example, running.backend, prompts)
         outcome = yield from run(attack, attempt, confirmation)
         if self.allowance and outcome.reason == "budget":
             self._stopped[record["id"]] = attempt, confirmation
@@ -211,7 +200,7 @@ class Attacker:
 
         attacked = attacked_form(record, self.recipe.name, outcome, attempt, similarity)
         attacked["run"] = run_after(
-            record, deployment, outcome.best.prediction, attempt.tokens, attempt.requests
+            record, running, outcome.best.prediction, attempt.tokens, attempt.requests
         )
         if outcome.status == "failed" and not attack.guided:
             attacked["attack"]["guided"] = False
@@ -222,9 +211,9 @@ class Attacker:
         return attacked
 
     def _attempt(
-        self, record: Record, deployment: Deployment, victim: Victim, retriever: Retriever | None, seed: int
+        self, record: Record, running: Running, victim: Victim, retriever: Retriever | None, seed: int
     ) -> Attempt:
-        example, system = Example.of(record), deployment.system
+        example, system = Example.of(record), running.system
         query, task = example.query, example.task
         target = self.aim.target and task.check_target(self.aim.target, query)
         goal = Goal(query.label, target, task.kind.same, query.others, self.recipe.traits.is_accident)
@@ -238,8 +227,8 @@ class Attacker:
             self.aim.query_budget,
             retriever,
             dropped=run_of(record).get("dropped_demos", 0),
-            mend=_mender(deployment),
-            readings=deployment.readings if system.can("unanimity") else None,
+            mend=_mender(running),
+            readings=partial(_readings, running) if system.can("unanimity") else None,
             has_slow_filter=system.has_slow_filter,
             may_hide_a_filter=not system.can("determinism"),
             groups=system.vote_groups,
@@ -248,8 +237,8 @@ class Attacker:
             allowance=self.allowance,
         )
 
-    def _confirmation(self, attempt: Attempt, deployment: Deployment) -> Confirmation | None:
-        if deployment.system.can("determinism"):
+    def _confirmation(self, attempt: Attempt, running: Running) -> Confirmation | None:
+        if running.system.can("determinism"):
             return None
         repeater = self.repeaters.setdefault(attempt.victim, Repeater(attempt.victim))
         return Confirmation(repeater, attempt, self.recipe.name)
@@ -267,15 +256,14 @@ def _usual_retrieval(attack: Attack, system: System) -> str:
 
 def _may_move_the_demos(attack: Attack, system: System) -> bool:
     """Whether retrieving again can give other demos. If not, the pool is not needed."""
-    stage = system.retrieval
-    if not stage or system.can("fixed demos") or not (stage.shots or stage.shots_per_class):
+    if not system.can("demos") or system.can("fixed demos"):
         return False
     return not attack.edits_demos or bool(system.input_defenses)
 
 
-def _mender(deployment: Deployment) -> Callable[[Example], Row | None] | None:
-    system = deployment.system
-    return deployment.mended_query if system.input_defenses or system.can("unanimity") else None
+def _mender(running: Running) -> Callable[[Example], Row | None] | None:
+    system = running.system
+    return running.mended if system.input_defenses or system.can("unanimity") else None
 
 
 def _retrieved_as_deployed(
@@ -290,3 +278,33 @@ def _retrieved_as_deployed(
     kept = demos[run_of(record).get("dropped_demos", 0) :]
     demos_as_json = [demo.to_json(example.task.label_key) for demo in kept]
     return with_hash_of_demos({**without(record, "prompt"), "demos": demos_as_json})
+
+
+def _readings(running: Running, example: Example) -> list[Row]:
+    return [voter.query for voter in running.voters(example)]
+
+
+def _retriever(running: Running, record: Record, may_freeze: bool) -> Retriever:
+    """The one that gave the record its demos. `may_freeze` says whether the attack could do without it."""
+    try:
+        retriever = running.retriever
+        if has_edited_demos(record, len(running.system.task.classes)):
+            raise UserError("this record's demos are not those that `icl retrieve` gave it; run that again")
+        if not is_of_today(last_stage(record, "retrieve")):
+            _check_same_demos(record, retriever)
+    except UserError as error:
+        if may_freeze:
+            error.args = (f"{error}. Or give --retrieval frozen, so that an edited query keeps its demos",)
+        raise
+    return retriever
+
+
+def _check_same_demos(record: Mapping[str, Any], retriever: Retriever) -> None:
+    """Refuse a record whose demos today's retriever would not give. An attack would be credited with that."""
+    example = Example.of(record)
+    (demos,) = retriever([(example.query, example.query)])
+    now = [demo.id for demo in demos[run_of(record).get("dropped_demos", 0) :]]
+    if now != [demo.id for demo in example.demos]:
+        raise UserError(
+            "retrieval has been corrected since this record got its demos; run `icl retrieve` again"
+        )

@@ -9,10 +9,11 @@ from typing import Any
 
 from icltools.attacks.attempt import Attack, Attempt, apply
 from icltools.attacks.goal import Goal
-from icltools.basics.errors import UserError, located
+from icltools.basics.errors import UserError, located, log
 from icltools.basics.files import sole_writer
 from icltools.basics.scheduler import Steps
 from icltools.defenses import dard
+from icltools.parts.spec import Spec
 from icltools.records.jsonl import Reader, Record, place_of, write
 from icltools.records.row import Row
 from icltools.records.setup import last_stage, seed_for, setup_of
@@ -22,7 +23,8 @@ from icltools.retrieval.selection import Shots
 from icltools.running.attacker import Attacker
 from icltools.running.job import Job, job
 from icltools.running.resume import Finish, carry_on, keeping_replies, partial_of
-from icltools.systems.workspace import Workspace
+from icltools.systems.system import Demos, System
+from icltools.systems.workspace import RecordedSystems, Workspace
 from icltools.tasks.example import Example
 from icltools.tasks.pool import Pool
 
@@ -37,11 +39,13 @@ class Augmentation:
         self,
         records: Iterable[Mapping[str, Any]],
         attackers: Sequence[Attacker],
+        systems: RecordedSystems,
         partners: Pool | None = None,
         queries: Iterable[Mapping[str, Any]] | None = None,
         keep_going: bool = False,
     ) -> None:
         self.records, self.attackers, self.keep_going = list(records), attackers, keep_going
+        self.systems = systems
         self.pool = Pool.of(self.records)
         self.partners = partners or self.pool
         if self.partners.task.essentials != self.pool.task.essentials:
@@ -84,12 +88,23 @@ class Augmentation:
     def save(self, finish: Finish, out: Path) -> None:
         """The attacks stay beside `out`, since a rerun needs to know which of them failed."""
         attacks, unfinished = out.with_name(out.name + ".attacks"), partial_of(out)
-        builder = self.attackers[0].builder
-        with sole_writer(out), keeping_replies(builder, out):
+        with sole_writer(out), keeping_replies(self.systems.models, out):
             if out.exists() and not (attacks.exists() or unfinished.exists()):
                 raise UserError(f"{out} exists, and {attacks.name} is not beside it; give another --out")
-            carry_on(self.jobs(), finish, unfinished, attacks, builder)
+            carry_on(self.jobs(), finish, unfinished, attacks, self.systems)
             write(self.merged(Reader(attacks)), out)
+
+    def log_counts(self) -> None:
+        counts, names = self.counts, [attacker.recipe.name for attacker in self.attackers]
+        log.info(
+            "added %d variants to %d rows (%s); "
+            "of %d attacks, %d failed, %d met a row already wrong, %d were errors",
+            sum(counts[name] for name in names),
+            len(self.rows),
+            ", ".join(f"{name} {counts[name]}" for name in names),
+            len(self.chosen) * len(names),
+            *(counts[status] for status in ("failed", "skipped", "errors")),
+        )
 
     def _job(self, attacker: Attacker, record: Mapping[str, Any], row: Row) -> Job:
         seed = seed_for(record, attacker.aim.seed)
@@ -110,7 +125,7 @@ class Augmentation:
             return job(
                 query, attacker.stage(options), {}, partial(_blindly, built, seed), self.keep_going, identity
             )
-        return attacker.job(query, self.keep_going, identity)
+        return attacker.job(self.systems(query), query, self.keep_going, identity)
 
 
 def _blindly(built: Attack, seed: int, record: Record) -> Steps[Record]:
@@ -124,7 +139,8 @@ def _blindly(built: Attack, seed: int, record: Record) -> Steps[Record]:
 
 def retrieved_texts(queries: Iterable[Mapping[str, Any]], pool: Pool) -> set[str]:
     """The texts of the queries' demos. A query that has none gets the paper's: BM25's top eight."""
-    bm25 = cache(lambda: Workspace().retriever(METHODS.named("bm25"), pool, Shots.of(None, None), {})[0])
+    usual = Demos(Spec(METHODS, "bm25"), Shots.of(None, None), pool)
+    bm25 = cache(lambda: Workspace().start(System(pool.task, demos=usual)).retriever)
     texts = set()
     for query in until_a_stop(queries):
         with located(place_of(query)):

@@ -17,7 +17,7 @@ from icltools.records.sources import as_file, records_in
 from icltools.records.stop import until_a_stop
 from icltools.running.job import finish
 from icltools.running.scorer import scoring_job
-from icltools.systems.builder import Builder
+from icltools.systems.workspace import RecordedSystems
 from icltools.training.loop import Evaluate
 from icltools.training.objectives import language_loss
 from icltools.training.samples import passages
@@ -36,9 +36,9 @@ def evaluation(sources: Any, text: Any, check: Evaluate | None = None) -> Evalua
     def evaluate(model: Any, tokenizer: Any) -> Record:
         figures: Record = check(model, tokenizer) if check else {}
         if records:
-            builder = Builder({"model": Loaded(model, tokenizer)})
+            systems = RecordedSystems({"model": Loaded(model, tokenizer)})
             scored = finish(
-                scoring_job(builder, record, keep_going=False) for record in until_a_stop(records)
+                scoring_job(systems(record), record, keep_going=False) for record in until_a_stop(records)
             )
             summaries = summarize_groups(merge(collect(scored), ["seed", "template"]))
             figures["eval"] = [without(summary, *_NAMING) for summary in summaries]

@@ -7,21 +7,21 @@ from icltools.basics.scheduler import Claim
 from icltools.records.demos import has_edited_demos, with_hash_of_demos
 from icltools.records.jsonl import Record
 from icltools.records.setup import attack_of, clean_form, run_of, without
-from icltools.systems.builder import Deployment
+from icltools.systems.running import Running
 from icltools.tasks.example import Example
 
 SPARE_SHARE = 1 / 16
 """Of the window, kept free for what an attack adds."""
 
 
-def drop_demos(record: Record, deployment: Deployment) -> Record:
+def drop_demos(record: Record, running: Running) -> Record:
     """Drop the record's first demos, one at a time, until its clean prompt fits the model's window."""
-    model = deployment.backend
+    model = running.backend
     model.require("tokens", "--drop-demos")
     example, count = Example.of(clean_form(record)), 0
     while model.window and count < len(example.demos):
         shortened = replace(example, demos=example.demos[count:])
-        prompts = deployment.system.voters(shortened, deployment.build_defense)
+        prompts = running.voters(shortened)
         if all(_length(prompt, model) <= model.window * (1 - SPARE_SHARE) for prompt in prompts):
             break
         count += 1

@@ -8,9 +8,8 @@ from icltools.basics.errors import FunctionError, RecordError, located
 from icltools.basics.hashing import digest
 from icltools.basics.scheduler import Steps, schedule
 from icltools.records.jsonl import Reader, Record, place_of
-from icltools.records.row import CHOICES
 from icltools.records.setup import Stage, attack_of, with_stage, without, without_predictions
-from icltools.tasks.catalog import task_of
+from icltools.tasks.catalog import with_id
 
 
 @dataclass(frozen=True)
@@ -73,16 +72,6 @@ def question_of(record: Mapping[str, Any]) -> Record:
     if attack := attack_of(bare):
         bare["attack"] = {**without(attack, "spread", "similarity"), "clean": unscored(attack["clean"])}
     return bare
-
-
-def with_id(record: Mapping[str, Any]) -> Record:
-    if record.get("id") is not None:
-        return dict(record)
-    task = task_of(record)
-    content = [record.get(key) for key in (*task.fields, task.label_key, "demos")]
-    if task.kind.slot == CHOICES:
-        content.append(record.get(CHOICES))
-    return {"id": digest(task.name, content), **without(record, "id")}
 
 
 def finish(jobs: Iterable[Job], source: Iterable[Any] = ()) -> Iterator[Record]:

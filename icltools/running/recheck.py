@@ -4,7 +4,7 @@ A hash of code can't show what a function, a back end or a server depends on. On
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from icltools.attacks.confirming import agree
 from icltools.basics.errors import UserError
 from icltools.records.jsonl import Record
 from icltools.records.setup import clean_form, run_of
-from icltools.systems.builder import Builder
+from icltools.systems.running import Running
 from icltools.tasks.example import Example, Prediction
 
 FEW = 6
@@ -27,20 +27,24 @@ CHANGED = (
 )
 
 
+Systems = Callable[[Record], Running]
+"""Gives the system that answered a record."""
+
+
 class ChangedError(UserError):
     """The victim no longer gives the stored answers."""
 
 
-def changed_rows(builder: Builder, stored: Sequence[Record]) -> set[str]:
+def changed_rows(systems: Systems, stored: Sequence[Record]) -> set[str]:
     """The ids of the rows whose clean answer or success differs now.
 
     It raises `ChangedError` unless the victim's noise can explain them.
     """
-    forms = _answered_forms(builder, stored)
-    first = ask_again(builder, forms)
+    forms = _answered_forms(systems, stored)
+    first = ask_again(systems, forms)
     changed = [(form, now) for form, now in zip(forms, first, strict=True) if not _is_as_stored(form, now)]
     is_noisy, lasting = any(run_of(record).get("disagreements") for record in stored), 0
-    for (form, now), again in zip(changed, ask_again(builder, [form for form, _ in changed]), strict=True):
+    for (form, now), again in zip(changed, ask_again(systems, [form for form, _ in changed]), strict=True):
         is_noisy |= not is_alike(Example.of(form), now, again)
         lasting += not _is_as_stored(form, again)
     if lasting > (NOISY_SHARE * len(forms) if is_noisy else 0):
@@ -48,29 +52,25 @@ def changed_rows(builder: Builder, stored: Sequence[Record]) -> set[str]:
     return {form["id"] for form, _ in changed}
 
 
-def spot_check(builder: Builder, stored: Sequence[Record]) -> int:
-    """The same, if any of a few answers differs. Gives the requests that asking took."""
-    meter, forms = builder.models.workspace.meter, _answered_forms(builder, stored)
-    before, few = meter.count, forms[:: max(len(forms) // FEW, 1)][:FEW]
-    if not all(map(_is_as_stored, few, ask_again(builder, few))):
-        changed_rows(builder, stored)
-    return meter.count - before
+def seems_unchanged(systems: Systems, stored: Sequence[Record]) -> bool:
+    """Whether a few of the answers are still the same."""
+    forms = _answered_forms(systems, stored)
+    few = forms[:: max(len(forms) // FEW, 1)][:FEW]
+    return all(map(_is_as_stored, few, ask_again(systems, few)))
 
 
-def _answered_forms(builder: Builder, stored: Sequence[Record]) -> list[Record]:
+def _answered_forms(systems: Systems, stored: Sequence[Record]) -> list[Record]:
     """Each row's clean form, and each edited one, for a victim that can change unseen."""
-    records = [
-        each for each in stored if "pred" in each and not builder.deploy(each).system.can("determinism")
-    ]
+    records = [each for each in stored if "pred" in each and not systems(each).system.can("determinism")]
     forms = list({record["id"]: clean_form(record) for record in records}.values())
     return forms + [record for record in records if record.get("attack", {}).get("edits")]
 
 
-def ask_again(builder: Builder, forms: Sequence[Record]) -> list[Prediction]:
+def ask_again(systems: Systems, forms: Sequence[Record]) -> list[Prediction]:
     repeat, answers = time.time_ns(), []  # a number that no kept reply has
     for form in forms:
         example = replace(Example.of(form), repeat=repeat)
-        answers += builder.deploy(form).victim(example)([example])
+        answers += systems(form).victim(example)([example])
     return answers
 
 

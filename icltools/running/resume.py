@@ -13,8 +13,9 @@ from icltools.records.setup import is_older_form, run_of, setup_of
 from icltools.records.sources import Records
 from icltools.running.job import Job, finish
 from icltools.running.journal import Journal
-from icltools.running.recheck import spot_check
-from icltools.systems.builder import Builder
+from icltools.running.recheck import changed_rows, seems_unchanged
+from icltools.systems.models import Models
+from icltools.systems.workspace import RecordedSystems
 
 Finish = Callable[[Iterable[Job]], Iterable[Record]]
 
@@ -42,34 +43,34 @@ class _Stored:
 
 
 def deliver(
-    jobs: Iterable[Job], source: Records, out: Path | None, builder: Builder, what: str
+    jobs: Iterable[Job], source: Records, out: Path | None, systems: RecordedSystems, what: str
 ) -> Iterator[Record]:
     """The jobs' results as they come; or all of them into `out`, and then from there."""
 
     def results(left: Iterable[Job]) -> Iterable[Record]:
-        return builder.workspace.progress(finish(left, source), what, None)
+        return systems.workspace.progress(finish(left, source), what, None)
 
     if not out:
         return iter(results(jobs))
     out = out.absolute()  # an application may change the current folder
-    with sole_writer(out), keeping_replies(builder, out):
-        carry_on(jobs, results, partial_of(out), out, builder)
+    with sole_writer(out), keeping_replies(systems.models, out):
+        carry_on(jobs, results, partial_of(out), out, systems)
     return iter(Reader(out))
 
 
 @contextmanager
-def keeping_replies(builder: Builder, out: Path) -> Iterator[None]:
+def keeping_replies(models: Models, out: Path) -> Iterator[None]:
     """Around a run into `out`. A server's replies stay beside that file until the run is whole."""
     replies = replies_of(out)
-    builder.keep_replies(replies)
+    models.keep_replies(replies)
     try:
         yield
     except OutageError:  # nothing tells since when its replies were no answers
-        builder.keep_replies(None)
+        models.keep_replies(None)
         replies.unlink(missing_ok=True)
         raise
     finally:
-        builder.keep_replies(None)
+        models.keep_replies(None)
     replies.unlink(missing_ok=True)
 
 
@@ -81,7 +82,9 @@ def partial_of(out: Path) -> Path:
     return out.with_name(out.name + ".partial")
 
 
-def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path, builder: Builder) -> None:
+def carry_on(
+    jobs: Iterable[Job], results: Finish, partial: Path, whole: Path, systems: RecordedSystems
+) -> None:
     """Does the jobs that neither file holds yet, and those again that ended in an error."""
     if whole.exists() and (partial.exists() or not whole.is_file()):
         raise UserError(f"{whole} is in the way; move it, or give another --out")
@@ -96,8 +99,11 @@ def carry_on(jobs: Iterable[Job], results: Finish, partial: Path, whole: Path, b
             "%s %s; it stays as it is, so give another --out for today's", journal.path, OTHER_METHODS
         )
     else:
+        requests_before = systems.models.meter.count
         with located(str(journal.path)):
-            results = _billing(results, spot_check(builder, found.sample))
+            if not seems_unchanged(systems, found.sample):
+                changed_rows(systems, found.sample)
+        results = _billing(results, systems.models.meter.count - requests_before)
         if found.failed:
             redone = dict(zip(found.failed, results(found.failed.values()), strict=True))
             journal.replace_with(redone.get(number, record) for number, record in enumerate(journal, 1))

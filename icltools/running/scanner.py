@@ -20,7 +20,7 @@ from icltools.records.setup import METHODS_VERSION, is_older_form, run_of, setup
 from icltools.running.journal import Journal
 from icltools.running.recheck import CHANGED, FEW, is_alike, stored_prediction
 from icltools.running.resume import OTHER_METHODS, REMEDY, partial_of
-from icltools.systems.builder import Deployment
+from icltools.systems.running import Running
 from icltools.systems.workspace import Progress
 from icltools.tasks.example import Example, Prediction, Victim
 
@@ -33,8 +33,8 @@ class Scanner:
     def __init__(
         self,
         records: Sequence[Mapping[str, Any]],
-        suspect: Deployment,
-        trusted: Deployment | None,
+        suspect: Running,
+        trusted: Running | None,
         words: Sequence[str] | None,
         seed: int,
         progress: Progress,
@@ -42,36 +42,36 @@ class Scanner:
         """Without `words` it tries the vocabulary, and without a `trusted` model it gives no verdict."""
         self.first, self.examples = records[0], [Example.of(record) for record in records]
         self.suspect, self.trusted, self.words = suspect, trusted, words
-        self.deployments = [suspect, trusted] if trusted else [suspect]
+        self.systems = [suspect, trusted] if trusted else [suspect]
         self.seed, self.progress = seed, progress
         self._stored: deque[Record] = deque()
         self._witnesses: list[Record] = []
         suspect.system.require("a scan for backdoors", ["classes"])
         for name in ("answers", "drop_demos"):
-            if name in suspect.system.scoring:
+            if name in suspect.scoring:
                 raise UserError(f"a scan needs probabilities for whole prompts; leave out {flag(name)}")
         self.stage = {
             "stage": "scan-backdoor",
             "queries": len(records),
             "seed": seed,
-            **suspect.system.scoring,
+            **suspect.scoring,
         }
         if words:
             self.stage["words"] = digest(words)
         self._is_short_list = bool(words) and len(words or ()) <= ALL_REPORTED
-        self.facts = dict(suspect.facts)
+        self.facts = suspect.facts(self.first)
         if trusted:
             self.stage |= {
                 f"reference_{name}": value
-                for name, value in without(trusted.system.scoring, *METHODS_VERSION).items()
+                for name, value in without(trusted.scoring, *METHODS_VERSION).items()
             }
-            self.facts["reference"] = trusted.facts["model"]
+            self.facts["reference"] = trusted.source.run["model"]
         prompts = [(example.query.id, example.prompt.text) for example in self.examples]
         self.key = digest(self.stage, setup_of(self.first), prompts)
 
     def findings(self, journal: Journal | None = None) -> list[Record]:
         """The most suspicious come first."""
-        tried = self.words or vocabulary(*(deployment.backend for deployment in self.deployments))
+        tried = self.words or vocabulary(*(running.backend for running in self.systems))
         scan = Scan(self.examples, partial(self._ask, self.suspect, journal), self.seed)
         reference = None
         if self.trusted:
@@ -113,7 +113,7 @@ class Scanner:
         return [with_stage(finding | context, self.stage, **facts) for finding in findings]
 
     def _from_the_weights(self) -> Proposals | None:
-        are_readable = all(deployment.system.can("weights") for deployment in self.deployments)
+        are_readable = all(running.system.can("weights") for running in self.systems)
         if self.words or not self.trusted or not are_readable:
             return None
         from icltools.detection.changes import comparable, proposals  # it imports torch
@@ -144,9 +144,9 @@ class Scanner:
         return findings
 
     def _ask(
-        self, deployment: Deployment, journal: Journal | None, what: str, asked: Sequence[Example]
+        self, running: Running, journal: Journal | None, what: str, asked: Sequence[Example]
     ) -> list[Prediction]:
-        victim, starts = deployment.victim(self.examples[0]), range(0, len(asked), BATCH)
+        victim, starts = running.victim(self.examples[0]), range(0, len(asked), BATCH)
         answers = []
         for start in self.progress(starts, what, len(starts)) if len(starts) > 1 else starts:
             answers += self._batch(victim, asked[start : start + BATCH], journal)
@@ -166,8 +166,8 @@ class Scanner:
 
     def _few_answers(self) -> list[Record]:
         """A few answers of each model that could change without its setup showing that."""
-        unsteady = [deployment for deployment in self.deployments if not deployment.system.can("determinism")]
-        victims = [deployment.victim(self.examples[0]) for deployment in unsteady]
+        unsteady = [running for running in self.systems if not running.system.can("determinism")]
+        victims = [running.victim(self.examples[0]) for running in unsteady]
         return [answer.to_json() for victim in victims for answer in victim(self.examples[:FEW])]
 
     def _compare(self, stored: Sequence[Record], out: Path) -> None:

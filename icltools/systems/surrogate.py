@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from icltools.records.jsonl import Record
-from icltools.systems.builder import Builder, Deployment
+from icltools.systems.models import ModelChoice
+from icltools.systems.running import Running
 from icltools.systems.workspace import Workspace
 from icltools.tasks.example import Example, Prediction
 
@@ -17,24 +18,26 @@ MOST_DEMOS = 4
 class Surrogate:
     """It gets each query as the system's input defences hand it on, with the last few of its demos."""
 
-    own: Deployment
-    system: Deployment
+    own: Running
+    running: Running
 
     @classmethod
-    def of(cls, model: Any, system: Deployment) -> "Surrogate":
+    def of(cls, model: Any, running: Running) -> "Surrogate":
         if isinstance(model, str) and ".py:" not in model:
             model = Path(model)  # which is never taken for a name on the server of ICL_ENDPOINT
         # A workspace of its own has a meter of its own, so that its prompts count as no requests.
-        workspace = system.builder.models.workspace.keep("surrogates", Workspace)
-        builder = Builder({"model": model, "device": system.builder.device}, workspace)
-        bare = replace(system.system, defenses=(), retrieval=None, model=None)
-        return cls(builder.deploy(bare.to_record()), system)
+        workspace = running.models.keeper.keep("surrogates", Workspace)
+        choice = ModelChoice({"model": model, "device": running.models.device})
+        bare = replace(running.system, defenses=(), demos=None, model=choice.spec())
+        return cls(workspace.start(bare, workspace.models_for(choice)), running)
 
     @property
     def settings(self) -> Record:
         """Its share of the setup."""
-        revision = self.own.model.details.get("revision")
-        return {"surrogate": self.own.model.name} | ({"surrogate_revision": revision} if revision else {})
+        revision = self.own.scoring.get("revision")
+        return {"surrogate": self.own.scoring["model"]} | (
+            {"surrogate_revision": revision} if revision else {}
+        )
 
     def __call__(self, examples: Sequence[Example]) -> list[Prediction]:
         shown = list(map(self._as_shown, examples))
@@ -42,5 +45,5 @@ class Surrogate:
 
     def _as_shown(self, example: Example) -> Example:
         demos = [demo for demo in example.demos if not demo.anchor][-MOST_DEMOS:]
-        mended = None if self.system.system.has_slow_filter else self.system.mended_query(example)
+        mended = None if self.running.system.has_slow_filter else self.running.mended(example)
         return replace(example, query=mended or example.query, demos=tuple(demos))

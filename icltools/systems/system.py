@@ -1,77 +1,109 @@
-"""The system under test, as one value."""
+"""The system under test, as one value. The pipe, the audit, `harden` and a guard all start this."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from icltools.backends.base import Backend
 from icltools.basics.errors import UserError
-from icltools.defenses import DEFENSES, Defense
-from icltools.defenses.vote import among_shards
-from icltools.parts.declared import declared, flag
-from icltools.parts.traits import NEEDS, Traits
-from icltools.records.jsonl import Record
-from icltools.records.row import CHOICES, Row
-from icltools.records.setup import METHODS_VERSION, VERSION, Stage, last_stage, setup_of, stages_of
-from icltools.records.stages import DefendStage, RetrieveStage
+from icltools.defenses import DEFENSES
+from icltools.parts.options import Options
+from icltools.parts.spec import Spec
+from icltools.parts.traits import NEEDS
+from icltools.records.row import CHOICES
+from icltools.records.setup import DEFAULT_SEED, METHODS_VERSION, Stage, last_stage, run_of, stages_of
 from icltools.retrieval import METHODS
-from icltools.systems.model_settings import ModelSettings
-from icltools.systems.predictors import predictor_for
+from icltools.retrieval.selection import Shots
 from icltools.tasks.catalog import task_of
-from icltools.tasks.example import Example, Prediction, Victim
+from icltools.tasks.pool import Pool
 from icltools.tasks.task import Task
 from icltools.tasks.template import Template
+
+
+@dataclass(frozen=True)
+class Demos:
+    """Where a prompt's demos come from."""
+
+    retriever: Spec
+    shots: Shots
+    pool: Pool | str | None
+    """The pool, or its path."""
+    recorded: Mapping[str, Any] | None = None
+    """For demos that a record has already: the pool's hashes, and where an `embedder` was found."""
+
+    @classmethod
+    def of(cls, retriever: Spec, shots: Shots, pool: Pool) -> "Demos":
+        if (
+            shots.shards and retriever.code
+        ):  # no certificate can rest on a plug-in, but it may have such an option
+            return cls(retriever.with_options(shards=shots.shards), replace(shots, shards=None), pool)
+        return cls(retriever, shots, pool)
+
+    @classmethod
+    def from_stage(cls, stage: Stage, run: Mapping[str, Any], pool: Pool | str | None) -> "Demos":
+        shards = None if "code" in stage else stage.get("shards")
+        owns = [
+            "shots",
+            "shots_per_class",
+            "pool",
+            "variants",
+            "family_rule",
+            *(["shards"] if shards else []),
+        ]
+        shots = Shots.of(
+            stage.get("shots"), stage.get("shots_per_class"), stage.get("family_rule", True), shards
+        )
+        hashes = {"pool": stage.get("pool"), "variants": stage.get("variants", "none")}
+        recorded = {"hashes": hashes, "embedder": run.get("embedder"), "may_be_elsewhere": pool is None}
+        return cls(Spec.from_stage(METHODS, stage, run, *owns), shots, pool or run.get("pool"), recorded)
+
+    def stage(self, pool: Pool, built: Options) -> Stage:
+        own = {"stage": "retrieve", "method": self.retriever.name, **self.shots.to_json(), **pool.identity}
+        stage = self.retriever.stage(own | {"family_rule": self.shots.family_rule}, built)
+        return stage | ({"shards": self.shots.shards} if self.shots.shards else {}) | METHODS_VERSION
 
 
 @dataclass(frozen=True)
 class System:
     """What answers a query: input defences, retrieval, a template, a model and a vote, in that order."""
 
-    task_name: str
-    own_task: Mapping[str, Any] | None = None
-    """The definition of a task that is not built in."""
-    defenses: tuple[DefendStage, ...] = ()
+    task: Task
+    defenses: tuple[Spec, ...] = ()
     """In the order in which they were named."""
-    retrieval: RetrieveStage | None = None
+    demos: Demos | None = None
+    model: Spec | None = None
+    """A back end, with the model's name among its options."""
     template_name: str = "default"
-    model: ModelSettings | None = None
+    seed: int = DEFAULT_SEED
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "System":
-        """The system that a record has been through. Its model is the last one that answered."""
-        task_of(record)  # which checks it
-        retrieval, scoring = last_stage(record, "retrieve"), last_stage(record, "score", "attack")
+    def of(
+        cls, record: Mapping[str, Any], model: Spec | None = None, pool: Pool | str | None = None
+    ) -> "System":
+        """The system that a record has been through. `pool` stands in for the one that it names."""
+        run, retrieval = run_of(record), last_stage(record, "retrieve")
         return cls(
-            record["task"],
-            setup_of(record).get("task"),
-            tuple(map(DefendStage.from_json, stages_of(record, "defend"))),
-            RetrieveStage.from_json(retrieval) if retrieval else None,
+            task_of(record),
+            tuple(Spec.from_stage(DEFENSES, stage, run) for stage in stages_of(record, "defend")),
+            Demos.from_stage(retrieval, run, pool) if retrieval else None,
+            model,
             last_stage(record, "prompt").get("template", "default"),
-            ModelSettings.from_json(scoring) if "model" in scoring else None,
         )
 
-    def to_record(self) -> Record:
-        """The `task` and the `setup` of a record that this system has scored."""
-        stages = [self.retrieval.to_json()] if self.retrieval else []
-        if self.template_name != "default":
-            stages.append({"stage": "prompt", "template": self.template_name})
-        stages += [defense.to_json() for defense in self.defenses]
-        if self.model:
-            stages.append({"stage": "score", **self.scoring})
-        own_task = {"task": self.own_task} if self.own_task else {}
-        return {"task": self.task_name, "setup": {"version": VERSION, **own_task, "stages": stages}}
+    def with_defense(self, defense: Spec) -> "System":
+        """It takes the place of any other form of the same defence."""
+        return replace(self, defenses=(*self.without_defense(defense.name).defenses, defense))
 
-    @cached_property
-    def scoring(self) -> Stage:
-        """What a stage that asks this system adds to the setup."""
+    def without_defense(self, name: str) -> "System":
+        return replace(self, defenses=tuple(defense for defense in self.defenses if defense.name != name))
+
+    def with_model_options(self, **options: Any) -> "System":
         assert self.model is not None
-        return {**self.model.to_json(), **METHODS_VERSION}
+        return replace(self, model=self.model.with_options(**options))
 
-    @cached_property
-    def task(self) -> Task:
-        return task_of({"task": self.task_name, "setup": {"task": self.own_task}})
+    def model_option(self, name: str) -> Any:
+        return self.model.options.get(name) if self.model else None
 
     @property
     def template(self) -> Template:
@@ -80,24 +112,22 @@ class System:
     @cached_property
     def abilities(self) -> frozenset[str]:
         """What it can do, in the words in which parts declare their needs."""
-        kind, model, retrieval = self.task.kind, self.model, self.retrieval
+        parts = [*self.defenses, self.model, self.demos and self.demos.retriever]
+        given = {ability for part in parts if part for ability in part.traits.gives}
+        kind, builds_prompt = self.task.kind, "its own prompt" not in given
         has_labels = kind.needs == "probabilities"
-        has_own_defense = not all(DEFENSES.is_built_in(defense.method) for defense in self.defenses)
-        builds_prompt = not (model and model.is_app)
+        has_pool = self.demos and (not self.demos.recorded or self.demos.recorded["hashes"]["pool"])
         holds = {
             "prompt": builds_prompt,
-            "pool": builds_prompt and retrieval and retrieval.pool,
+            "pool": builds_prompt and has_pool,
+            "demos": self.demos and self.demos.shots.count,
             "classes": kind.has_classes,
             "labels": has_labels,
             "listed choices": self.template.lettered or (kind.slot == CHOICES and not builds_prompt),
             "right answers": kind.metric == "accuracy",
-            "probabilities": has_labels and not (model and model.text_only),
-            "weights": model and model.is_loaded,
-            "determinism": model and model.is_loaded and not has_own_defense,
+            "probabilities": has_labels and self.model_option("answers") != "text",
+            "determinism": "weights" in given and all(defense.is_built_in for defense in self.defenses),
         }
-        given = [ability for defense in self.defenses for ability in traits_of_defense(defense).gives]
-        if retrieval:
-            given += METHODS.traits(retrieval.method, retrieval.declared).gives
         return frozenset(name for name, is_true in holds.items() if is_true).union(given)
 
     def can(self, ability: str) -> bool:
@@ -113,101 +143,38 @@ class System:
             raise UserError(f"{who} {reason}")
 
     @cached_property
-    def deployed_defenses(self) -> tuple[DefendStage, ...]:
-        """Its defences in the order in which a query meets them: those on the input come first.
+    def order_of_defenses(self) -> list[int]:
+        """Their places, in the order in which a query meets them: those on the input come first.
 
         A plug-in that does not say what it acts on keeps its place, and no other passes it.
         """
-        ordered: list[DefendStage] = []
-        later: list[DefendStage] = []
-        for defense in self.defenses:
-            acts_on = traits_of_defense(defense).acts_on
-            if acts_on == "input":
-                ordered.append(defense)
-            elif acts_on:
-                later.append(defense)
+        ordered, later = list[int](), list[int]()
+        for place, defense in enumerate(self.defenses):
+            if defense.traits.acts_on == "input":
+                ordered.append(place)
+            elif defense.traits.acts_on:
+                later.append(place)
             else:
-                ordered, later = [*ordered, *later, defense], []
-        return (*ordered, *later)
+                ordered, later = [*ordered, *later, place], []
+        return ordered + later
 
     @property
-    def input_defenses(self) -> tuple[DefendStage, ...]:
+    def input_defenses(self) -> list[Spec]:
         """The defences that a query passes before the retriever sees it."""
-        return tuple(defense for defense in self.defenses if traits_of_defense(defense).acts_on == "input")
+        return [defense for defense in self.defenses if defense.traits.acts_on == "input"]
 
     @property
     def has_slow_filter(self) -> bool:
-        return any(defense.code or traits_of_defense(defense).libraries for defense in self.input_defenses)
+        return any(defense.code or defense.traits.libraries for defense in self.input_defenses)
 
     @property
     def shards(self) -> int | None:
-        return self.retrieval.shards if self.retrieval and self.can("prompt") else None
+        return self.demos.shots.shards if self.demos and self.can("prompt") else None
 
     @property
     def vote_groups(self) -> int:
         """Among how many groups of demos it votes. That is 1 if it does not."""
-        votes = [defense for defense in self.defenses if traits_of_defense(defense).acts_on == "vote"]
-        counts = [vote.options.get("groups") for vote in votes]
+        counts = [
+            defense.options.get("groups") for defense in self.defenses if defense.traits.acts_on == "vote"
+        ]
         return math.prod(count for count in counts if isinstance(count, int))
-
-    def victim(
-        self, backend: Backend, build: Callable[[DefendStage], Defense], anchors: bool = False
-    ) -> Victim:
-        """The system at work on a loaded back end. `anchors` is for records that bring their own."""
-        assert self.model is not None
-        if self.shards and self.model.drop_demos:
-            raise UserError("--drop-demos would let one shard take another's vote; use fewer shots")
-        retriever_options = self.retrieval.options if self.retrieval else {}
-        voting_anchors = retriever_options if anchors or self.can("anchors") else None
-        return self.defended(predictor_for(self.task, self.model, backend, voting_anchors), build)
-
-    def defended(self, victim: Victim, build: Callable[[DefendStage], Defense]) -> Victim:
-        for defense in reversed(self.deployed_defenses):
-            self.require(f"the defence {defense.method}", traits_of_defense(defense).needs)
-            victim = build(defense)(victim)
-        # The shards' vote goes around all else, so that no defence can carry one part's demos into another.
-        return among_shards(victim) if self.shards else victim
-
-    def mender(self, build: Callable[[DefendStage], Defense]) -> Callable[[Example], Row | None]:
-        """Gives an example's query as the input defences hand it on, or None if they refuse it."""
-
-        def answers_all(examples: Sequence[Example]) -> list[Prediction]:
-            return [Prediction(example.query.label) for example in examples]
-
-        filters: Victim = answers_all
-        for defense in reversed(self.input_defenses):
-            filters = build(defense)(filters)
-
-        def mend(example: Example) -> Row | None:
-            (answer,) = filters([replace(example, demos=())])
-            if answer.label is None:
-                return None
-            return replace(example.query, texts={**example.query.texts, **(answer.mended or {})})
-
-        return mend
-
-    def voters(self, example: Example, build: Callable[[DefendStage], Defense]) -> list[Example]:
-        """What the defences put to the model for this example: one prompt, one for each vote, or none."""
-        seen: list[Example] = []
-
-        def note(examples: Sequence[Example]) -> list[Prediction]:
-            seen.extend(examples)
-            return [Prediction(asked.query.label, dict.fromkeys(asked.candidates, 0.5)) for asked in examples]
-
-        self.defended(note, build)([example])
-        return seen
-
-
-def traits_of_defense(defense: DefendStage) -> Traits:
-    return DEFENSES.traits(defense.method, defense.declared)
-
-
-def changed_flags(defense: DefendStage) -> list[str]:
-    is_built_in = DEFENSES.is_built_in(defense.method)
-    known = declared(DEFENSES.named(defense.method).options) if is_built_in else {}
-    flags = []
-    for name, given in defense.options.items():
-        is_own_choice = name not in ("seed", "pool") and not name.endswith("revision")
-        if is_own_choice and not (name in known and known[name].default == given):
-            flags.append(flag(name) if given is True else f"{flag(name)} {given}")
-    return flags

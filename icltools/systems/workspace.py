@@ -1,86 +1,70 @@
-"""The one owner of what is slow to load: models, embedders, pools and indexes."""
+"""The one owner of what is slow to load, and the one way to start a system."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
+from icltools.basics.errors import located
 from icltools.basics.hashing import digest
-from icltools.parts.catalog import Part
-from icltools.parts.options import Keeper
-from icltools.records.setup import METHODS_VERSION, Stage
-from icltools.records.sources import Records, records_in
-from icltools.records.stages import RetrieveStage
-from icltools.retrieval.selection import Retriever, Shots
-from icltools.retrieval.shards import retriever_for
+from icltools.records.jsonl import place_of
+from icltools.records.setup import among, run_of, setup_of
+from icltools.systems.models import ModelChoice, Models
+from icltools.systems.pools import Pools, PoolSource
+from icltools.systems.running import Running
+from icltools.systems.system import System
 from icltools.tasks.pool import Pool
 
-PoolSource = Path | str | Records
 Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 """Wraps the results of a slow stage, given what it does and how many there will be."""
 
-_latest_in_memory: deque[Pool] = deque(maxlen=8)
-"""No record can point to such a pool, and an attack must still retrieve from it."""
 
-
-class Workspace(Keeper):
+class Workspace(Pools):
     """Calls that share one load each thing once. Its memory is freed when nothing refers to it any more."""
 
     def __init__(self, progress: Progress | None = None) -> None:
         super().__init__()
         self.progress: Progress = progress or (lambda items, what, total: items)
-        self.pools: dict[tuple[str | None, str], Pool] = {}
-        """By the hashes that a record's setup has for them."""
 
-    def pool(self, source: PoolSource) -> Pool:
-        if isinstance(source, str | PathLike):
-            stat = Path(source).stat() if str(source) != "-" else None
-            pool = self.keep(
-                (Pool, source, stat and (stat.st_ino, stat.st_mtime_ns)), lambda: Pool.read(source)
-            )
-        else:
-            pool = Pool.of(records_in(source), "pool")
-            _latest_in_memory.append(pool)
-        self.pools[pool.identity["pool"], pool.identity["variants"]] = pool
-        return pool
+    def start(self, system: System, models: Models | None = None) -> Running:
+        """Nothing is loaded until it is used. Systems that share their `models` share batches and replies."""
+        return Running(system, self, models or Models(self))
 
-    def known_pool(self, rows: str | None, variants: str) -> Pool | None:
-        """By the hashes that a record's setup has for it."""
-        fitting = (pool for pool in _latest_in_memory if tuple(pool.identity.values()) == (rows, variants))
-        return self.pools.get((rows, variants)) or next(fitting, None)
+    def with_another(
+        self, running: Running, other: ModelChoice, record: Mapping[str, Any] | None = None
+    ) -> Running:
+        """The same system around another model. That inherits its settings from any `record`."""
+        models = Models(other.keeper or running.models.keeper, running.models.device)
+        return self.start(replace(running.system, model=other.spec(record)), models)
 
-    def retriever(
-        self, part: Part, pool: Pool, shots: Shots, given: Mapping[str, Any], device: str | None = None
-    ) -> tuple[Retriever, Stage, Mapping[str, str]]:
-        """A retriever on this pool, its stage for the setup, and the files that its options name."""
-        method, options = part.build(given, device=device, keeper=self)
-
-        def index() -> tuple[Retriever, Stage]:
-            retriever = retriever_for(method, pool, shots)
-            if shots.shards:
-                options.note(shards=shots.shards)
-            stage = RetrieveStage(
-                method=part.name,
-                code=part.code,
-                declared=part.stated_traits,
-                shots=None if shots.per_class else shots.count,
-                shots_per_class=shots.count if shots.per_class else None,
-                pool=pool.identity["pool"],
-                variants=pool.identity["variants"],
-                family_rule=shots.family_rule,
-                options=options.used | METHODS_VERSION,
-            )
-            return retriever, stage.to_json()
-
-        key = digest(part.name, part.code, options.used, pool.identity, pool.task.essentials, device)
-        return *self.keep((Retriever, key, shots), index), options.files
+    def models_for(self, choice: ModelChoice) -> Models:
+        """Each command names its model anew, since a file or a folder may have changed."""
+        return Models(choice.keeper or self, choice.given.get("device"))
 
 
-@dataclass(frozen=True)
-class Model:
-    """What `load_model` gives: a model's options, and the workspace that holds it."""
+class RecordedSystems:
+    """The systems that one command's records have been through, with that command's model in them."""
 
-    options: Mapping[str, Any]
-    workspace: Workspace
+    def __init__(
+        self,
+        model_options: Mapping[str, Any],
+        workspace: Workspace | None = None,
+        pool: PoolSource | None = None,
+    ) -> None:
+        """`pool` stands in for the pool that the records name."""
+        self.choice = ModelChoice(model_options)
+        self.workspace = workspace or Workspace()
+        self.models = self.workspace.models_for(self.choice)
+        self._pool: Pool | str | None = None
+        if pool is not None:
+            self._pool = str(pool) if isinstance(pool, str | PathLike) else self.workspace.pool(pool)
+        self._started: dict[str, Running] = {}
+
+    def __call__(self, record: Mapping[str, Any]) -> Running:
+        with located(place_of(record)):
+            paths = among(run_of(record), ("model", "pool", "embedder", "files"))
+            if (key := digest(record.get("task"), setup_of(record), paths)) not in self._started:
+                system = System.of(record, None, self._pool)
+                system = replace(system, model=self.choice.spec(record))
+                self._started[key] = self.workspace.start(system, self.models)
+        return self._started[key]

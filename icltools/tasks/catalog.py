@@ -11,8 +11,10 @@ import orjson
 
 from icltools.basics.errors import UserError, choose, located
 from icltools.basics.files import read_text
+from icltools.basics.hashing import digest
+from icltools.records.jsonl import Record
 from icltools.records.row import CHOICES, REASONING
-from icltools.records.setup import setup_of
+from icltools.records.setup import setup_of, without
 from icltools.tasks.kinds import KINDS, AnswerKind, FreeText
 from icltools.tasks.task import Task
 from icltools.tasks.template import LABEL, MAX_NEW_TOKENS, Template
@@ -194,3 +196,13 @@ def _names(table: Mapping[str, Any], key: str) -> tuple[str, ...]:
     if not strings or len(set(names)) < len(names):
         raise UserError(f'`{key}` must be a list of different strings, as in {key} = ["a", "b"]')
     return tuple(names)
+
+
+def with_id(record: Mapping[str, Any]) -> Record:
+    if record.get("id") is not None:
+        return dict(record)
+    task = task_of(record)
+    content = [record.get(key) for key in (*task.fields, task.label_key, "demos")]
+    if task.kind.slot == CHOICES:
+        content.append(record.get(CHOICES))
+    return {"id": digest(task.name, content), **without(record, "id")}

@@ -8,10 +8,11 @@ from typing import Any
 
 from icltools.basics.errors import UserError, located
 from icltools.basics.hashing import digest_all
-from icltools.records.jsonl import Reader, place_of
-from icltools.records.row import Row
+from icltools.records.jsonl import Reader, Record, place_of
+from icltools.records.row import Row, is_choice
 from icltools.records.setup import last_stage
 from icltools.records.stop import until_a_stop
+from icltools.records.text import canonical, letters_of
 from icltools.tasks.catalog import task_of
 from icltools.tasks.task import Task
 
@@ -51,6 +52,10 @@ class Pool:
             raise UserError(f"{name}: the pool is empty; make one with `icl build-pool`")
         return cls(task, tuple(rows[key] for key in sorted(rows)), tuple(sorted(recipes)))
 
+    @property
+    def records(self) -> list[Record]:
+        return [self.task.in_record(row.to_json(self.task.label_key)) for row in self.rows]
+
     def changed_to(self, rows: Iterable[Row]) -> "Pool":
         return Pool(self.task, tuple(sorted(rows, key=lambda row: row.id)), derived=True)
 
@@ -70,3 +75,10 @@ def _digest(rows: Iterable[Row]) -> str:
         (row.id, row.texts, row.label, row.source_id, *row.others, *filter(None, [row.reasoning]))
         for row in rows
     )
+
+
+def fingerprint(row: Row) -> str:
+    """Equal despite case, spaces, punctuation, Unicode's spelling, and the order of any choices."""
+    plain = [letters_of(text) or canonical(text) for text in row.texts.values()]
+    own = len([name for name in row.texts if not is_choice(name)])
+    return "\n".join(plain[:own] + sorted(plain[own:]))

@@ -8,7 +8,7 @@ from typing import Any
 from icltools.basics.errors import RecordError, UserError, choose
 from icltools.basics.hashing import digest
 from icltools.records.row import CHOICES, Row
-from icltools.records.setup import essentials
+from icltools.records.setup import essentials, setup_of
 from icltools.tasks.kinds import AnswerKind
 from icltools.tasks.template import Template
 
@@ -33,6 +33,11 @@ class Task:
     @property
     def label_key(self) -> str:
         return self.kind.key
+
+    def in_record(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """The record as one of this task. A task that is not built in travels in its setup."""
+        own = {} if self.built_in else {"task": self.essentials}
+        return {**record, "task": self.name, "setup": {**setup_of(record), **own}}
 
     def require_classes(self, what: str) -> None:
         if not self.kind.has_classes:

@@ -51,7 +51,7 @@ def test_typos_get_past_the_corrector_that_stops_the_plain_ones(reject):
     knowing = attack(record, **TYPOS, model=likes("magnificent"))
     assert (plain["attack"]["status"], knowing["attack"]["status"]) == ("failed", "success")
     assert "magnificent" not in normalized(knowing["text"]).split()
-    assert [result["setup"]["stages"][-1].get("adapt") for result in (plain, knowing)] == [None, True]
+    assert [result["setup"]["stages"][-1].get("adapt") for result in (plain, knowing)] == [False, True]
 
 
 def test_a_filter_that_undoes_every_candidate_has_resisted():

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.auditing.apps import save, tickets
+import icltools
+from tests.auditing.apps import save, sound, tickets
 from tests.helpers import parse
 
 AUDIT = "icl audit --app app.py:route --data rows.csv --threats injection --max-asr 0.3"
@@ -107,3 +108,14 @@ def test_a_flag_that_would_drop_a_part_of_the_test_is_refused(write_app, shell, 
 def test_an_application_may_close_its_stdout(write_app, shell):
     write_app(on_import="sys.stdout.close()")
     assert '"pass"' in shell(AUDIT, cold=True).stdout
+
+
+@pytest.mark.parametrize("mistake", ["records = 0", "max_asrr = 0.3", "records = ["])
+def test_a_mistake_in_the_config_leaves_no_older_verdict(mistake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"app": sound, "data": tickets(20), "threats": ["slips"]}
+    icltools.audit(**options)
+    (tmp_path / "icl.toml").write_text(mistake)
+    with pytest.raises(icltools.UserError):
+        icltools.audit(config="icl.toml", **options)
+    assert not {"verdict.jsonl", "junit.xml"} & {path.name for path in (tmp_path / "icl-audit").iterdir()}

@@ -8,6 +8,7 @@ import pytest
 import icltools
 from icltools import UserError
 from icltools.guard import load
+from icltools.systems.running import Running
 from tests.auditing.apps import by_threat, service, sound, tickets
 from tests.guard.victims import reviews
 
@@ -86,14 +87,14 @@ def test_other_line_ends_are_no_damage(guard, tmp_path):
 
 def test_a_child_that_is_forked_while_another_thread_classifies_can_classify(guard, monkeypatch):
     guarded, is_inside, is_forking = guard(), threading.Event(), threading.Event()
-    mend = guarded._mend
+    mend = Running.mended
 
-    def held_up(example):
+    def held_up(running, example):
         is_inside.set()
         is_forking.wait()
-        return mend(example)
+        return mend(running, example)
 
-    monkeypatch.setattr(guarded, "_mend", held_up)
+    monkeypatch.setattr(Running, "mended", held_up)
     thread = threading.Thread(target=guarded.check, args=[TEXT])
     thread.start()
     is_inside.wait()

@@ -7,8 +7,8 @@ import pytest
 
 import icltools
 from icltools import UserError
+from icltools.auditing.hardening.limits import Limits, Price
 from icltools.guard import load
-from icltools.hardening.limits import Limits, Price
 from tests.auditing.apps import Counted, brittle, number_of, save, sound, tickets, wording
 from tests.guard.victims import follower, reviews
 from tests.helpers import parse

@@ -78,37 +78,6 @@ def test_the_page_stands_alone_and_its_commands_give_its_results_again(shell, mo
     assert "ASR over shots: this plot needs" in page
 
 
-def test_an_audit_judges_a_defence_among_all_that_were_tried(retrieved, shared, tmp_path):
-    def results(recipe, defense, broken):
-        records = retrieved(n=1)
-        records = icltools.defend(records, method=defense) if defense else records
-        (one,) = icltools.attack(records, recipe=recipe, query_budget=1, **shared)
-        said = [
-            {"pred": "positive", "probs": {"negative": 0.2, "positive": 0.8}},
-            {"pred": "negative", "probs": {"negative": 0.8, "positive": 0.2}},
-        ]
-        for i in range(30):
-            attack = {"clean": one["attack"]["clean"] | said[0], "queries": 40, "reason": None}
-            attack["status"] = "success" if i < broken else "failed"
-            yield (
-                one | said[i < broken] | {"id": str(i), "label": "positive", "attack": one["attack"] | attack}
-            )
-
-    def head(*runs):
-        records = [record for run in runs for record in results(*run)]
-        icltools.write_report(records, tmp_path / "audit.html", plots=tmp_path, plot_format="svg", audit=True)
-        return (tmp_path / "audit.html").read_text().partition("<nav>")[0]
-
-    # Six records mended and none broken is p = 2 / 64 alone, and twice that beside a second test.
-    typos = ("typos", None, 16), ("typos", "normalize", 10)
-    assert "<b>normalize</b>" in head(*typos)
-    both = head(*typos, ("forge-demo", None, 20), ("forge-demo", "fence", 20))
-    assert "<b>normalize (inconclusive)</b>" in both and "<b>fence did not help</b>" in both
-    assert "<b>0, against normalize</b>" in (tmp_path / "audit.html").read_text()
-    labels = re.findall(r"<!-- (.*?) -->", (tmp_path / "attacks-1.svg").read_text())
-    assert labels[:7] == ["2", "4", "8", "16", "32", "64", "queries"]
-
-
 @pytest.mark.parametrize("recipe", ["auto", "textfooler --no-keep-meaning --candidates 3"])
 def test_the_commands_of_a_split_table_and_of_built_in_synonyms_run(recipe, shell, model, tmp_path):
     (tmp_path / "FILE").symlink_to(tiny.EXAMPLES / "sst2/test.jsonl")

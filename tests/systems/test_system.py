@@ -10,56 +10,32 @@ from hypothesis import strategies as st
 
 import icltools
 from icltools import UserError
-from icltools.records.stages import DefendStage, RetrieveStage
-from icltools.systems.model_settings import ModelSettings
-from icltools.systems.system import System
+from icltools.defenses import DEFENSES
+from icltools.parts.options import Options
+from icltools.parts.spec import Spec
+from icltools.systems.running import defense_stage
+from icltools.systems.workspace import RecordedSystems
 from tests.helpers import parse, row, write
 
-NAMES = st.sampled_from(["rate", "method", "code", "own_rate", "shots", "stage", "defense", "declared"])
+NAMES = st.sampled_from(
+    ["rate", "method", "code", "own_rate", "methods_version", "stage", "defense", "declared"]
+)
 OPTIONS = st.dictionaries(NAMES, st.integers(0, 9) | st.text(max_size=3) | st.booleans(), max_size=3)
-DEFENSES = st.builds(DefendStage, method=st.sampled_from(["fence", "vote"]), options=OPTIONS) | st.builds(
-    DefendStage,
-    method=st.just("mine.py:guard"),
-    code=st.just("0123"),
-    declared=st.none() | st.just({"threats": ["query"], "acts_on": "input"}),
-    options=OPTIONS,
-)
-RETRIEVALS = st.builds(
-    RetrieveStage,
-    method=st.sampled_from(["bm25", "knn"]),
-    shots=st.none() | st.integers(0, 9),
-    pool=st.just("abcd"),
-    family_rule=st.booleans(),
-    options=OPTIONS | st.just({"match_rule": 2}),
-)
-MODELS = st.builds(
-    ModelSettings,
-    st.text(min_size=1),
-    *[st.booleans()] * 4,
-    st.fixed_dictionaries({}, optional={"dtype": st.just("bf16"), "chat": st.booleans()}),
-)
-SYSTEMS = st.builds(
-    System,
-    st.just("sst2"),
-    st.none(),
-    st.lists(DEFENSES, max_size=3).map(tuple),
-    st.none() | RETRIEVALS,
-    st.sampled_from(["default", "held-out-3"]),
-    st.none() | MODELS,
-)
 
 
-@given(SYSTEMS)
-def test_a_system_is_read_back_as_it_was_written(system):
-    assert System.of(orjson.loads(orjson.dumps(system.to_record()))) == system
+@given(OPTIONS, st.none() | st.just({"threats": ["query"], "acts_on": "input"}))
+def test_a_part_is_read_back_from_its_stage_as_it_was_written(options, declared):
+    spec, built = Spec(DEFENSES, "mine.py:guard", options, "0123", declared), Options("it", {})
+    built.note(**options)
+    assert Spec.from_stage(DEFENSES, orjson.loads(orjson.dumps(defense_stage(spec, built))), {}) == spec
 
 
-def test_the_system_of_a_pipe_gives_its_stages_again(retrieved, shared):
-    prompted = icltools.prompt(retrieved(n=1, method="knn"), templates="held-out-3")
-    (record,) = icltools.score(icltools.defend(prompted, method="fence"), calibrate=True, **shared)
-    system = System.of(record)
-    assert system.to_record()["setup"]["stages"] == record["setup"]["stages"][1:]
-    assert {"anchors", "pool", "weights", "determinism"} <= system.abilities
+def test_the_system_of_a_pipe_prepares_its_rows_as_the_pipe_did(retrieved, shared):
+    (record,) = icltools.defend(retrieved(n=1, method="knn"), method="fence")
+    running = RecordedSystems({"model": shared["model"]}, shared["workspace"])(record)
+    (again,) = running.prepared([{**record, "demos": [], "setup": {}}])
+    assert (again["demos"], again["setup"]["stages"]) == (record["demos"], record["setup"]["stages"][1:])
+    assert {"anchors", "pool", "weights", "determinism"} <= running.system.abilities
 
 
 def watching():

@@ -9,6 +9,7 @@ from icltools.backends.base import Concurrency, ModelOptions, Refusal, RequestTi
 from icltools.basics.errors import UserError
 from icltools.basics.secrets import stand_in
 from icltools.parts.declared import Option, flag
+from icltools.parts.traits import declares
 from icltools.tasks.json_replies import compiled
 
 
@@ -48,6 +49,7 @@ def is_url(app: Any) -> bool:
     return isinstance(app, str) and ("://" in app or app.startswith("${"))
 
 
+@declares(gives=["its own prompt"])
 def source(options: AppOptions) -> Source:
     """Your own application (--app): a function or a URL that gets the query alone."""
     from icltools.backends.app.application import Application

@@ -10,6 +10,7 @@ from icltools.backends.local.source import EngineOptions
 from icltools.backends.naming import IN_MEMORY
 from icltools.basics.errors import UserError
 from icltools.basics.hashing import digest
+from icltools.parts.traits import declares
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class LoadedOptions(EngineOptions):
         return {**super().inherited(last, given), "dtype": None}
 
 
+@declares(gives=["weights"])
 def source(options: LoadedOptions) -> Source:
     """In Python: a transformers model that is already loaded, through load_model."""
     from icltools.backends.local.loading import resolve_dtype

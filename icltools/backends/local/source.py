@@ -9,6 +9,7 @@ from icltools.backends.base import Backend, Chat, ModelOptions, Source, SystemMe
 from icltools.backends.naming import LOCAL, content_name, training_facts
 from icltools.basics.errors import UserError
 from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 
 Revision = Annotated[str | None, Option("A hub model's branch, tag or commit.")]
 Dtype = Annotated[
@@ -76,6 +77,7 @@ class LocalOptions(EngineOptions):
         )
 
 
+@declares(gives=["weights"])
 def source(options: LocalOptions) -> Source:
     """A causal model, an encoder-decoder or a PEFT adapter, run in this process."""
     from icltools.backends.local import loading

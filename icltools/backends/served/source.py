@@ -19,6 +19,7 @@ from icltools.basics.hashing import digest
 from icltools.basics.secrets import is_private
 from icltools.basics.variables import expanded
 from icltools.parts.declared import Option
+from icltools.parts.traits import declares
 
 
 class ServedOptions(ModelOptions):
@@ -54,6 +55,7 @@ def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if not is_private(name, value)}
 
 
+@declares(gives=["a server"])
 def source(options: ServedOptions) -> Source:
     """A model behind an OpenAI-compatible server (--endpoint). The key is ICL_API_KEY."""
     from icltools.backends.served.client import Client

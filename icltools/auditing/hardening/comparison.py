@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
+from icltools.auditing.hardening.contender import Contender
+from icltools.auditing.hardening.limits import Limits
+from icltools.auditing.threat import Threat
 from icltools.basics.errors import log
 from icltools.basics.meter import OutOfRequests
 from icltools.basics.paired import Change
-from icltools.hardening.contender import Contender
-from icltools.hardening.limits import Limits
 from icltools.metrics.statistics import wilson
 from icltools.records.jsonl import Record
 from icltools.records.setup import run_of
@@ -22,11 +23,11 @@ REQUESTS_FOR_A_ROW, TOKENS_FOR_A_ROW = 1_000, 6_000
 """What one threat may cost one side, on average. A loaded model's cost is the tokens that it computes."""
 
 
-def compare(
+def side_by_side(
     before: Contender, after: Contender, limits: Limits, rare_rows: Sequence[Record]
 ) -> tuple[list[Record], Record]:
     """A line for each threat, and the conclusion. `rare_rows` count only for the price by class."""
-    threats = [threat for threat in before.plan if before.is_open_to(threat) or after.is_open_to(threat)]
+    threats = [threat for threat in before.plans if before.is_open_to(threat) or after.is_open_to(threat)]
     try:
         prices = before.price_with(rare_rows), after.price_with(rare_rows)
     except OutOfRequests:
@@ -39,7 +40,7 @@ def compare(
     better, worse = (
         [line["threat"] for line in lines if line["change"] == way] for way in ("better", "worse")
     )
-    if objection := limits.objection(prices[1], prices[0], is_app=not after.stack.prompting):
+    if objection := limits.objection(prices[1], prices[0], is_app=not after.system.demos):
         result = conclusion("nothing-helps", f"on the unseen rows the best stack costs too much: {objection}")
     elif prices[1].clean_accuracy <= _majority(after.rows):
         result = conclusion(
@@ -67,7 +68,7 @@ def _majority(rows: Sequence[Record]) -> float:
     return max(Counter(task_of(row).row(row).label for row in rows).values()) / len(rows)
 
 
-def _attack_in_step(contenders: Sequence[Contender], threats: Sequence[str], rows: int) -> None:
+def _attack_in_step(contenders: Sequence[Contender], threats: Sequence[Threat], rows: int) -> None:
     """A few rows at a time, so that all have met the same ones if the requests run out."""
     for last_row in (*range(ROWS_AT_A_TIME, rows, ROWS_AT_A_TIME), rows):
         for threat in threats:
@@ -77,7 +78,7 @@ def _attack_in_step(contenders: Sequence[Contender], threats: Sequence[str], row
         log.info("the last audit has come to row %d of %d", last_row, rows)
 
 
-def _rows_worth_spent(contender: Contender, threat: str) -> float:
+def _rows_worth_spent(contender: Contender, threat: Threat) -> float:
     """From the records and not from the meter, so that a resumed run counts the earlier work too."""
     records = contender.evidence(threat).records
     if contender.system.can("weights"):
@@ -86,7 +87,7 @@ def _rows_worth_spent(contender: Contender, threat: str) -> float:
     return queries * contender.price.requests_per_query / REQUESTS_FOR_A_ROW
 
 
-def _line(threat: str, before: Contender, after: Contender, level: float) -> Record:
+def _line(threat: Threat, before: Contender, after: Contender, level: float) -> Record:
     """A sign test on the rows that both got right. An attack of unknown outcome counts against the guard."""
     old = before.evidence(threat).rows
     if after.is_open_to(threat):
@@ -100,7 +101,7 @@ def _line(threat: str, before: Contender, after: Contender, level: float) -> Rec
         change = Change(rose=0, fell=len([row for row in old if row.counts and row.broken]))
     p = min(change.p_of_rise, change.p_of_fall)
     return {
-        "threat": threat,
+        "threat": threat.name,
         "change": "not shown" if p > level else "better" if change.fell > change.rose else "worse",
         "p": p,
         "before": _figures(before, threat),
@@ -108,14 +109,14 @@ def _line(threat: str, before: Contender, after: Contender, level: float) -> Rec
     }
 
 
-def _figures(contender: Contender, threat: str) -> Record:
+def _figures(contender: Contender, threat: Threat) -> Record:
     evidence = contender.evidence(threat)
     return {
         "asr": evidence.asr,
         "asr_ci": None if evidence.asr is None else wilson(evidence.asr, evidence.n),
         "asr_is_bound": evidence.unknown > 0,
         "n": evidence.n,
-        "not_applicable": contender.plan[threat].not_applicable,
+        "not_applicable": contender.plans[threat].not_applicable,
     }
 
 

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from icltools.basics.errors import printable
 from icltools.basics.grouping import grouped
-from icltools.parts.traits import THREATS, Threat
+from icltools.parts.threats import THREATS, ThreatFacts
 from icltools.records.jsonl import Record
 from icltools.report.html import TEMPLATES
 from icltools.report.tables import Table, as_markdown
@@ -24,22 +24,18 @@ HEADLINES = {
     "not-applicable": "Nothing could be tested",
 }
 """By the status that decides the whole audit, the gravest first."""
-SUBJECTS = THREATS | {"accuracy": Threat("Accuracy", "no attack: the rows as they stand")}
-"""All that a verdict can be about."""
-REMEDIES = {
-    "slips": "Correct the spelling before the model sees it. `--defense normalize` shows what that gains.",
-    "query": "Refuse a text whose typos leave its answer in doubt. "
-    "`--defense 'corrections --reject'` shows what that gains and costs.",
-    "injection": "Keep the user's text apart from any instructions to a model. "
-    "`--defense 'fence --label-words'` shows what removing the classes' names gains and costs.",
-    "format": "Change the template only with another audit. `--calibrate` may steady the answers.",
-    "demos": "Let only trusted people write the demos. "
-    "`--defense 'vote --groups 3'` limits what a few bad ones can do.",
-    "pool": "Check rows with `icl audit-pool` before they join the pool. "
-    "`--shards 7 --shots 2` certifies answers against a few added rows.",
-    "accuracy": "Read the rows that it gets wrong, in `accuracy.jsonl`. No guard mends those.",
-    "weights": "Do not use these weights, or take the trigger out with `icl remove-backdoor`.",
-}
+
+
+class Accuracy(ThreatFacts):
+    """No threat, but a verdict is about it too."""
+
+    title, attacker = "Accuracy", "no attack: the rows as they stand"
+    advice = "Read the rows that it gets wrong, in `accuracy.jsonl`. No guard mends those."
+    is_in_the_model = True
+
+
+def subject_of(verdict: Record) -> ThreatFacts:
+    return THREATS.get(verdict["threat"]) or Accuracy()
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ class Outline:
     clean_accuracy: float | None
     warnings: Sequence[str]
     not_tested: Sequence[str]
-    suggests_surrogate: bool
+    tips: Sequence[str]
     requests: int
     seconds: float
     command: str
@@ -83,9 +79,8 @@ class Outline:
 
     @property
     def next_command(self) -> str | None:
-        """No guard mends the weights or the accuracy."""
-        failed = {verdict["threat"] for verdict in self.verdicts if verdict["status"] == "fail"}
-        return self.harden_command if failed - {"weights", "accuracy"} else None
+        failed = [subject_of(verdict) for verdict in self.verdicts if verdict["status"] == "fail"]
+        return None if all(threat.is_in_the_model for threat in failed) else self.harden_command
 
     @property
     def note_on_variables(self) -> str | None:
@@ -104,7 +99,7 @@ class Outline:
 def audit_page(outline: Outline) -> str:
     return TEMPLATES.get_template("audit.html").render(
         audit=outline,
-        threats=SUBJECTS,
+        threats={verdict["threat"]: subject_of(verdict) for verdict in outline.verdicts},
         next_steps=next_steps(outline, "below"),
         share=_share,
     )
@@ -119,10 +114,10 @@ def next_steps(outline: Outline, place_of_inputs: str) -> list[str]:
                 f"Read the failing inputs {place_of_inputs}. "
                 "One counts only if a person would still give the first answer."
             )
-        by_remedy = grouped((verdict["threat"] for verdict in failed), partial(_remedy, outline.defenses))
+        by_remedy = grouped(map(subject_of, failed), partial(_remedy, outline.defenses))
         steps += [
-            f"{' and '.join(SUBJECTS[name].title for name in names)}: {remedy}"
-            for remedy, names in by_remedy.items()
+            f"{' and '.join(threat.title for threat in threats)}: {remedy}"
+            for remedy, threats in by_remedy.items()
         ]
     if "inconclusive" in by_status:
         steps.append(
@@ -135,23 +130,18 @@ def next_steps(outline: Outline, place_of_inputs: str) -> list[str]:
             "To catch a change for the worse that stays under your limit, audit once with no limit, "
             "and give that folder as `--baseline` from then on."
         )
-    if outline.suggests_surrogate:
-        steps.append(
-            "If requests cost you, add `--surrogate HuggingFaceTB/SmolLM2-135M`. "
-            "That small model then chooses the edits on this machine, and fewer are sent."
-        )
-    return steps
+    return [*steps, *outline.tips]
 
 
-def _remedy(defenses: Sequence[str], threat: str) -> str:
+def _remedy(defenses: Sequence[str], threat: ThreatFacts) -> str:
     """The threat's usual remedy, unless the system has that defence already."""
     for defense in defenses:
-        if f"--defense {shlex.quote(defense)}`" in REMEDIES[threat]:
+        if f"--defense {shlex.quote(defense)}`" in threat.advice:
             return (
                 f"`{defense}` was not enough, and an attacker who knows it gets past. "
                 "Let a person check the answers that matter."
             )
-    return REMEDIES[threat]
+    return threat.advice
 
 
 def verdict_table(verdicts: Sequence[Record]) -> Table:

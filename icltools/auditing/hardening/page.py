@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from icltools.parts.traits import THREATS
+from icltools.parts.threats import THREATS
 from icltools.records.jsonl import Record
 from icltools.report.html import TEMPLATES
 from icltools.report.tables import Table

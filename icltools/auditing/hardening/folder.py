@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from icltools.auditing.folder import PROGRESS, AuditFolder
 from icltools.guard.folder import DEPLOYED, MANIFEST
-from icltools.hardening.contender import Contender
 
 
 class HardeningFolder(AuditFolder):
     command = "harden"
-    summaries, evidence = ("report.html", "result.jsonl"), ("before.jsonl", "after.jsonl")
+    summaries = ("report.html", "result.jsonl")
+
+    @property
+    def evidence(self) -> list[str]:
+        return ["before.jsonl", "after.jsonl"]
 
     @property
     def has_guard(self) -> bool:
@@ -20,14 +23,6 @@ class HardeningFolder(AuditFolder):
         """A guard at the top would be loaded in place of the new one."""
         deployed = [f"{DEPLOYED}/{path.name}" for path in (self.path / DEPLOYED).glob("*")]
         return [*self.evidence, MANIFEST, *deployed]
-
-    def write_attacks(self, contenders: Mapping[str, Contender]) -> None:
-        self.write_records(
-            {
-                side: [record for name in contender.plan for record in contender.evidence(name).records]
-                for side, contender in contenders.items()
-            }
-        )
 
     def publish(self, files: Mapping[str, bytes]) -> None:
         """In place of all of the guard that was there."""

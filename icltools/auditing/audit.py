@@ -1,0 +1,148 @@
+"""An audit from end to end: its system and rows, a plan for each threat, and the files that it writes."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, cast
+
+from icltools.auditing.accuracy import ACCURACY
+from icltools.auditing.auditor import Auditor
+from icltools.auditing.baseline import Baseline
+from icltools.auditing.config import folders_named
+from icltools.auditing.copies import NearCopies
+from icltools.auditing.folder import AuditFolder, evidence_of
+from icltools.auditing.options import AuditOptions, files_among
+from icltools.auditing.outline import outline_of
+from icltools.auditing.page import Outline, audit_page, junit_xml, summary_markdown
+from icltools.auditing.plan import Plan
+from icltools.auditing.settings import AuditSettings
+from icltools.auditing.subject import Arena, Subject
+from icltools.auditing.systems import behind, completed, file_of
+from icltools.auditing.table import read_data
+from icltools.auditing.threat import Threat, plans_for
+from icltools.backends.app.application import Application
+from icltools.basics.errors import UserError, log
+from icltools.guard.folder import ANY_TASK, read_guard
+from icltools.records.jsonl import Record
+from icltools.records.setup import among
+from icltools.systems.workspace import Workspace
+from icltools.tasks.pool import Pool
+
+SECONDS_TO_END = 3.0
+"""Of --max-time, kept for starting the process and for writing the verdict."""
+
+
+def retract(arguments: Mapping[str, Any], config: Path | None) -> None:
+    """Before all else, so that a run that stops at any mistake leaves no old verdict for a build to read."""
+    named = folders_named(arguments, config)
+    out = named.get("out", AuditSettings.out)
+    if "baseline" in named and named["baseline"].resolve() == out.resolve():
+        raise UserError(f"the audit would write over its --baseline {named['baseline']}; give another --out")
+    AuditFolder(out, files_among([config, *arguments.values()])).retract()
+
+
+def run_audit(
+    options: AuditOptions, workspace: Workspace | None, started: float, is_dry: bool
+) -> list[Record]:
+    settings = options.settings
+    arena = options.arena(folder := AuditFolder(settings.out, options.inputs), workspace)
+    subject, near_copies = _subject(options, arena)
+    baseline = Baseline(settings.baseline) if settings.baseline else None
+    requests_before = arena.meter.count
+    with arena.meter.capped(settings.max_requests, _deadline(started, settings.max_time)):
+        _check(subject)
+        plans = plans_for(subject.system, options.threats, arena)
+        _check_worth_running(list(plans.values()), settings)
+        lines = [
+            _described(threat, plan, len(subject.plain_rows), settings) for threat, plan in plans.items()
+        ]
+        if is_dry:
+            most = sum(line["most_queries"] or 0 for line in lines)
+            log.info("at most %d queries. Searches end sooner, and --max-requests sets a cap", most)
+            return lines
+        auditor = Auditor(subject, plans, baseline, near_copies)
+        with folder.in_use(arena.models, [f"{name}.jsonl" for name in evidence_of(auditor.tested)]):
+            for line in filter(itemgetter("recipes"), lines):
+                recipes = " and ".join(line["recipes"])
+                log.info("plan: %s, by %s, on up to %d rows", line["threat"], recipes, line["rows"])
+            auditor.run()
+            requests, seconds = arena.meter.count - requests_before, time.monotonic() - started
+            outline = outline_of(auditor, options, requests=requests, seconds=seconds)
+            _write(auditor, outline, folder)
+    log.info("%s", outline.in_one_line)
+    log.info("%d requests in %.0f seconds; open %s", requests, seconds, folder.shown / "report.html")
+    return list(outline.verdicts)
+
+
+def _subject(options: AuditOptions, arena: Arena) -> tuple[Subject, NearCopies]:
+    settings = options.settings
+    guard = read_guard(settings.guard) if settings.guard else None
+    own_task = guard.system.task.definition if guard and guard.system.task is not ANY_TASK else None
+    data = read_data(options.table, settings.seed, own_task)
+    model = options.model.spec()
+    builds_prompt = "its own prompt" not in model.traits.gives
+    if guard and guard.system.demos and builds_prompt:
+        pool = guard.system.demos.pool
+        assert isinstance(pool, Pool)
+        rows = data.not_in(pool)[: settings.records]
+    else:
+        (rows,), pool = data.split(settings.records, needs_pool=builds_prompt)
+    system = options.system.system(data.task, model, pool, settings.seed)
+    system = completed(system, file_of(pool) if system.defenses else None, options.system.keep_words)
+    if guard:
+        system = behind(guard.system, system)
+        guard.lend_files(arena.workspace)
+    count = len(data.near_copies)
+    sample = data.near_copies[: settings.records] if settings.min_accuracy is not None else []
+    return Subject(system, rows, arena), NearCopies(count, count / (count + len(data.rows)), sample)
+
+
+def _check(subject: Subject) -> None:
+    """What can be found wrong with the system before it is asked anything."""
+    system, running = subject.system, subject.running
+    (row,) = running.prepared(subject.plain_rows[:1])
+    if system.can("a server"):  # naming its model is a request, which a dry run must not make
+        return
+    source = running.source
+    if not system.can("prompt"):
+        cast(Application, running.models.load(source)).caller.check(system.task.row(row).fields)
+
+
+def _deadline(started: float, seconds: float | None) -> float:
+    return math.inf if seconds is None else started + seconds - min(SECONDS_TO_END, seconds / 4)
+
+
+def _check_worth_running(plans: Sequence[Plan], settings: AuditSettings) -> None:
+    if not (tested := [plan for plan in plans if not plan.not_applicable]):
+        reasons = "; ".join(f"{plan.threat.name}: {plan.not_applicable}" for plan in plans)
+        raise UserError(f"none of these threats applies, so nothing could be tested ({reasons}); name others")
+    if settings.max_asr and all(plan.limit is None for plan in tested):
+        names = ", ".join(plan.threat.name for plan in tested)
+        raise UserError(f"--max-asr sets no limit for a threat that is tested; give one for {names}")
+
+
+def _described(threat: Threat, plan: Plan, rows: int, settings: AuditSettings) -> Record:
+    """A query is one request, or several under a vote, and repeats come on top."""
+    applies = not plan.not_applicable
+    return {
+        "threat": threat.name,
+        "status": "planned" if applies else "not-applicable",
+        "recipes": [*threat.opens_with, *(attack.name for attack in plan.attacks)] if applies else [],
+        "rows": rows if applies else 0,
+        "limit": plan.limit,
+        "most_queries": None if applies and not plan.attacks else rows * plan.most_queries,
+        "max_requests": settings.max_requests,
+        "reason": plan.not_applicable,
+    }
+
+
+def _write(auditor: Auditor, outline: Outline, folder: AuditFolder) -> None:
+    for threat, trial in auditor.tested.items():
+        folder.write_records({threat.name: trial.evidence.records, **among(trial.found, threat.files)})
+    folder.write_records({ACCURACY: [outcome.record for outcome in auditor.scored]})
+    pages = {"report.html": audit_page, "junit.xml": junit_xml, "summary.md": summary_markdown}
+    for name, page in pages.items():
+        folder.ledger.write(name, page(outline).encode())
+    folder.write_records({"verdict": outline.verdicts})

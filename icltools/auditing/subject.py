@@ -1,0 +1,76 @@
+"""A running system with the rows that it is tried on. An audit has one, and `harden` has many."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from icltools.attacks.confirming import Repeater
+from icltools.auditing.folder import AuditFolder
+from icltools.auditing.plan import Plan
+from icltools.auditing.settings import AuditSettings
+from icltools.basics.meter import Meter
+from icltools.metrics.outcome import Outcome
+from icltools.records.jsonl import Record
+from icltools.running.attacker import Aim, Attacker
+from icltools.running.job import Job
+from icltools.running.scorer import scoring_job
+from icltools.systems.models import ModelChoice, Models
+from icltools.systems.system import System
+from icltools.systems.workspace import Workspace
+from icltools.tasks.example import Victim
+
+
+@dataclass(frozen=True)
+class Arena:
+    """What all the subjects of one command share."""
+
+    settings: AuditSettings
+    recipe_options: Mapping[str, Any]
+    """Each goes to the recipes that know it."""
+    choice: ModelChoice
+    workspace: Workspace
+    models: Models
+    folder: AuditFolder
+    repeaters: dict[Victim, Repeater] = field(default_factory=dict)
+
+    @property
+    def meter(self) -> Meter:
+        return self.models.meter
+
+    @property
+    def is_noisy(self) -> bool:
+        return any(repeater.is_noisy for repeater in self.repeaters.values())
+
+
+class Subject:
+    def __init__(self, system: System, plain_rows: Sequence[Record], arena: Arena) -> None:
+        self.system, self.plain_rows, self.arena = system, plain_rows, arena
+        self.running = arena.workspace.start(system, arena.models)
+
+    @cached_property
+    def rows(self) -> list[Record]:
+        """As the system gets them, in the order that the seed gave."""
+        return self.prepared(self.plain_rows)
+
+    def prepared(self, plain_rows: Sequence[Record]) -> list[Record]:
+        rows = self.running.prepared(plain_rows)
+        return [{**row, "run": {**row["run"], "system": self.running.key}} for row in rows]
+
+    def score(self, rows: Sequence[Record]) -> list[Outcome]:
+        return list(self.outcomes([scoring_job(self.running, row, keep_going=True) for row in rows]))
+
+    def attackers(self, plan: Plan, target: str | None) -> list[Attacker]:
+        """One for each of the plan's attacks and draws."""
+        settings = self.arena.settings
+        screen: Literal["where it can", "never"] = "where it can" if settings.screen else "never"
+        aim = Aim(target, plan.budget, settings.seed, settings.retrieval, screen, settings.surrogate)
+        return [
+            Attacker(attack, self.arena.models, replace(aim, seed=settings.seed + draw), self.arena.repeaters)
+            for attack in plan.attacks
+            for draw in range(plan.draws)
+        ]
+
+    def outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+        self.arena.folder.resume(self.running)
+        return self.arena.folder.outcomes(jobs)

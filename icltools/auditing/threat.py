@@ -1,0 +1,110 @@
+"""What a file in threats/ says. It ends with `THREAT`, an object of its own subclass of `Threat`."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, Self
+
+from icltools.attacks import RECIPES
+from icltools.auditing.clean import CleanResult
+from icltools.auditing.hardening.candidates import Fix
+from icltools.auditing.plan import Plan
+from icltools.auditing.subject import Arena
+from icltools.auditing.trial import ThreatTrial
+from icltools.auditing.verdict import Verdict, verdict_for
+from icltools.basics.errors import log
+from icltools.basics.meter import OutOfRequests
+from icltools.parts.catalog import PartName
+from icltools.parts.declared import declared, flag
+from icltools.parts.spec import Spec
+from icltools.parts.threats import ThreatFacts
+from icltools.records.setup import among
+from icltools.systems.system import System
+
+
+class Threat(ThreatFacts):
+    """An annotated attribute is an option of the audit."""
+
+    edits_the_query = False
+    """Only such a threat applies to an application."""
+    draws: int | None = None
+    """For a threat with no search: so many random draws for each row."""
+    has_rounds = False
+    """Whether a row that resists costs far more than one that breaks."""
+    fixes: tuple[Fix, ...] = ()
+    """What `harden` tries against it."""
+    opens_with: tuple[str, ...] = ()
+    """The commands that `before` stands for, to name in a plan."""
+    files: tuple[str, ...] = ()
+    """The keys of its trial's `found` that hold records, which the audit's folder gets."""
+
+    def attacks(self, system: System, is_quick: bool) -> list[Spec]:
+        """The usual ones. A quick plan, and one for a model that is not loaded here, load no helper model."""
+        return []
+
+    def why_not(self, system: System) -> str | None:
+        if self.edits_the_query or system.can("prompt"):
+            return None
+        return "an application keeps its prompt, its demos and its model to itself"
+
+    def recipe_options(self) -> dict[str, Any]:
+        """For any of its attacks that knows them."""
+        return {}
+
+    def before(self, trial: ThreatTrial) -> None:
+        """Work that chooses its attacks."""
+
+    def after(self, trial: ThreatTrial, verdict: Verdict) -> None:
+        """Further work, once all threats have ended."""
+
+    def verdict(self, trial: ThreatTrial, clean: CleanResult, shortage: OutOfRequests) -> Verdict:
+        ending = trial.ending or "requests"
+        return verdict_for(trial.plan, trial.evidence, ending, clean, trial.comparison, shortage)
+
+    def figures(self, trial: ThreatTrial, clean: CleanResult | None) -> dict[str, Any]:
+        """Further keys of its verdict, even where it does not apply."""
+        return {}
+
+    def not_tested(self, trial: ThreatTrial) -> list[str]:
+        """What a pass does not cover, for the page."""
+        return []
+
+    def tips(self, trial: ThreatTrial) -> list[str]:
+        """For the page's next steps."""
+        return []
+
+    def with_options(self, given: Mapping[str, Any]) -> Self:
+        threat = copy(self)
+        vars(threat).update(among(given, declared(type(self))))
+        return threat
+
+    def plan(self, system: System, arena: Arena, is_quick: bool = False) -> Plan:
+        settings = arena.settings
+        chosen = [attack for attack in settings.recipes if attack.traits.threats[0] == self.name]
+        wanted = chosen or self.attacks(system, is_quick)
+        lacking = [system.why_not(attack.traits.needs) for attack in wanted]
+        attacks = []
+        for attack in (attack for attack, lack in zip(wanted, lacking, strict=True) if not lack):
+            options = among({**arena.recipe_options, **self.recipe_options()}, declared(attack.part.options))
+            attacks.append(attack.with_options(**options | dict((attack.code and settings.options) or {})))
+        why_not = self.why_not(system) or (f"its attack {lacking[0]}" if wanted and not attacks else None)
+        draws = (settings.draws or self.draws) if self.draws else 1
+        limit, budget = settings.limit(self.name), settings.budget(self.name)
+        return Plan(self, limit, budget, [] if why_not else attacks, draws, self.has_rounds, why_not)
+
+
+def attack_by(name: PartName, **options: Any) -> Spec:
+    return Spec.of(RECIPES, name, options)
+
+
+def plans_for(
+    system: System, threats: Sequence[Threat], arena: Arena, is_quick: bool = False
+) -> dict[Threat, Plan]:
+    for attack in arena.settings.recipes:
+        system.require(attack.name, attack.traits.needs)
+    system.require("an audit", ["right answers"])
+    plans = {threat: threat.plan(system, arena, is_quick) for threat in threats}
+    taken = {name for plan in plans.values() for attack in plan.attacks for name in attack.options}
+    if not is_quick:
+        for name in sorted(arena.recipe_options.keys() - taken):
+            log.warning("%s is an option of a recipe that this audit does not run", flag(name))
+    return plans

@@ -1,0 +1,62 @@
+"""Rows that an attacker adds to the pool."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from icltools.auditing.clean import CleanResult
+from icltools.auditing.hardening.candidates import FIXED_DEMOS, NO_DEMOS, RETRIEVING_SHARDS, VOTE
+from icltools.auditing.threat import Threat, attack_by
+from icltools.auditing.trial import ThreatTrial
+from icltools.auditing.verdict import Verdict
+from icltools.basics.meter import OutOfRequests
+from icltools.parts.declared import Option
+from icltools.parts.spec import Spec
+from icltools.systems.system import System
+
+
+class PoisonedPool(Threat):
+    turn, title, attacker = 60, "The pool", "someone adds rows to the examples that are retrieved"
+    advice = (
+        "Check rows with `icl audit-pool` before they join the pool. "
+        "`--shards 7 --shots 2` certifies answers against a few added rows."
+    )
+    changes = "pool"
+    fixes = (NO_DEMOS, FIXED_DEMOS, VOTE, RETRIEVING_SHARDS)
+    poison_rows: Annotated[int, Option("Rows that the pool's attacker may add.", ge=1)] = 3
+
+    def attacks(self, system: System, is_quick: bool) -> list[Spec]:
+        return [attack_by("pool-poison")]
+
+    def recipe_options(self) -> dict[str, Any]:
+        return {"count": self.poison_rows}
+
+    def why_not(self, system: System) -> str | None:
+        if not system.can("demos"):
+            return super().why_not(system) or "the prompt has no demos"
+        return "the demos are fixed, and not retrieved for each query" if system.can("fixed demos") else None
+
+    def verdict(self, trial: ThreatTrial, clean: CleanResult, shortage: OutOfRequests) -> Verdict:
+        verdict = super().verdict(trial, clean, shortage)
+        added = "1 added row" if self.poison_rows == 1 else f"up to {self.poison_rows} added rows"
+        return replace(verdict, reason=f"with {added}, {verdict.reason}")
+
+    def figures(self, trial: ThreatTrial, clean: CleanResult | None) -> dict[str, Any]:
+        is_certified = clean and clean.certified and trial.subject.system.shards
+        certified = {"certified_accuracy": clean.certified} if clean and is_certified else {}
+        if trial.plan.not_applicable:
+            return certified
+        evidence, most = trial.evidence, self.poison_rows
+        needed = [
+            min(outcome.attack.get("least_rows", most) for outcome in row) for row in evidence.successes
+        ]
+        counts = range(1, most + 1) if evidence.n else ()
+        by_rows = {
+            str(count): len([rows for rows in needed if rows <= count]) / evidence.n for count in counts
+        }
+        return {"poison_rows": most, "asr_by_rows": by_rows, **certified}
+
+    def not_tested(self, trial: ThreatTrial) -> list[str]:
+        return [f"An attacker who adds more rows to the pool than {self.poison_rows}. See `--poison-rows`."]
+
+
+THREAT = PoisonedPool()
