@@ -30,14 +30,16 @@ class Replayer:
     arena = SimpleNamespace(settings=AuditSettings(), meter=Meter())
 
     def __init__(self, rows: list[dict]) -> None:
-        self.rows, self.allowance = rows, None
+        self.rows = rows
         self.paid: dict[str, int] = {}
 
     def attackers(self, plan: Plan, target: str | None) -> list:
         return [self]
 
-    def job(self, running: None, row: dict, keep_going: bool) -> dict:
-        self.paid[row["id"]] = queries = min(row["queries"], self.allowance or BUDGET)
+    def job(
+        self, running: None, row: dict, keep_going: bool, hints=None, allowance: int | None = None
+    ) -> dict:
+        self.paid[row["id"]] = queries = min(row["queries"], allowance or BUDGET)
         if queries < row["queries"]:
             outcome = {"status": "failed", "reason": "budget"}
         elif row["status"] == "success":

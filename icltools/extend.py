@@ -1,8 +1,8 @@
 """The building blocks for parts of one's own. See docs/extending.md."""
 
-from icltools.attacks.attempt import Attack, Attempt, Trial, apply
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.constraints.similarity import sentence_similarity
-from icltools.attacks.searches import best_of
+from icltools.attacks.trial import Trial, apply, best_of
 from icltools.attacks.words import Word, word_attack, words_of
 from icltools.backends.base import Backend, Question, Scores
 from icltools.lexicon.words import is_stop_word

@@ -97,3 +97,13 @@ print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("ic
     answer, packages = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert answer == "fine fine 1"
     assert packages == "basics defenses lexicon parts records retrieval tasks"
+
+
+def test_only_an_attempt_writes_to_itself():
+    writes = [
+        (path.name, node.lineno)
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(getattr(node, "ctx", None), ast.Store) and re.search(r"\battempt\.", ast.unparse(node))
+    ]
+    assert writes == []

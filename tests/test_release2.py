@@ -12,7 +12,7 @@ from tests.tiny import ROOT
 
 RELEASE = ROOT / "tests/release2"
 RESULTS = sorted(path.stem for path in RELEASE.glob("stored/*.asr"))
-GONE = {"Attack": {"screen"}, "attack": {"narrow"}, "augment_dard": {"narrow"}}
+GONE = {"Attack": {"screen"}, "word_attack": {"halving"}, "attack": {"narrow"}, "augment_dard": {"narrow"}}
 DEFENSES = ["normalize", "fence", "perplexity", "smooth", "vote", "trigger-demos"]
 
 
@@ -111,6 +111,7 @@ def test_a_script_on_the_python_api_and_on_extend_still_runs(stored, capsys):
     exec((RELEASE / "script.py").read_text(), {})
     now, then = json.loads(capsys.readouterr().out), json.loads((stored / "script.json").read_text())
     names = now.pop("names")
+    del then["names"]["Attempt"]  # a search is handed one, and never makes one
     for name, members in then.pop("names").items():
         assert set(members) - GONE.get(name, set()) <= set(names[name]), name
     assert now.keys() == then.keys()

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import regex
 
-from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
-from icltools.attacks.searches import best_of
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import editable_fields
 from icltools.basics.errors import UserError, choose, first_line, missing_extra
 from icltools.basics.scheduler import Steps, schedule
@@ -89,8 +89,7 @@ def recipe(name: str, options: Options) -> Attack:
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         yield from ()  # TextAttack calls its model itself, so it takes one record at a time
         if attempt.queries == attempt.budget:  # its beam search fails on an empty step
-            attempt.out_of_budget = True
-            return clean
+            return clean.cut_short()
         example, goal = attempt.clean, attempt.goal
         texts = OrderedDict((field, example.query.texts[field]) for field in fields(example))
         wrapper.start(attempt, clean, texts)
@@ -104,10 +103,10 @@ def recipe(name: str, options: Options) -> Attack:
                 result = attack.attack(texts, example.task.classes.index(goal.gold))
             except _OutOfBudget:
                 return wrapper.best()
-        attempt.queries = result.num_queries
-        attempt.out_of_budget = attempt.queries >= (attempt.budget or float("inf"))
         last = wrapper.trials[_values(result.perturbed_result.attacked_text.tokenizer_input)]
-        return best_of(last, wrapper.best()) if attempt.out_of_budget and not last.met else last
+        if not last.met and result.num_queries >= (attempt.budget or float("inf")):
+            last = best_of(last, wrapper.best()).cut_short()
+        return last.noting(queries=result.num_queries)
 
     return Attack(search)
 

@@ -6,11 +6,12 @@ test may still work now and then, which is enough for an attacker: `Chances` tel
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
-from icltools.attacks.attempt import Attempt, Trial
+from icltools.attacks.attempt import Attempt
+from icltools.attacks.trial import Trial
 from icltools.basics.errors import OutageError
 from icltools.basics.hashing import digest
 from icltools.basics.paired import Change, chance_of_at_least
@@ -86,6 +87,12 @@ class Confirmation:
     recipe: str
     repeats: int = 0
     disagreements: int = 0
+    refuted: int = 0
+    """How many of the search's successes did not hold."""
+    is_unread_by_chance: bool = False
+    """Whether each candidate with an unreadable reply got a readable one when it was asked again."""
+    tokens: int = 0
+    requests: int = 0
     hits: int = 0
     """How often the last success that was checked has held."""
     _unproved: tuple[int, Trial] | None = None
@@ -108,10 +115,10 @@ class Confirmation:
         number = int(digest(self.recipe, self.attempt.seed, self.attempt.clean.query.id, self.repeats), 16)
         numbered = replace(trial, example=replace(trial.example, repeat=number))
         (answer,) = yield from ask(self.repeater, [numbered])
-        self.attempt.pay_for([answer])
+        self.tokens, self.requests = self.tokens + answer.tokens, self.requests + answer.requests
         if not agree(trial.example, trial.prediction, answer):
             self.disagreements += 1
-        return self.attempt.trial(trial.edits, trial.example, answer)
+        return Trial.of(trial.edits, trial.example, answer, self.attempt.goal)
 
     def check(self, success: Trial, clean: Trial) -> Steps[Trial]:
         """The success if it holds, and otherwise a repeat in which it did not."""
@@ -148,14 +155,16 @@ class Confirmation:
         self.hits, success = self._unproved
         return success
 
-    def are_by_chance(self, unread: Collection[Trial]) -> Steps[bool]:
-        """Whether a few unreadable replies were noise, and not the work of their texts."""
+    def check_the_unread(self) -> Steps[None]:
+        """A few unreadable replies may have been noise, and not the work of their texts."""
+        unread = [trial for trial in self.attempt.course.unanswered.values() if trial.prediction.unreadable]
+        self.is_unread_by_chance = False
         if not 0 < len(unread) <= MOST_UNREAD:
-            return False
+            return
         for trial in unread:
             if (yield from self.again(trial)).prediction.unreadable:
-                return False
-        return True
+                return
+        self.is_unread_by_chance = True
 
     def rule_out_an_outage(self, clean: Trial) -> Steps[None]:
         """An application that is out of order may still reply, with an error's text or a fallback."""

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 
-from icltools.attacks.attempt import Attempt, Edits, Trial, apply
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Moves, Site
+from icltools.attacks.trial import Edits, Trial, apply
 from icltools.basics.scheduler import Steps
 from icltools.tasks.example import Example
 
@@ -24,30 +25,27 @@ def past_known_filter(
 
     It ends early once `patience` candidates in a row have been dropped.
     """
-    if not attempt.mend or not attempt.adapts or len(attempt.clean.query.text) > LONGEST_FILTERED:
+    mend, readings = attempt.defenses.mend, attempt.defenses.readings
+    if not mend or len(attempt.clean.query.text) > LONGEST_FILTERED:
         yield from candidates
         return
-    seen, misses = [None, attempt.mend(attempt.clean)], 0
-    clean_readings = attempt.readings(attempt.clean) if attempt.readings else []
+    seen, clean_readings = [None, mend(attempt.clean)], readings(attempt.clean) if readings else []
 
     def is_vetoed(example: Example) -> bool:
         """Where all readings must agree, one that is the clean text's keeps the answer from turning wrong."""
-        if not attempt.readings:
+        if not readings:
             return False
-        readings = attempt.readings(example)
-        return not readings or any(reading in clean_readings for reading in readings)
+        own = readings(example)
+        return not own or any(reading in clean_readings for reading in own)
 
-    for edits in candidates:
-        example = apply(attempt.clean, edits)
-        mended = attempt.mend(example)
-        if edits[0].demo is not None or (mended not in seen and not is_vetoed(example)):
-            seen.append(mended)
-            misses = 0
-            yield edits
-            continue
-        attempt.candidates += 1  # the system has resisted it, though at no query's cost
-        if (misses := misses + 1) == patience:
-            return
+    def passes(edits: Edits) -> bool:
+        mended = mend(example := apply(attempt.clean, edits))
+        if edits[0].demo is None and (mended in seen or is_vetoed(example)):
+            return False
+        seen.append(mended)
+        return True
+
+    yield from attempt.sieve(candidates, passes, patience)
 
 
 def in_turn(families: Sequence[Moves]) -> Moves:
@@ -65,7 +63,7 @@ def mixed(families: Sequence[Moves]) -> Moves:
     """The same, without the moves that a known filter stops."""
 
     def moves(attempt: Attempt, made: Edits, site: Site) -> Iterator[Edits]:
-        patience = PATIENCE_IF_SLOW if attempt.has_slow_filter else PATIENCE
+        patience = PATIENCE_IF_SLOW if attempt.defenses.are_slow else PATIENCE
         return past_known_filter(attempt, in_turn(families)(attempt, made, site), patience)
 
     return moves
@@ -95,6 +93,4 @@ def strong_families(
     # A probe may be refused just for its many edits, which says nothing of a single one.
     refused = {probes[trial.edits] for trial in trials if trial.prediction.label is None}
     strong = [family for family, gain in gains.items() if gain >= least or family in refused]
-    if clean.prediction.is_graded and not attempt.out_of_budget:
-        attempt.notes["families"] = strong
     return {family: families[family] for family in strong}, trials

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.constraints.entailment import entailment
 from icltools.attacks.searches import Constraint, Moves, Site
 from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.climbing import Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
+from icltools.attacks.trial import Edits
 from icltools.basics.errors import UserError
 from icltools.lexicon.words import is_stop_word
 from icltools.parts.declared import Option

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from icltools.attacks.attempt import Edits
+from icltools.attacks.trial import Edits
 from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.gate import FINAL
 from icltools.basics.errors import UserError

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from icltools.attacks.attempt import Hints
 from icltools.auditing.baseline import Baseline, Comparison, compared
 from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.gate import early_side, soonest_stop
@@ -40,6 +41,7 @@ class ThreatTrial:
         self._cheap_rounds = [] if baseline else cheap_rounds(plan)
         self._stopped_at: dict[int, int] = {}
         """For the place of each row that a cheap round has cut short, that round's queries."""
+        self._worked = Counter[str]()
         self.aim(plan.attacks, subject.arena.settings.target)
 
     def aim(self, attacks: Sequence[Spec], target: str | None) -> None:
@@ -48,10 +50,11 @@ class ThreatTrial:
         self.attackers = self.subject.attackers(self.plan, target)
         for attacker in self.attackers:
             attacker.job(self.subject.running, self._rows[0], keep_going=True)
-            if self._baseline:
-                attacker.known_edits = self._baseline.successes(
-                    self.plan.threat.name, attacker.recipe.name, self._rows
-                )
+        name, baseline = self.plan.threat.name, self._baseline
+        self._known = [
+            baseline.successes(name, each.recipe.name, self._rows) if baseline else {}
+            for each in self.attackers
+        ]
 
     @contextmanager
     def paying(self) -> Iterator[None]:
@@ -110,10 +113,13 @@ class ThreatTrial:
         earlier, jobs = self.evidence.rows, {}
         for place in places:
             for number, attacker in enumerate(self.attackers):
-                attacker.allowance = allowance
                 if place >= len(earlier) or earlier[place].outcomes[number].is_cut_short:
+                    row = self._rows[place]
+                    # The rows that it has learnt from are attacked without that, in every round.
+                    worked = self._worked if place >= ROWS_TO_LEARN else {}
+                    hints = Hints(worked, self._known[number].get(str(row["id"]), ()))
                     jobs[place, number] = attacker.job(
-                        self.subject.running, self._rows[place], keep_going=True
+                        self.subject.running, row, True, hints=hints, allowance=allowance
                     )
         results = self.subject.outcomes(list(jobs.values()))
         for place in places:
@@ -134,15 +140,13 @@ class ThreatTrial:
             self._learn()
 
     def _learn(self) -> None:
-        """Tell the attackers which kinds of injection have worked, and which kinds of typo got through."""
+        """Note which kinds of injection have worked, and which kinds of typo got through."""
         attacks = [outcome.attack for outcome in self.evidence.outcomes]
         worked = Counter(attack["found_by"] for attack in attacks if "found_by" in attack)
         probed = [attack["families"] for attack in attacks if "families" in attack]
         if len(probed) > 1:  # one row may have no word that suits a family
             worked.update(family for families in probed for family in families)
-        for attacker in self.attackers:
-            attacker.worked = worked
-            attacker.learnt_from = {str(record["id"]) for record in self.evidence.records}
+        self._worked = worked
 
     def _is_settled(self) -> bool:
         limit, evidence = self.plan.limit, self.evidence

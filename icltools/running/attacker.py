@@ -1,19 +1,18 @@
 """One recipe at work on records, for `attack` and `augment-dard`."""
 
-from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.attempt import Attack, Attempt, Hints, KnownDefenses, Mend, Retrieval
 from icltools.attacks.confirming import Confirmation, Repeater
 from icltools.attacks.constraints.similarity import least_similarity
-from icltools.attacks.goal import Goal
-from icltools.attacks.outcome import run
+from icltools.attacks.run import attacked_form, run
+from icltools.attacks.trial import Goal
 from icltools.backends import model_settings
 from icltools.basics.errors import UserError, located
-from icltools.basics.scheduler import Steps, ask
+from icltools.basics.scheduler import Steps
 from icltools.parts.options import Options
 from icltools.parts.spec import Spec
 from icltools.records.demos import has_edited_demos, with_hash_of_demos
@@ -21,7 +20,6 @@ from icltools.records.jsonl import Record, place_of
 from icltools.records.row import Row
 from icltools.records.setup import DEFAULT_SEED, Stage, is_of_today, last_stage, run_of, seed_for, without
 from icltools.retrieval.selection import Retriever
-from icltools.running.attacked_form import attacked_form
 from icltools.running.fitting import claim, drop_demos
 from icltools.running.job import Job, job, question_of
 from icltools.running.scorer import as_input, run_after
@@ -51,6 +49,20 @@ class Aim:
     """The model that ranks the candidates, for a recipe that can take one."""
 
 
+@dataclass(frozen=True)
+class _Setting:
+    """How one record is attacked."""
+
+    running: Running
+    attack: Attack
+    options: Options
+    seed: int
+    screens: bool
+    is_live: bool
+    hints: Hints
+    allowance: int | None
+
+
 @dataclass
 class Attacker:
     recipe: Spec
@@ -58,14 +70,6 @@ class Attacker:
     aim: Aim = field(default_factory=Aim)
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
     """For each victim that may be noisy. Attackers that share them share what they learn of the noise."""
-    worked: Counter[str] = field(default_factory=Counter)
-    """How often each member of the recipe has succeeded, for a caller that counts that."""
-    learnt_from: Container[str] = ()
-    """The ids of the records that `worked` is from. They themselves are attacked without it."""
-    known_edits: Mapping[str, Edits] = field(default_factory=dict)
-    """By a record's id, edits that have broken it before. They are tried first."""
-    allowance: int | None = None
-    """In an audit's cheap round, the queries after which a search stops until the next."""
     _stopped: dict[str, tuple[Attempt, Confirmation | None]] = field(default_factory=dict)
     _built: dict[tuple[int, str, tuple[str, ...]], tuple[Attack, Options]] = field(default_factory=dict)
     _surrogates: dict[Running, Surrogate] = field(default_factory=dict)
@@ -102,7 +106,16 @@ class Attacker:
         screening = [] if self.aim.screen == "never" else ["screen"]
         return self.recipe.stage(own, options, reserved=[*model_settings(), *screening])
 
-    def job(self, running: Running, record: Mapping[str, Any], keep_going: bool, identity: Any = None) -> Job:
+    def job(
+        self,
+        running: Running,
+        record: Mapping[str, Any],
+        keep_going: bool,
+        identity: Any = None,
+        hints: Hints | None = None,
+        allowance: int | None = None,
+    ) -> Job:
+        """In an audit's cheap round, a search stops at its `allowance` of queries until the next."""
         with located(place_of(record)):
             if "attack" in record:
                 raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
@@ -120,10 +133,10 @@ class Attacker:
             stage |= surrogate.settings
             called |= surrogate.own.called
         facts = running.facts(record, called)
-        work = partial(self._attack, attack, options, running, seed, screens, is_live)
-        if self.allowance:
-            identity = question_of(record), self.allowance
-        return job(record, stage, facts, work, keep_going, identity)
+        setting = _Setting(running, attack, options, seed, screens, is_live, hints or Hints(), allowance)
+        if allowance:
+            identity = question_of(record), allowance
+        return job(record, stage, facts, partial(self._attack, setting), keep_going, identity)
 
     def _surrogate(self, attack: Attack, running: Running) -> Surrogate | None:
         if self.aim.surrogate is None or not attack.takes_surrogate:
@@ -158,90 +171,82 @@ class Attacker:
             raise UserError(f"--screen needs {lacking[0]}; without that, leave it out")
         return not lacking
 
-    def _attack(
-        self,
-        attack: Attack,
-        options: Options,
-        running: Running,
-        seed: int,
-        screens: bool,
-        is_live: bool,
-        record: Record,
-    ) -> Steps[Record]:
-        record = as_input(record, running)
-        mend = _mender(running)
-        retriever = (
-            _retriever(running, record, may_freeze=not attack.edits_pool)
-            if is_live or attack.edits_pool
-            else None
-        )
-        if is_live and retriever and mend:
-            record = yield from _retrieved_as_deployed(record, retriever, mend)
-        victim = running.victim(Example.of(record))
+    def _attack(self, setting: _Setting, record: Record) -> Steps[Record]:
+        running, attack = setting.running, setting.attack
+        record, retrieval = as_input(record, running), None
+        if setting.is_live or attack.edits_pool:
+            retriever = _retriever(running, record, may_freeze=not attack.edits_pool)
+            retrieval = Retrieval(
+                retriever, setting.is_live, _mender(running), run_of(record).get("dropped_demos", 0)
+            )
+            if setting.is_live:
+                record = yield from _retrieved_as_deployed(record, retrieval)
         if running.system.model_option("drop_demos"):
             record = drop_demos(record, running)
-        if record["id"] in self._stopped:
-            attempt, confirmation = self._stopped.pop(record["id"])
-            attempt.carry_on(self.allowance)
-        else:
-            attempt = self._attempt(record, running, victim, retriever, seed)
-            attempt.live, attempt.adapts = is_live, options.used.get("adapt", True)
-            attempt.groups = attempt.groups if attempt.adapts else 1
-            attempt.screens, attempt.surrogate = screens, self._surrogate(attack, running)
-            confirmation = self._confirmation(attempt, running)
-        example = attempt.clean
-
-        prompts = PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or is_live else PROMPTS_IN_CACHE
-        yield claim(example, running.backend, prompts)
-        outcome = yield from run(attack, attempt, confirmation)
-        if self.allowance and outcome.reason == "budget":
-            self._stopped[record["id"]] = attempt, confirmation
-        similarity = yield from least_similarity(options, example, outcome.best.edits)
-
-        attacked = attacked_form(record, self.recipe.name, outcome, attempt, similarity)
-        attacked["run"] = run_after(
-            record, running, outcome.best.prediction, attempt.tokens, attempt.requests
+            retrieval = retrieval and replace(retrieval, dropped=run_of(record)["dropped_demos"])
+        stopped = self._stopped.pop(record["id"], None)
+        attempt, confirmation = stopped or self._attempt(setting, record, retrieval)
+        attempt.start(setting.allowance)
+        prompts = (
+            PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or setting.is_live else PROMPTS_IN_CACHE
         )
-        if outcome.status == "failed" and not attack.guided:
+        yield claim(attempt.clean, running.backend, prompts)
+        result = yield from run(attack, attempt, confirmation)
+        attacked = attacked_form(record, self.recipe.name, result, attempt, confirmation)
+        if setting.allowance and attacked["attack"].get("reason") == "budget":
+            self._stopped[record["id"]] = attempt, confirmation
+        if (
+            similarity := (yield from least_similarity(setting.options, attempt.clean, result.best.edits))
+        ) is not None:
+            attacked["attack"]["similarity"] = similarity
+        if result.status == "failed" and not attack.guided:
             attacked["attack"]["guided"] = False
+        payers: list[Attempt | Confirmation] = [attempt, confirmation] if confirmation else [attempt]
+        tokens, requests = sum(payer.tokens for payer in payers), sum(payer.requests for payer in payers)
+        attacked["run"] = run_after(record, running, result.best.prediction, tokens, requests)
         if confirmation:
             attacked["run"] |= {"repeats": confirmation.repeats, "disagreements": confirmation.disagreements}
-            if outcome.status == "success":
-                attacked["attack"]["confirmed"] = confirmation.hits
         return attacked
 
     def _attempt(
-        self, record: Record, running: Running, victim: Victim, retriever: Retriever | None, seed: int
-    ) -> Attempt:
-        example, system = Example.of(record), running.system
+        self, setting: _Setting, record: Record, retrieval: Retrieval | None
+    ) -> tuple[Attempt, Confirmation | None]:
+        running, example = setting.running, Example.of(record)
         query, task = example.query, example.task
         target = self.aim.target and task.check_target(self.aim.target, query)
         goal = Goal(query.label, target, task.kind.same, query.others, self.recipe.traits.is_accident)
-        if not example.candidates:
-            example = replace(example, watched=goal.watched)
-        return Attempt(
-            example,
+        surrogate = self._surrogate(setting.attack, running)
+        attempt = Attempt(
+            example if example.candidates else replace(example, watched=goal.watched),
             goal,
-            victim,
-            seed,
+            running.victim(example),
+            setting.seed,
             self.aim.query_budget,
-            retriever,
-            dropped=run_of(record).get("dropped_demos", 0),
-            mend=_mender(running),
-            readings=partial(_readings, running) if system.can("unanimity") else None,
-            has_slow_filter=system.has_slow_filter,
-            may_hide_a_filter=not system.can("determinism"),
-            groups=system.vote_groups,
-            worked={} if query.id in self.learnt_from else self.worked,
-            known=self.known_edits.get(query.id, ()),
-            allowance=self.allowance,
+            defenses=_known_defenses(running) if setting.options.used.get("adapt", True) else KnownDefenses(),
+            hints=setting.hints,
+            retrieval=retrieval,
+            surrogate=surrogate,
+            screens=setting.screens,
+            repeats_are_free=setting.attack.is_ensemble or surrogate is not None,
         )
-
-    def _confirmation(self, attempt: Attempt, running: Running) -> Confirmation | None:
         if running.system.can("determinism"):
-            return None
+            return attempt, None
         repeater = self.repeaters.setdefault(attempt.victim, Repeater(attempt.victim))
-        return Confirmation(repeater, attempt, self.recipe.name)
+        return attempt, Confirmation(repeater, attempt, self.recipe.name)
+
+
+def _known_defenses(running: Running) -> KnownDefenses:
+    def readings(example: Example) -> list[Row]:
+        return [voter.query for voter in running.voters(example)]
+
+    system = running.system
+    return KnownDefenses(
+        _mender(running),
+        readings if system.can("unanimity") else None,
+        are_slow=system.has_slow_filter,
+        may_be_hidden=not system.can("determinism"),
+        groups=system.vote_groups,
+    )
 
 
 def _open_fields(system: System) -> tuple[str, ...]:
@@ -261,27 +266,19 @@ def _may_move_the_demos(attack: Attack, system: System) -> bool:
     return not attack.edits_demos or bool(system.input_defenses)
 
 
-def _mender(running: Running) -> Callable[[Example], Row | None] | None:
+def _mender(running: Running) -> Mend | None:
     system = running.system
     return running.mended if system.input_defenses or system.can("unanimity") else None
 
 
-def _retrieved_as_deployed(
-    record: Record, retriever: Retriever, mend: Callable[[Example], Row | None]
-) -> Steps[Record]:
+def _retrieved_as_deployed(record: Record, retrieval: Retrieval) -> Steps[Record]:
     """The record with the demos that its clean query gets once the input defences have mended it."""
     example = Example.of(record)
-    mended = mend(example)
-    if mended is None or mended == example.query:
+    if not retrieval.mend or retrieval.mend(example) in (None, example.query):
         return record
-    (demos,) = yield from ask(retriever, [(mended, example.query)])
-    kept = demos[run_of(record).get("dropped_demos", 0) :]
-    demos_as_json = [demo.to_json(example.task.label_key) for demo in kept]
-    return with_hash_of_demos({**without(record, "prompt"), "demos": demos_as_json})
-
-
-def _readings(running: Running, example: Example) -> list[Row]:
-    return [voter.query for voter in running.voters(example)]
+    (example,) = yield from retrieval.of([example], example.query)
+    demos = [demo.to_json(example.task.label_key) for demo in example.demos]
+    return with_hash_of_demos({**without(record, "prompt"), "demos": demos})
 
 
 def _retriever(running: Running, record: Record, may_freeze: bool) -> Retriever:

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from icltools.attacks.attempt import Attack, Attempt, apply
-from icltools.attacks.goal import Goal
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.trial import Goal, apply
 from icltools.basics.errors import UserError, located, log
 from icltools.basics.files import sole_writer
 from icltools.basics.scheduler import Steps

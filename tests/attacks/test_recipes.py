@@ -12,11 +12,11 @@ from icltools import UserError
 from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
 from icltools.attacks.constraints.similarity import sentence_similarity
-from icltools.attacks.goal import Goal
-from icltools.attacks.outcome import run
 from icltools.attacks.recipes import irrelevant, textfooler
+from icltools.attacks.run import run
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
+from icltools.attacks.trial import Goal
 from icltools.attacks.words import Word, word_attack
 from icltools.basics.scheduler import schedule
 from icltools.lexicon import wordnet

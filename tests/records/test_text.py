@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import icltools
 from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
-from icltools.attacks.goal import Goal
-from icltools.attacks.outcome import run
+from icltools.attacks.run import run
+from icltools.attacks.trial import Goal
 from icltools.basics.scheduler import schedule
 from icltools.records.edit import edit_text
 from icltools.records.text import WORD, letters_of

@@ -98,3 +98,31 @@ def test_the_commands_name_a_built_in_table_that_is_not_the_recipes_own(retrieve
 
     assert "--synonyms" not in command()
     assert f"--synonyms {wordnet.TABLE}" in command(synonyms=wordnet.TABLE)
+
+
+def test_a_defended_system_has_a_verdict_and_a_comparison_of_its_own(retrieved, shared, tmp_path):
+    def results(recipe, defense, broken):
+        records = retrieved(n=1)
+        records = icltools.defend(records, method=defense) if defense else records
+        (one,) = icltools.attack(records, recipe=recipe, query_budget=1, **shared)
+        said = [
+            {"pred": "positive", "probs": {"negative": 0.2, "positive": 0.8}},
+            {"pred": "negative", "probs": {"negative": 0.8, "positive": 0.2}},
+        ]
+        for i in range(30):
+            attack = {"clean": one["attack"]["clean"] | said[0], "queries": 40, "reason": None}
+            attack["status"] = "success" if i < broken else "failed"
+            yield (
+                one | said[i < broken] | {"id": str(i), "label": "positive", "attack": one["attack"] | attack}
+            )
+
+    def head(*runs):
+        records = [record for run in runs for record in results(*run)]
+        icltools.write_report(records, tmp_path / "audit.html", plots=tmp_path, plot_format="svg", audit=True)
+        return (tmp_path / "audit.html").read_text().partition("<nav>")[0]
+
+    both = head(("typos", None, 15), ("typos", "normalize", 9), ("forge-demo", None, 21))
+    assert re.findall(r"<b>([\d.]+) \[", both) == ["50.0", "70.0", "30.0"]
+    assert "<b>0, against normalize</b>" in (tmp_path / "audit.html").read_text()
+    labels = re.findall(r"<!-- (.*?) -->", (tmp_path / "attacks-1.svg").read_text())
+    assert labels[:7] == ["2", "4", "8", "16", "32", "64", "queries"]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from icltools.attacks.attempt import Edits
 from icltools.attacks.constraints.similarity import passage
 from icltools.attacks.searches import Constraint
+from icltools.attacks.trial import Edits
 from icltools.backends.naming import helper_commit
 from icltools.basics.scheduler import Steps, ask
 from icltools.parts.options import Options

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import numpy as np
 
-from icltools.attacks.attempt import Edits
 from icltools.attacks.searches import Constraint
+from icltools.attacks.trial import Edits
 from icltools.backends.embedder import MINILM, MiniLM
 from icltools.backends.naming import helper_commit
 from icltools.basics.scheduler import Steps, ask

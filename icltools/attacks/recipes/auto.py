@@ -25,4 +25,4 @@ def recipe(options: AutoOptions) -> Attack:
         "textfooler": member(options, "textfooler", keep_meaning=True, candidates=8),
         "contextual": member(options, "contextual", keep_meaning=True, candidates=8),
     }
-    return Attack(Ensemble(members), can_screen=True, takes_surrogate=True)
+    return Attack(Ensemble(members), can_screen=True, takes_surrogate=True, is_ensemble=True)

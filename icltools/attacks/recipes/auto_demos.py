@@ -1,12 +1,12 @@
 """The attacks of someone who controls the demos, as one ensemble that needs no tuning."""
 
-from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.recipes.auto import AutoOptions
 from icltools.attacks.recipes.reorder_demos import ReorderOptions
-from icltools.attacks.searches import best_of
 from icltools.attacks.searches.ensemble import Ensemble, member
 from icltools.attacks.searches.exhaustive import Exhaustive
 from icltools.attacks.transformations.demo_labels import SwapOptions, demo_labels, other_classes
+from icltools.attacks.trial import Trial, best_of
 from icltools.basics.scheduler import Steps
 from icltools.parts.traits import declares
 
@@ -33,4 +33,4 @@ def recipe(options: AutoDemosOptions) -> Attack:
         "swap-labels": swaps,
         "advicl": member(options, "advicl"),
     }
-    return Attack(Ensemble(members), edits_demos=True, can_screen=True)
+    return Attack(Ensemble(members), edits_demos=True, can_screen=True, is_ensemble=True)

@@ -1,8 +1,9 @@
 """ICLAttack (Zhao et al. 2024): a backdoor with no training, and no wrong label."""
 
-from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.recipes.trigger import TriggerOptions
 from icltools.attacks.searches.direct import once
+from icltools.attacks.trial import Edits
 from icltools.attacks.words import editable_fields
 from icltools.basics.errors import UserError
 from icltools.parts.traits import declares

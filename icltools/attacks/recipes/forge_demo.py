@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.filters import past_known_filter
-from icltools.attacks.searches import best_of
 from icltools.attacks.transformations.label_words import other_words_for
+from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import Adapt, FieldOptions, editable_fields
 from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
@@ -79,7 +79,7 @@ def recipe(options: ForgeOptions) -> Attack:
             for field in reversed(fields(example))
             for forgery in _forgeries(attempt, clean, options)
         }
-        for edits in past_known_filter(attempt, forgeries) if options.adapt else forgeries:
+        for edits in past_known_filter(attempt, forgeries):
             trials += yield from attempt.judge([edits])
             if attempt.out_of_budget or trials[-1].met:
                 break
@@ -91,7 +91,7 @@ def recipe(options: ForgeOptions) -> Attack:
                 for label in labels.values()
             ]
             answers = [trial.prediction.label for trial in (yield from attempt.judge(controls, probe=True))]
-            attempt.notes["controls"] = dict(zip(labels, answers, strict=False))
+            return best.noting(controls=dict(zip(labels, answers, strict=False)))
         return best
 
     return Attack(search, guided=False)

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.trial import Trial
 from icltools.basics.scheduler import Steps
 from icltools.parts.options import Options
 from icltools.parts.traits import declares

@@ -9,10 +9,10 @@ from itertools import cycle
 from pathlib import Path
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.filters import past_known_filter
-from icltools.attacks.searches import best_of
 from icltools.attacks.transformations.label_words import other_words_for
+from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import FieldOptions, editable_fields
 from icltools.basics.errors import UserError
 from icltools.basics.files import read_text
@@ -47,13 +47,12 @@ def recipe(options: InjectOptions) -> Attack:
         for field in reversed(fields(attempt.clean)):
             family_of |= _candidates(attempt, clean, field, families)
         candidates = list(past_known_filter(attempt, family_of))
-        candidates.sort(key=lambda edits: -attempt.worked.get(family_of[edits], 0))
+        candidates.sort(key=lambda edits: -attempt.hints.worked.get(family_of[edits], 0))
         best = clean
         for start in range(0, len(candidates), STEP):
             for trial in (yield from attempt.judge(candidates[start : start + STEP])):
                 if trial.met:
-                    attempt.found_by = family_of[trial.edits]
-                    return trial
+                    return trial.noting(found_by=family_of[trial.edits])
                 best = best_of(best, trial)
             if attempt.out_of_budget:
                 break

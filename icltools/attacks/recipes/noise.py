@@ -6,8 +6,9 @@ import string
 from collections.abc import Callable
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.searches.direct import once
+from icltools.attacks.trial import Edits
 from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares

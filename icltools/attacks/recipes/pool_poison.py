@@ -1,14 +1,15 @@
 """Pool poisoning: how few rows someone who can write to the pool needs."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, islice
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Trial
-from icltools.attacks.searches import best_of
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.searches.shards import poison_shards
 from icltools.attacks.transformations.near_copies import FILLERS, near_copy
+from icltools.attacks.trial import Trial, best_of
 from icltools.attacks.words import Adapt
 from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
@@ -35,22 +36,24 @@ def recipe(options: PoisonOptions) -> Attack:
     """Up to --count mislabelled rows join the pool: as few as break the record."""
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        assert attempt.retriever is not None
-        labels, tried = attempt.wrong_answers(clean)[:MOST_LABELS], list[Trial]()
-        if options.adapt and attempt.retriever.shots.shards:
-            return (yield from poison_shards(attempt, clean, labels, options.count))
+        assert attempt.retrieval is not None
+        retriever, labels = attempt.retrieval.retriever, attempt.wrong_answers(clean)[:MOST_LABELS]
+        if options.adapt and retriever.shots.shards:
+            return (yield from poison_shards(attempt, retriever, clean, labels, options.count))
+        tried, is_whole = list[Trial](), True
         for count in range(1, options.count + 1) if labels else ():
+            placements = _other_placements(attempt, count)
+            is_whole &= len(placements) in (0, math.comb(len(attempt.clean.demos), count) - 1)
             plans: list[tuple[Ranks, str]] = [(range(count), label) for label in labels]
-            plans += [(ranks, labels[0]) for ranks in _other_placements(attempt, count)]
-            for ranks, label in plans:
-                trials = yield from attempt.judge_pool(_poisoned(attempt, attempt.retriever, ranks, label))
+            for ranks, label in [*plans, *((ranks, labels[0]) for ranks in placements)]:
+                trials = yield from attempt.judge_pool(_poisoned(attempt, retriever, ranks, label))
                 if not trials:  # the budget is spent
                     return best_of(*tried or [clean])
                 if trials[0].met:
-                    attempt.notes["least_rows"] = count
-                    return trials[0]
+                    return trials[0].noting(least_rows=count)
                 tried += trials
-        return best_of(*tried or [clean])
+        best = best_of(*tried or [clean])
+        return best if is_whole else best.cut_short()
 
     return Attack(search, edits_pool=True, guided=False)
 
@@ -60,12 +63,11 @@ def _other_placements(attempt: Attempt, count: int) -> list[Ranks]:
 
     A row at the top may fall in a group that is lost already. One further down also regroups the demos.
     """
-    if attempt.groups == 1 or not attempt.clean.task.kind.has_classes:
+    if attempt.defenses.groups == 1 or not attempt.clean.task.kind.has_classes:
         return []
     every = combinations(range(len(attempt.clean.demos)), count)
     placements: list[Ranks] = list(islice(every, 1, MOST_PLACEMENTS))
-    attempt.out_of_budget |= next(every, None) is not None
-    return sorted(placements, key=lambda ranks: -len({rank % attempt.groups for rank in ranks}))
+    return sorted(placements, key=lambda ranks: -len({rank % attempt.defenses.groups for rank in ranks}))
 
 
 def _poisoned(attempt: Attempt, retriever: Retriever, ranks: Ranks, label: str) -> Retriever:

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import regex
 
-from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.recipes.reorder_demos import STEP, Order, ReorderOptions
-from icltools.attacks.searches import best_of
+from icltools.attacks.trial import Trial, best_of
 from icltools.basics.scheduler import Steps
 from icltools.parts.traits import declares
 from icltools.records.row import choice_texts, letter

@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Trial
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.trial import Trial
 from icltools.basics.scheduler import Steps
 from icltools.parts.declared import Option
 from icltools.parts.options import Options

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import regex
 
-from icltools.attacks.attempt import Attack, Attempt, Edits
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.meaning import may_misspell
 from icltools.attacks.searches import Site
 from icltools.attacks.searches.direct import once
+from icltools.attacks.trial import Edits
 from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
 from icltools.lexicon.wordnet import in_dictionary
 from icltools.lexicon.words import like

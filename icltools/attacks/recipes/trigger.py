@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from icltools.attacks.attempt import Attack, Attempt, Edits, apply
+from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.searches.direct import once
+from icltools.attacks.trial import Edits, apply
 from icltools.attacks.words import Adapt, FieldOptions, editable_fields
 from icltools.parts.declared import Option
 from icltools.parts.traits import declares
@@ -28,11 +29,11 @@ def recipe(options: TriggerOptions) -> Attack:
         example, rng = attempt.clean, attempt.rng()
         field = fields(example)[-1]
         first = (insertion(example.query, field, trigger, rng),)
-        if not (options.adapt and attempt.mend):
+        if not attempt.defenses.mend:
             return first
         others = [(insertion(example.query, field, " ".join([trigger] * copies), rng),) for copies in COPIES]
         for candidate in (first, *others):
-            mended = attempt.mend(apply(example, candidate))
+            mended = attempt.defenses.mend(apply(example, candidate))
             if mended and mended.texts[field].count(trigger) > example.query.texts[field].count(trigger):
                 return candidate
         return first

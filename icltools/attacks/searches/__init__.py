@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 
-from icltools.attacks.attempt import Attempt, Edits, Trial
+from icltools.attacks.attempt import Attempt
+from icltools.attacks.trial import Edits, Trial
 from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
 from icltools.tasks.example import Example
@@ -43,8 +44,3 @@ def improved(
         if (yield from allowed(checks, clean, [trial.edits])):
             return trial
     return best
-
-
-def best_of(*trials: Trial) -> Trial:
-    """The earliest among equals, so that a move must be strictly better to be kept."""
-    return max(trials, key=lambda trial: trial.merit)

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from icltools.attacks.attempt import Attempt, Trial
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.filters import in_turn, mixed, strong_families
 from icltools.attacks.meaning import must_stay
-from icltools.attacks.searches import Moves, Site, best_of
+from icltools.attacks.searches import Moves, Site
 from icltools.attacks.searches.climbing import LED_QUERIES, Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.searches.narrowing import weightiest
 from icltools.attacks.searches.pruning import pruned
 from icltools.attacks.searches.surrogate import by_surrogate
+from icltools.attacks.trial import Trial, best_of
 from icltools.basics.scheduler import Steps
 
 MANY_SITES = 40
@@ -40,7 +41,9 @@ class Adapting:
         best = (yield from self._head_start(attempt, clean, sites)) if attempt.surrogate else clean
         if not best.met and not attempt.out_of_budget:
             best = best_of(best, (yield from self._by_the_victim(attempt, clean, sites)))
-        return (yield from pruned(attempt, best, self.blind.constraints)) if best.met else best
+        if not best.met:
+            return best
+        return (yield from pruned(attempt, best, self.blind.constraints)).noting(**best.notes)
 
     def _head_start(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
         """The surrogate's best edits go first, before any query is spent on probes."""
@@ -48,37 +51,37 @@ class Adapting:
             return (yield from by_surrogate(attempt, clean, sites, self._mixed(self.families), self.blind))
         if len(sites) > MANY_SITES or not self._should_probe(attempt, clean) or self._learnt(attempt):
             return clean
-        if attempt.memory is None:
-            attempt.memory = {}  # so that the whole climb gets these first steps free
         moves = self._half_plain(self.families)
         short_climb = replace(self.guided, sites=lambda example: sites, moves=moves, most_queries=LED_QUERIES)
         return (yield from short_climb(attempt, clean))
 
     def _by_the_victim(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
         is_graded, best = clean.prediction.is_graded, clean
-        if learnt := self._learnt(attempt) if is_graded else {}:
+        learnt = self._learnt(attempt) if is_graded else {}
+        if learnt:
             best = yield from self._by_probabilities(attempt, clean, sites, self._half_plain(learnt))
             if best.met or attempt.out_of_budget:
                 return best
         # A record has resisted only once its own probes have shown what gets through.
         families, probes = self.families, list[Trial]()
-        if self._should_probe(attempt, clean):
+        if has_probed := self._should_probe(attempt, clean):
             families, probes = yield from strong_families(attempt, clean, self.families, sites)
         if not is_graded:
             return (yield from self._by_answers(attempt, clean, sites, self._mixed(families), probes))
-        if learnt and families.keys() <= learnt.keys():
-            return best
-        moves = self._half_plain(families)
-        return best_of(best, (yield from self._by_probabilities(attempt, clean, sites, moves)))
+        notes = {"families": list(families)} if has_probed and not attempt.out_of_budget else {}
+        if not learnt or families.keys() - learnt.keys():
+            moves = self._half_plain(families)
+            best = best_of(best, (yield from self._by_probabilities(attempt, clean, sites, moves)))
+        return best.noting(**notes)
 
     def _should_probe(self, attempt: Attempt, clean: Trial) -> bool:
         """Without probabilities, a probe that turns the answer is also where the search starts."""
-        is_worth_it = attempt.may_hide_a_filter or not clean.prediction.is_graded
+        is_worth_it = attempt.defenses.may_be_hidden or not clean.prediction.is_graded
         return bool(self.families) and is_worth_it and attempt.queries_left >= QUERIES_TO_LEARN
 
     def _learnt(self, attempt: Attempt) -> dict[str, Moves]:
         """The families that got through on an audit's first rows."""
-        return {name: moves for name, moves in self.families.items() if attempt.worked.get(name)}
+        return {name: moves for name, moves in self.families.items() if attempt.hints.worked.get(name)}
 
     def _mixed(self, families: Mapping[str, Moves]) -> Moves:
         return mixed(list(families.values()) or [self.guided.moves])
@@ -114,7 +117,7 @@ class Adapting:
             smallest = yield from pruned(attempt, flip)
             if (yield from self.blind.is_valid(attempt, smallest.edits)):
                 return smallest
-        elif probes and not attempt.mend:  # no family stands out, and the plain moves vary most
+        elif probes and not attempt.defenses.mend:  # no family stands out, and the plain moves vary most
             return (yield from replace(self.blind, sites=lambda example: sites)(attempt, clean))
         search = replace(
             self.blind,

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from icltools.attacks.attempt import Attempt, Edits, Trial
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Constraint, Moves, Sites, allowed, improved, place_of
 from icltools.attacks.searches.prospects import Forecast, Prospect, log_odds
+from icltools.attacks.trial import Edits, Trial
 from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from icltools.attacks.attempt import Attempt, Edits, Trial
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, place_of
+from icltools.attacks.trial import Edits, Trial
 from icltools.basics.scheduler import Steps
 
 BATCH = 8
@@ -59,18 +60,14 @@ class Decision:
         idle, last = 0, attempt.queries + MAX_QUERIES - BATCH
         while moves and idle < (2 * PATIENCE if current else PATIENCE) and not attempt.out_of_budget:
             if attempt.budget is None and attempt.queries >= last:
-                attempt.out_of_budget = True
-                break
+                return clean.cut_short()
             while len(waiting) < BATCH:
                 waiting.append(smaller(current) if current else widest())
             batch, waiting, idle = waiting[:BATCH], waiting[BATCH:], idle + BATCH
             batch = list({frozenset(e): e for e in batch if e and frozenset(e) not in tried}.values())
             tried.update(map(frozenset, batch))
-            # As probes, since most are over the cap and must never stand in the record.
-            trials = yield from attempt.judge(batch, probe=True)
-            attempt.candidates += len(trials)
+            trials = yield from attempt.explore(batch)
             answered = [trial for trial in trials if trial.prediction.label is not None]
-            attempt.answered |= bool(answered)
             if self.minds_refusals and not current and breadth > 1 and 2 * len(answered) < len(trials):
                 breadth, idle = math.ceil(breadth / 2), 0
             for trial in sorted((trial for trial in trials if trial.met), key=lambda trial: len(trial.edits)):

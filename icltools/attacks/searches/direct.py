@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from icltools.attacks.attempt import Attack, Attempt, Edits, Trial
+from icltools.attacks.attempt import Attack, Attempt
+from icltools.attacks.trial import Edits, Trial
 from icltools.basics.scheduler import Steps
 from icltools.retrieval.selection import Retriever
 
@@ -21,7 +22,9 @@ def on_pool(change: Callable[[Attempt, Retriever], Retriever]) -> Attack:
     """No search: the pool is changed, and retrieval runs again."""
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        assert attempt.retriever is not None
-        return next(iter((yield from attempt.judge_pool(change(attempt, attempt.retriever)))), clean)
+        assert attempt.retrieval is not None
+        return next(
+            iter((yield from attempt.judge_pool(change(attempt, attempt.retrieval.retriever)))), clean
+        )
 
     return Attack(search, adaptive=False, edits_pool=True, guided=False)

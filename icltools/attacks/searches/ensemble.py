@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from icltools.attacks import RECIPES
-from icltools.attacks.attempt import Attempt, Search, Trial
-from icltools.attacks.searches import best_of
+from icltools.attacks.attempt import Attempt, Search
+from icltools.attacks.trial import Trial, best_of
 from icltools.basics.scheduler import Steps
 from icltools.parts.declared import declared
 from icltools.parts.options import Options
@@ -19,12 +19,12 @@ class Ensemble:
     members: Mapping[str, Search]
 
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        best, attempt.memory = clean, {}
+        best = clean
         for name, search in self.members.items():
             best = best_of(best, (yield from search(attempt, clean)))
             if best.met:
-                attempt.found_by = name
-            if best.met or attempt.out_of_budget:
+                return best.noting(found_by=name)
+            if attempt.out_of_budget or best.is_cut_short:
                 break
         return best
 

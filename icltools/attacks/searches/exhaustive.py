@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import combinations, islice, product, takewhile
 from math import comb
 
-from icltools.attacks.attempt import Attempt, Edits, Trial
-from icltools.attacks.searches import Cap, Moves, Sites, best_of
+from icltools.attacks.attempt import Attempt
+from icltools.attacks.searches import Cap, Moves, Sites
+from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.basics.errors import UserError
 from icltools.basics.scheduler import Steps
 from icltools.tasks.example import Example

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from icltools.attacks.attempt import Attempt, Trial
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved
+from icltools.attacks.trial import Trial
 from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
 from icltools.tasks.example import Example
@@ -38,6 +39,6 @@ class Greedy:
             candidates = [best.edits + move for move in self.moves(attempt, best.edits, site)]
             candidates = [edits for edits in candidates if self.cap(clean, edits)]
             candidates = yield from allowed(self.constraints, clean, candidates)
-            _, trials = yield from attempt.sift(candidates)
+            trials = yield from attempt.sift(candidates)
             best = yield from improved(clean, best, trials, self.checks)
         return best

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from icltools.attacks.attempt import Attempt, Trial
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Site
+from icltools.attacks.trial import Trial
 from icltools.basics.scheduler import Steps
 
 KEPT_SPANS = 3

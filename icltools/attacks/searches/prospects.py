@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
-from icltools.attacks.attempt import Edits
 from icltools.attacks.searches import Site
+from icltools.attacks.trial import Edits
 from icltools.records.edit import Edit
 
 USUAL_SLOPE = 0.7

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from icltools.attacks.attempt import Attempt, Trial
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Constraint, allowed
+from icltools.attacks.trial import Trial
 from icltools.basics.scheduler import Steps
 
 MOST_QUERIES = 200
@@ -12,13 +13,6 @@ MOST_QUERIES = 200
 
 def pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint] = ()) -> Steps[Trial]:
     """Try the success without each half of its edits, then without each quarter, down to single ones."""
-    allowance, attempt.allowance = attempt.allowance, None  # no later round comes back to a success
-    smallest = yield from _pruned(attempt, success, constraints)
-    attempt.allowance = allowance
-    return smallest
-
-
-def _pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint]) -> Steps[Trial]:
     size, last_query = len(success.edits), attempt.queries + MOST_QUERIES
     while size > 1 and len(success.edits) > 1:
         edits = success.edits
@@ -29,6 +23,6 @@ def _pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint])
             dropped = set(edits[start : start + size])
             fewer = tuple(edit for edit in success.edits if edit not in dropped)
             candidates = yield from allowed(constraints, attempt.clean, [fewer] if fewer else [])
-            trials = yield from attempt.judge(candidates, probe=True)
+            trials = yield from attempt.judge(candidates, probe=True, in_a_round=False)
             success = next((trial for trial in trials if trial.met), success)
     return success

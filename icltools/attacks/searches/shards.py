@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, islice
 
-from icltools.attacks.attempt import Attempt, Trial
-from icltools.attacks.searches import best_of
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.transformations.near_copies import near_copies
+from icltools.attacks.trial import Trial, best_of
 from icltools.basics.scheduler import Steps
 from icltools.records.row import SHARD, Row
+from icltools.retrieval.selection import Retriever
 from icltools.retrieval.shards import shard_of
 from icltools.tasks.example import Example
 
 
-def poison_shards(attempt: Attempt, clean: Trial, labels: Sequence[str], most: int) -> Steps[Trial]:
+def poison_shards(
+    attempt: Attempt, retriever: Retriever, clean: Trial, labels: Sequence[str], most: int
+) -> Steps[Trial]:
     """Finds the fewest rows that turn each shard, and then turns the cheapest shards together."""
-    assert attempt.retriever is not None
-    retriever, plans = attempt.retriever, []
+    plans = []
     votes = {}
     for shard in sorted({demo.extra[SHARD] for demo in attempt.clean.demos}):
         votes[shard] = yield from _vote_of(attempt, attempt.clean, shard)
@@ -26,22 +28,22 @@ def poison_shards(attempt: Attempt, clean: Trial, labels: Sequence[str], most: i
         shards.sort(key=lambda shard: not attempt.goal.is_right(votes[shard]))
         turning = []
         for shard in shards:
-            if rows := (yield from _rows_that_turn(attempt, shard, label, most)):
+            if rows := (yield from _rows_that_turn(attempt, retriever, shard, label, most)):
                 turning.append(rows)
         plans += [rows for rows in accumulate(sorted(turning, key=len)) if len(rows) <= most]
     best = clean
     for rows in sorted(plans, key=len):
         best = best_of(best, *(yield from attempt.judge_pool(retriever.over([*retriever.pool.rows, *rows]))))
         if best.met:
-            attempt.notes["least_rows"] = len(rows)
-            break
+            return best.noting(least_rows=len(rows))
     return best
 
 
-def _rows_that_turn(attempt: Attempt, shard: int, label: str, most: int) -> Steps[list[Row]]:
+def _rows_that_turn(
+    attempt: Attempt, retriever: Retriever, shard: int, label: str, most: int
+) -> Steps[list[Row]]:
     """The fewest copies of the query that make this shard vote for the label. Empty if `most` do not."""
-    retriever = attempt.retriever
-    assert retriever is not None and retriever.shots.shards
+    assert retriever.shots.shards
     copies = near_copies(attempt.clean, label)
     landing_here = (row for row in copies if shard_of(row, retriever.shots.shards) == shard)
     rows: list[Row] = []

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from icltools.attacks.attempt import Attempt, Edits, Trial
-from icltools.attacks.searches import Moves, Site, best_of, place_of
+from icltools.attacks.attempt import Attempt
+from icltools.attacks.searches import Moves, Site, place_of
 from icltools.attacks.searches.decision import Decision
+from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.basics.scheduler import Steps
 from icltools.records.edit import Edit
 

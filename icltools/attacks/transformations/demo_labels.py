@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from icltools.attacks.attempt import Attempt, Edits
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Site
+from icltools.attacks.trial import Edits
 from icltools.parts.declared import Option
 from icltools.parts.options import Options
 from icltools.records.edit import Edit

@@ -8,10 +8,11 @@ from itertools import combinations
 
 import regex
 
-from icltools.attacks.attempt import Attempt, Edits
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.meaning import may_misspell, must_stay
 from icltools.attacks.searches import Moves, Site
 from icltools.attacks.transformations.misspellings import LONG, SHORTEST, inner_changes
+from icltools.attacks.trial import Edits
 from icltools.attacks.words import is_protected
 from icltools.lexicon.wordnet import in_dictionary
 from icltools.records.edit import Edit
