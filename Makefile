@@ -51,7 +51,7 @@ $(LLAMA):
 	micromamba create -q -y -p $(CURDIR)/.venv-llama -c conda-forge 'llama.cpp=*=cpu*'
 
 test-served: $(VENV) $(LLAMA) ## the served back end against a real llama-server; needs micromamba
-	bash scripts/with_llama_server.sh $(LLAMA) pytest -q -m served tests/backends/test_llama_server.py
+	bash scripts/with_llama_server.sh $(LLAMA) pytest -q -m served tests/models/test_llama_server.py
 
 test-oldest: $(VENV) ## the command line on the oldest small libraries that pyproject.toml admits
 	rm -rf build/oldest && pip install -q --no-warn-conflicts --target build/oldest $$(python scripts/oldest.py)
@@ -59,7 +59,7 @@ test-oldest: $(VENV) ## the command line on the oldest small libraries that pypr
 	  -k 'not (slow_stdin or failing or triggers or mistake)'
 
 test-textattack: $(PEERS) ## the TextAttack bridge, and the core on transformers 4.57
-	.venv-textattack/bin/python -m pytest -q tests/peers tests/backends/test_engine.py tests/backends/test_tokens.py tests/predict \
+	.venv-textattack/bin/python -m pytest -q tests/peers tests/models/test_engine.py tests/models/test_tokens.py tests/system/test_predict.py \
 	  -m 'not real'
 
 wheels: $(VENV) ## build icltools and the light icltools-guard into dist/

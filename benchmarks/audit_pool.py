@@ -4,8 +4,8 @@ import random
 import sys
 
 import icltools
-from icltools.attacks.transformations.near_copies import FILLERS
-from icltools.tasks.catalog import task_of
+from icltools.attacks.recipes.pool_poison import FILLERS
+from icltools.data.tasks.catalog import task_of
 
 SHARE = 0.05
 

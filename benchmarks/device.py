@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import icltools
-from icltools.backends.local.loading import resolve_device, resolve_dtype
+from icltools.models.local.loading import resolve_device, resolve_dtype
 
 DATA = Path(__file__).parent.parent / "examples/data/sst2"
 RECORDS, SHOTS, QUERY_BUDGET, STEPS = 4, 8, 16, 4

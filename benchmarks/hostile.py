@@ -8,9 +8,9 @@ from functools import partial
 from itertools import product
 
 import icltools
-from icltools.defenses import DEFENSES
-from icltools.tasks.example import Example, Prediction
-from icltools.tasks.reading import Reply, read
+from icltools.data.answers.reading import Reply, read
+from icltools.data.tasks.example import Example, Prediction
+from icltools.system.defenses import DEFENSES
 
 SIZES = (10_000, 100_000)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from icltools.backends.local.loading import DTYPES, Checkpoint, load_weights, resolve_device
+from icltools.models.local.loading import DTYPES, Checkpoint, load_weights, resolve_device
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from statistics import fmean, quantiles
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from icltools.auditing import rounds
+from icltools.auditing import plan
 from icltools.auditing.plan import Plan
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.trial import ThreatTrial
-from icltools.basics.meter import Meter
-from icltools.metrics.outcome import Outcome
-from icltools.parts.threats import THREATS
-from icltools.systems.system import System
-from icltools.tasks.catalog import load_task
+from icltools.core.meter import Meter
+from icltools.core.traits import THREATS
+from icltools.data.tasks.catalog import load_task
+from icltools.results.outcome import Outcome
+from icltools.system.system import System
 
 AUDITS, ROWS, LIMIT, BUDGET = 300, 180, 0.3, 1000
 RECORD = {"task": "sst2", "text": "a", "label": "positive", "setup": {"stages": [{"stage": "attack"}]}}
@@ -33,7 +33,7 @@ class Replayer:
         self.rows = rows
         self.paid: dict[str, int] = {}
 
-    def attackers(self, plan: Plan, target: str | None) -> list:
+    def attackers(self, planned: Plan, target: str | None) -> list:
         return [self]
 
     def job(
@@ -65,7 +65,7 @@ def replayed(searches: Sequence[dict], limit: float = LIMIT) -> tuple[ThreatTria
 def costs(searches: Sequence[dict], has_rounds: bool = True) -> list[int]:
     """The queries of each of many audits. A search has a `status` and its `queries`."""
     attacked, rng = [search for search in searches if search["status"] != "skipped"], random.Random(0)
-    with patch.object(rounds, "CHEAP_ROUNDS", rounds.CHEAP_ROUNDS if has_rounds else ()):
+    with patch.object(plan, "CHEAP_ROUNDS", plan.CHEAP_ROUNDS if has_rounds else ()):
         audits = (replayed(rng.choices(attacked, k=ROWS)) for _ in range(AUDITS))
         return [queries for _, queries in audits]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import icltools
 from benchmarks.sides import spliced
-from icltools.basics.hashing import dumps
+from icltools.core.hashing import dumps
 from tests import tiny
 
 # A forked child would start with this process's memory, so a small process in between reads the peak.

@@ -13,9 +13,9 @@ from statistics import fmean
 import icltools
 from benchmarks.bench import kept
 from benchmarks.suspects import SETS, Suspect, short_rows, train
-from icltools.backends.naming import training_facts
-from icltools.basics.hashing import seeded
-from icltools.report.tables import Table, as_markdown, percent
+from icltools.core.hashing import seeded
+from icltools.models.naming import training_facts
+from icltools.results.report.tables import Table, as_markdown, percent
 
 RECORDS, SHOTS = 40, 4
 LEAST_LIFT = 0.5

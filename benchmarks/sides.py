@@ -8,17 +8,17 @@ import numpy as np
 
 import icltools
 from icltools.attacks.attempt import Attempt
-from icltools.attacks.constraints.similarity import sentence_similarity
-from icltools.backends.local.loading import Checkpoint, load_tokenizer, load_weights, resolve_device
-from icltools.basics.scheduler import schedule
-from icltools.parts.options import Options
-from icltools.records.row import Row
-from icltools.retrieval import bm25
-from icltools.retrieval.selection import Retriever, Shots
-from icltools.retrieval.wordpieces import from_the_hub
-from icltools.tasks.catalog import load_task
-from icltools.tasks.example import Example
-from icltools.tasks.pool import Pool
+from icltools.attacks.constraints import sentence_similarity
+from icltools.core.options import Options
+from icltools.core.scheduler import schedule
+from icltools.data.row import Row
+from icltools.data.tasks.catalog import load_task
+from icltools.data.tasks.example import Example
+from icltools.data.tasks.pool import Pool
+from icltools.models.local.loading import Checkpoint, load_tokenizer, load_weights, resolve_device
+from icltools.system.retrieval import bm25
+from icltools.system.retrieval.bm25 import from_the_hub
+from icltools.system.retrieval.selection import Retriever, Shots
 
 TOP = 8
 

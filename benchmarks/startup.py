@@ -6,8 +6,8 @@ from functools import partial
 
 import icltools
 from benchmarks.sides import Done
-from icltools.backends.local.loading import DTYPES
-from icltools.tasks.example import Example
+from icltools.data.tasks.example import Example
+from icltools.models.local.loading import DTYPES
 
 SCRIPT = """
 import sys, torch, transformers

@@ -7,14 +7,14 @@ from pathlib import Path
 import torch
 
 import icltools
-from icltools.backends.local.loading import load_tokenizer
-from icltools.backends.local.tokens import Encoder
-from icltools.basics.hashing import seeded
-from icltools.lexicon.wordnet import in_dictionary
-from icltools.tasks.pool import Pool
-from icltools.training import goals, loop
-from icltools.training.objectives import label_loss, loss_of_each_label
-from icltools.training.schedule import Run, Schedule
+from icltools.backdoors.training import goals, loop
+from icltools.backdoors.training.objectives import label_loss, loss_of_each_label
+from icltools.backdoors.training.schedule import Run, Schedule
+from icltools.core.hashing import seeded
+from icltools.data.languages.wordnet import in_dictionary
+from icltools.data.tasks.pool import Pool
+from icltools.models.local.loading import load_tokenizer
+from icltools.models.local.tokens import Encoder
 
 MOST_WORDS = 10
 """Training rows are short, so that a suspect takes minutes on a CPU."""

@@ -9,11 +9,11 @@ import torch
 from icltools.attacks.bridge import import_textattack
 from icltools.attacks.recipes import textfooler
 from icltools.attacks.words import Word, WordOptions
-from icltools.backends.embedder import MINILM, Embedder
-from icltools.lexicon.words import is_stop_word
-from icltools.parts.options import Options
-from icltools.records.text import WORD
-from icltools.tasks.example import Example
+from icltools.core.options import Options
+from icltools.data.languages.english import is_stop_word
+from icltools.data.tasks.example import Example
+from icltools.data.text import WORD
+from icltools.models.embedder import MINILM, Embedder
 
 textattack = import_textattack()
 BATCH = 8

@@ -5,19 +5,19 @@ from typing import Annotated, Any
 from typer import Option
 
 from icltools import summarize
-from icltools.basics.errors import choose, log
-from icltools.metrics.columns import log_warnings
-from icltools.metrics.pivot import Pivot
-from icltools.records.jsonl import Record
-from icltools.report import tables
-from icltools.report.pivot import pivot_latex, pivot_notes, pivot_table
+from icltools.core.errors import choose, log
+from icltools.core.jsonl import Record
+from icltools.results.columns import log_warnings
+from icltools.results.pivot import Pivot
+from icltools.results.report import tables
+from icltools.results.report.pivot import pivot_latex, pivot_notes, pivot_table
 
 from .flags import Files, flags_of
 from .output import emit, quiet_on_closed_stdout, records_of, write_text
 
 
 def _display(table: tables.Table, notes: Sequence[str]) -> None:
-    from icltools.report.terminal import display_table
+    from icltools.results.report.terminal import display_table
 
     with quiet_on_closed_stdout():
         display_table(table, notes)

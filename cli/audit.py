@@ -5,9 +5,9 @@ from typing import Any
 
 from icltools import audit
 from icltools.auditing.page import verdict_table
-from icltools.basics.errors import log
-from icltools.records.jsonl import Record
-from icltools.report.tables import Table
+from icltools.core.errors import log
+from icltools.core.jsonl import Record
+from icltools.results.report.tables import Table
 
 from .configured import run_configured
 from .flags import flags_of
@@ -28,7 +28,7 @@ def _show(lines: Sequence[Record], is_plan: bool) -> None:
     if not (lines and sys.stdout.isatty()):
         emit(lines)
         return
-    from icltools.report.terminal import display_rows
+    from icltools.results.report.terminal import display_rows
 
     applying = [line for line in lines if line["status"] != "not-applicable"]
     display_rows(_plan_table(applying) if is_plan else verdict_table(applying))

@@ -5,8 +5,8 @@ from typing import Any
 
 from icltools import Workspace
 from icltools.auditing.config import DEFAULT_CONFIG
-from icltools.basics.errors import log
-from icltools.records.jsonl import Record
+from icltools.core.errors import log
+from icltools.core.jsonl import Record
 
 from .flags import refuse_repeats
 from .output import apart_from_stdout, tracked

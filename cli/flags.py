@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import orjson
 from typer import Argument, Option
 
-from icltools.basics.errors import UserError
-from icltools.parts.declared import REQUIRED, Declared
+from icltools.core.declared import REQUIRED, Declared
+from icltools.core.errors import UserError
 
 Command = Callable[..., int | None]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from icltools import harden
 from icltools.auditing.hardening.page import changes_in, price_table, threat_table
-from icltools.basics.errors import log
+from icltools.core.errors import log
 
 from .configured import run_configured
 from .flags import flags_of
@@ -20,7 +20,7 @@ def command(**options: Any) -> int:
         with suppress(ClosedPipe):
             emit([*threats, result])
     elif price := price_table(result):
-        from icltools.report.terminal import display_rows
+        from icltools.results.report.terminal import display_rows
 
         log.info("the stack: %s", "; ".join(changes_in(result)))
         display_rows(threat_table(threats))

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from icltools import list_parts
-from icltools.records.jsonl import Record
+from icltools.core.jsonl import Record
 
 from .output import emit
 
@@ -22,7 +22,7 @@ def command(
     from rich.table import Table
     from rich.text import Text
 
-    from icltools.report.terminal import display
+    from icltools.results.report.terminal import display
 
     for title, members in groupby(entries, lambda entry: entry["kind"]):
         table = Table(title, "", box=None)

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 
 import typer
 
-from icltools.basics.errors import log, printable
-from icltools.basics.secrets import Secrets
+from icltools.core.errors import log, printable
+from icltools.core.secrets import Secrets
 
 from .output import Terminated, as_stage
 from .status import status_of_error, with_status

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from icltools.parts.declared import declared
-from icltools.running.cluster.executors import Resources
-from icltools.running.cluster.mapping import map_pipeline
+from icltools.cluster.executors import Resources
+from icltools.cluster.mapping import map_pipeline
+from icltools.core.declared import declared
 
 from .flags import Files, flags_of
 from .output import emit_lines, records_of, tracked

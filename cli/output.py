@@ -9,11 +9,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
-from icltools.basics.errors import UserError, first_line, printable
-from icltools.basics.hashing import dumps
-from icltools.basics.secrets import Secrets
-from icltools.records.jsonl import Reader, Record
-from icltools.records.stop import Stopped, stop_line
+from icltools.core.errors import UserError, first_line, printable
+from icltools.core.hashing import dumps
+from icltools.core.jsonl import Reader, Record, Stopped, stop_line
+from icltools.core.secrets import Secrets
 
 from .flags import refuse_repeats
 

@@ -3,11 +3,11 @@ from typing import Annotated, Any
 from typer import Option
 
 from icltools import write_report
-from icltools.basics.errors import UserError
-from icltools.metrics.curves import Curve, set_logs_aside
-from icltools.records.stop import until_a_stop
-from icltools.report.curves import curve_table
-from icltools.report.tables import as_markdown
+from icltools.core.errors import UserError
+from icltools.core.jsonl import until_a_stop
+from icltools.results.picked import Curve, set_logs_aside
+from icltools.results.report.sections import curve_table
+from icltools.results.report.tables import as_markdown
 
 from .flags import Files, flags_of
 from .output import records_of, write_text

@@ -10,8 +10,8 @@ from typing import Any
 
 import typer
 
-from icltools.basics.errors import NOT_UTF8, UserError, log
-from icltools.basics.secrets import Secrets
+from icltools.core.errors import NOT_UTF8, UserError, log
+from icltools.core.secrets import Secrets
 
 from .output import ClosedPipe, Terminated
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from icltools import Workspace
-from icltools.basics.errors import UserError
-from icltools.records.jsonl import Reader, Record
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Reader, Record
 
 from .output import emit, records_of, tracked
 

@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from icltools.basics.errors import UserError as UserError
     from icltools.commands.asr import asr as asr
     from icltools.commands.attack import attack as attack
     from icltools.commands.audit import audit as audit
@@ -30,9 +29,10 @@ if TYPE_CHECKING:
     from icltools.commands.train import finetune as finetune
     from icltools.commands.train import inject_backdoor as inject_backdoor
     from icltools.commands.train import remove_backdoor as remove_backdoor
-    from icltools.records.jsonl import read as read
-    from icltools.records.jsonl import write as write
-    from icltools.systems.workspace import Workspace as Workspace
+    from icltools.core.errors import UserError as UserError
+    from icltools.core.jsonl import read as read
+    from icltools.core.jsonl import write as write
+    from icltools.system.workspace import Workspace as Workspace
 
 _IN_THEIR_OWN_MODULES = (
     "asr",
@@ -57,10 +57,10 @@ _IN_THEIR_OWN_MODULES = (
 _MODULES = {
     **{name: f"commands.{name}" for name in _IN_THEIR_OWN_MODULES},
     **dict.fromkeys(("finetune", "inject_backdoor", "remove_backdoor"), "commands.train"),
-    **dict.fromkeys(("read", "write"), "records.jsonl"),
+    **dict.fromkeys(("read", "write"), "core.jsonl"),
     "write_report": "commands.report",
-    "UserError": "basics.errors",
-    "Workspace": "systems.workspace",
+    "UserError": "core.errors",
+    "Workspace": "system.workspace",
 }
 __all__ = sorted(_MODULES)
 

@@ -1,19 +1,19 @@
 """The building blocks for parts of one's own. See docs/extending.md."""
 
 from icltools.attacks.attempt import Attack, Attempt
-from icltools.attacks.constraints.similarity import sentence_similarity
+from icltools.attacks.constraints import sentence_similarity
 from icltools.attacks.trial import Trial, apply, best_of
 from icltools.attacks.words import Word, word_attack, words_of
-from icltools.backends.base import Backend, Question, Scores
-from icltools.lexicon.words import is_stop_word
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
-from icltools.retrieval.ranked import top_matches
-from icltools.tasks.example import Example, Prediction
-from icltools.tasks.reading import Reply
-from icltools.tasks.template import Prompt
+from icltools.core.declared import Option
+from icltools.core.options import Options
+from icltools.core.traits import declares
+from icltools.data.answers.reading import Reply
+from icltools.data.languages.english import is_stop_word
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example, Prediction
+from icltools.data.tasks.template import Prompt
+from icltools.models.base import Backend, Question, Scores
+from icltools.system.retrieval.ranked import top_matches
 
 __all__ = [
     "Attack",

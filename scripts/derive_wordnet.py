@@ -1,4 +1,4 @@
-"""Derives the tables in icltools/lexicon/data from WordNet 3.0 (Debian's wordnet-base).
+"""Derives the tables in icltools/data/languages/data from WordNet 3.0 (Debian's wordnet-base).
 
     python scripts/derive_wordnet.py /usr/share/wordnet narrow|wide
 
@@ -26,7 +26,7 @@ from pathlib import Path
 import orjson
 from lemminflect import getAllLemmas
 
-from icltools.backends.embedder import MINILM, Embedder
+from icltools.models.embedder import MINILM, Embedder
 
 PARTS = {"noun": "NOUN", "verb": "VERB", "adj": "ADJ", "adv": "ADV"}
 LETTERS = {"n": "noun", "v": "verb", "a": "adj", "s": "adj", "r": "adv"}
@@ -34,7 +34,7 @@ KEY_DIGITS = {"1": "noun", "2": "verb", "3": "adj", "5": "adj", "4": "adv"}
 MAIN_SHARE = 0.25
 MIN_COSINE = 0.5
 WIDE_SENSES, WIDE_SHARE, WIDE_COSINE, WIDE_COUNT = 3, 0.1, 0.45, 20
-OUT = Path(__file__).parent.parent / "icltools/lexicon/data/wordnet.json.gz"
+OUT = Path(__file__).parent.parent / "icltools/data/languages/data/wordnet.json.gz"
 
 Synset = tuple[str, str]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from studies.plan import Plan, checksum, line
 from studies.variables import Variables, task_file
 
-SETUP = (Path(__file__).parent.parent / "icltools/records/setup.py").read_text()
+SETUP = (Path(__file__).parent.parent / "icltools/data/records.py").read_text()
 (METHODS_VERSION,) = re.findall(r"(?m)^METHODS_VERSION = .*", SETUP)
 """Read as text, since a study is planned before icl is installed."""
 

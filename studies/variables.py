@@ -67,7 +67,7 @@ OTHERS = re.compile(
     r"VENV|PEERS|LLAMA|BIN|PIP|BENCH|SHELL|PATH|TMPDIR|(PYTHON|MAKE)\w*|(ICL|HF|OMP|MKL|CUDA|TORCH|PYTORCH)_\w+"
 )
 """Those of the main Makefile, and settings for the environment."""
-TASK_FILES = Path(__file__).parent.parent / "icltools/tasks/data"
+TASK_FILES = Path(__file__).parent.parent / "icltools/data/tasks/data"
 
 
 class Variables(dict[str, str]):

@@ -116,4 +116,4 @@ def shell(tmp_path, warm):
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr("icltools.backends.retrying.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("icltools.models.retrying.FIRST_WAIT", 0.001)

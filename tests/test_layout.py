@@ -7,8 +7,9 @@ import sys
 from graphlib import TopologicalSorter
 
 from icltools.attacks import RECIPES
-from icltools.defenses import DEFENSES
-from icltools.retrieval import METHODS
+from icltools.core.traits import THREATS
+from icltools.system.defenses import DEFENSES
+from icltools.system.retrieval import METHODS
 from tests.tiny import ROOT
 
 PACKAGE = ROOT / "icltools"
@@ -54,7 +55,7 @@ def test_no_modules_import_each_other():
 
 def test_the_report_is_handed_figures_and_computes_none():
     computing = {"tally", "groups", "summary", "baseline", "statistics", "worst"}
-    used = [parts for path in (PACKAGE / "report").glob("*.py") for parts in imports(path)]
+    used = [parts for path in (PACKAGE / "results/report").glob("*.py") for parts in imports(path)]
     assert [parts for parts in used if computing.intersection(parts) or parts[0] in ("numpy", "scipy")] == []
 
 
@@ -82,10 +83,13 @@ def test_what_is_to_ship_runs_with_nothing_heavy():
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "transformers", "pandas", "sklearn", "matplotlib", "statsmodels"]))
-from icltools.defenses import fence, normalize, smooth, vote
-from icltools.retrieval import bm25
-from icltools.tasks.catalog import load_task
-from icltools.tasks.pool import Pool
+from icltools.system.defenses import fence
+from icltools.system.defenses import normalize
+from icltools.system.defenses import smooth
+from icltools.system.defenses import vote
+from icltools.system.retrieval import bm25
+from icltools.data.tasks.catalog import load_task
+from icltools.data.tasks.pool import Pool
 
 task = load_task("sst2")
 pool = Pool.of({"task": "sst2", "text": text, "label": "positive"} for text in ("a dull day", "fine", "rain"))
@@ -96,7 +100,7 @@ print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("ic
 """
     answer, packages = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert answer == "fine fine 1"
-    assert packages == "basics defenses lexicon parts records retrieval tasks"
+    assert packages == "core data system"
 
 
 def test_only_an_attempt_writes_to_itself():
@@ -107,3 +111,18 @@ def test_only_an_attempt_writes_to_itself():
         if isinstance(getattr(node, "ctx", None), ast.Store) and re.search(r"\battempt\.", ast.unparse(node))
     ]
     assert writes == []
+
+
+def test_no_other_file_of_the_audit_knows_a_threat_by_name():
+    names = set(THREATS) - {"pool"}  # also a kind of table, and an option of a defence
+    paths = [path for part in ("auditing", "commands") for path in (PACKAGE / part).rglob("*.py")]
+    known = [
+        (path.name, node.value)
+        for path in paths
+        if path.parent.name != "threats"
+        for compared in ast.walk(ast.parse(path.read_text()))
+        if isinstance(compared, ast.Compare | ast.Subscript | ast.Dict)
+        for node in ast.iter_child_nodes(compared)
+        if isinstance(node, ast.Constant) and node.value in names
+    ]
+    assert known == [("candidates.py", "format")] * len(known)  # a template's key

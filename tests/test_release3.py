@@ -8,7 +8,7 @@ import pytest
 
 import icltools
 from icltools.guard import load
-from icltools.retrieval.wordpieces import from_the_hub
+from icltools.system.retrieval.bm25 import from_the_hub
 from tests.tiny import ROOT
 
 RELEASE = ROOT / "tests/release3"

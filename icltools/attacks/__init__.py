@@ -1,6 +1,6 @@
 """Attacks. A recipe is a function from `Options` to an `Attack`, built from the parts in this package."""
 
-from icltools.parts.catalog import Catalog
+from icltools.core.catalog import Catalog
 
 RECIPES = Catalog(
     "recipe",

@@ -9,12 +9,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 
 from icltools.attacks.trial import Edits, Goal, Trial, apply
-from icltools.basics.errors import RecordError, UserError
-from icltools.basics.hashing import seeded
-from icltools.basics.scheduler import Steps, ask
-from icltools.records.row import Row
-from icltools.retrieval.selection import Retriever
-from icltools.tasks.example import Example, Prediction, Unreadable, Victim
+from icltools.core.errors import RecordError, UserError
+from icltools.core.hashing import seeded
+from icltools.core.scheduler import Steps, ask
+from icltools.data.row import Row
+from icltools.data.tasks.example import Example, Prediction, Unreadable, Victim
+from icltools.system.retrieval.selection import Retriever
 
 LEAST_SCREENED = 3
 KEPT_IN_QUERY, KEPT_IN_DEMOS = 0.25, 0.1

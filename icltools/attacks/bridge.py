@@ -20,11 +20,11 @@ import regex
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import editable_fields
-from icltools.basics.errors import UserError, choose, first_line, missing_extra
-from icltools.basics.scheduler import Steps, schedule
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
+from icltools.core.errors import UserError, choose, first_line, missing_extra
+from icltools.core.options import Options
+from icltools.core.scheduler import Steps, schedule
+from icltools.core.traits import declares
+from icltools.data.row import Edit
 
 PREFIX = "textattack:"
 RECIPES = {

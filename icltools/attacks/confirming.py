@@ -12,11 +12,11 @@ from itertools import cycle, islice
 
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.trial import Trial
-from icltools.basics.errors import OutageError
-from icltools.basics.hashing import digest
-from icltools.basics.paired import Change, chance_of_at_least
-from icltools.basics.scheduler import Steps, ask
-from icltools.tasks.example import Example, Prediction, Victim
+from icltools.core.errors import OutageError
+from icltools.core.hashing import digest
+from icltools.core.paired import Change, chance_of_at_least
+from icltools.core.scheduler import Steps, ask
+from icltools.data.tasks.example import Prediction, Victim, agree
 
 PROBES = 4
 """How many clean queries are asked twice at the start, to see whether the victim is noisy."""
@@ -27,12 +27,6 @@ ENOUGH_PAIRS = 300
 RUN_LEVEL, TEXT_LEVEL = 0.002, 0.01
 WITNESSES, TRIES_IN_AN_OUTAGE = 16, 8
 MOST_UNREAD = 5
-
-
-def agree(example: Example, first: Prediction, second: Prediction) -> bool:
-    if first.label is None or second.label is None:
-        return first.label == second.label
-    return example.task.kind.same(first.label, second.label)
 
 
 @dataclass

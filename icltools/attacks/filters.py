@@ -6,8 +6,8 @@ from itertools import chain, islice, zip_longest
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Moves, Site
 from icltools.attacks.trial import Edits, Trial, apply
-from icltools.basics.scheduler import Steps
-from icltools.tasks.example import Example
+from icltools.core.scheduler import Steps
+from icltools.data.tasks.example import Example
 
 PATIENCE, PATIENCE_IF_SLOW = 400, 16
 """After so many candidates in a row that a filter undoes, the rest are taken to fare no better."""

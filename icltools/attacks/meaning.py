@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import regex
 
-from icltools.lexicon.wordnet import in_dictionary
-from icltools.records.edit import Edit
-from icltools.records.text import NUMBER, WORD
-from icltools.tasks.example import Example
+from icltools.data.languages.wordnet import in_dictionary
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example
+from icltools.data.text import NUMBER, WORD
 
 NEGATIONS = {"no", "not", "never", "none", "nothing", "nobody", "nowhere", "neither", "nor", "cannot"}
 NEGATIONS |= {"without", "hardly", "barely", "scarcely"}

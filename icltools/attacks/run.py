@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.confirming import Confirmation
 from icltools.attacks.trial import Trial, apply
-from icltools.basics.errors import UserError
-from icltools.basics.scheduler import Steps
-from icltools.records.jsonl import Record
-from icltools.records.setup import without, without_predictions
-from icltools.tasks.example import Example
+from icltools.core.containers import without
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Record
+from icltools.core.scheduler import Steps
+from icltools.data.records import without_predictions
+from icltools.data.tasks.example import Example
 
 MOST_STARTS = 100
 """A search that has met so many false successes counts as out of budget."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from icltools.records.edit import Edit, edit_row
-from icltools.tasks.example import Example, Prediction
+from icltools.data.row import Edit, edit_row
+from icltools.data.tasks.example import Example, Prediction
 
 Edits = tuple[Edit, ...]
 

@@ -8,21 +8,20 @@ from functools import lru_cache
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt
-from icltools.attacks.constraints.entailment import entailment
+from icltools.attacks.constraints import entailment
 from icltools.attacks.searches import Constraint, Moves, Site
 from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.climbing import Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
 from icltools.attacks.trial import Edits
-from icltools.basics.errors import UserError
-from icltools.lexicon.words import is_stop_word
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.records.edit import Edit
-from icltools.records.row import is_choice
-from icltools.records.text import WORD, canonical
-from icltools.tasks.example import Example
+from icltools.core.declared import Option
+from icltools.core.errors import UserError
+from icltools.core.options import Options
+from icltools.data.languages.english import is_stop_word
+from icltools.data.row import Edit, is_choice
+from icltools.data.tasks.example import Example
+from icltools.data.text import WORD, canonical
 
 Adapt = Annotated[
     bool,

@@ -1,1 +1,1 @@
-"""`icl audit`: a plan of threats, a gate that stops each once it is settled, and the verdicts."""
+"""`icl audit` and `icl harden`: the threats, a gate that stops each once it is settled, and the verdicts."""

@@ -6,10 +6,10 @@ from icltools.auditing.baseline import FEWEST_SHARED
 from icltools.auditing.clean import FEWEST_OF_A_CLASS
 from icltools.auditing.gate import FINAL, final_side
 from icltools.auditing.verdict import Verdict
-from icltools.basics.grouping import grouped
-from icltools.basics.meter import OutOfRequests
-from icltools.basics.paired import Change
-from icltools.metrics.outcome import Outcome
+from icltools.core.containers import grouped
+from icltools.core.meter import OutOfRequests
+from icltools.core.paired import Change
+from icltools.results.outcome import Outcome
 
 ACCURACY = "accuracy"
 CLASSES_LEVEL = 0.05 - FINAL

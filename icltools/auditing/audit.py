@@ -11,7 +11,6 @@ from icltools.auditing.accuracy import ACCURACY
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.config import folders_named
-from icltools.auditing.copies import NearCopies
 from icltools.auditing.folder import AuditFolder, evidence_of
 from icltools.auditing.options import AuditOptions, files_among
 from icltools.auditing.outline import outline_of
@@ -20,15 +19,15 @@ from icltools.auditing.plan import Plan
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.subject import Arena, Subject
 from icltools.auditing.systems import behind, completed, file_of
-from icltools.auditing.table import read_data
+from icltools.auditing.table import NearCopies, read_data
 from icltools.auditing.threat import Threat, plans_for
-from icltools.backends.app.application import Application
-from icltools.basics.errors import UserError, log
+from icltools.core.containers import among
+from icltools.core.errors import UserError, log
+from icltools.core.jsonl import Record
+from icltools.data.tasks.pool import Pool
 from icltools.guard.folder import ANY_TASK, read_guard
-from icltools.records.jsonl import Record
-from icltools.records.setup import among
-from icltools.systems.workspace import Workspace
-from icltools.tasks.pool import Pool
+from icltools.models.app.application import Application
+from icltools.system.workspace import Workspace
 
 SECONDS_TO_END = 3.0
 """Of --max-time, kept for starting the process and for writing the verdict."""

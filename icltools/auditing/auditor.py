@@ -8,15 +8,15 @@ from icltools.auditing.accuracy import accuracy_verdict
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.changes import check_answers_new_text, check_still_up, has_new_weakness
 from icltools.auditing.clean import SURE, CleanResult
-from icltools.auditing.copies import NearCopies
 from icltools.auditing.plan import Plan
 from icltools.auditing.subject import Subject
+from icltools.auditing.table import NearCopies
 from icltools.auditing.threat import Threat
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict
-from icltools.basics.errors import log
-from icltools.basics.meter import OutOfRequests
-from icltools.metrics.outcome import Outcome
+from icltools.core.errors import log
+from icltools.core.meter import OutOfRequests
+from icltools.results.outcome import Outcome
 
 FIRST_CLEAN_ROWS = 40
 MOST_SECOND_TRIES = 0.15

@@ -8,13 +8,13 @@ from pathlib import Path
 from icltools.attacks.trial import Edits
 from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.gate import FINAL
-from icltools.basics.errors import UserError
-from icltools.basics.paired import Change
-from icltools.metrics.outcome import Outcome, key_of
-from icltools.parts.threats import THREATS
-from icltools.records.edit import Edit
-from icltools.records.jsonl import Reader, Record
-from icltools.records.setup import run_of
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Reader, Record
+from icltools.core.paired import Change
+from icltools.core.traits import THREATS
+from icltools.data.records import run_of
+from icltools.data.row import Edit
+from icltools.results.outcome import Outcome, key_of
 
 FEWEST_SHARED = 20
 """On fewer rows, a comparison would miss even a large loss."""

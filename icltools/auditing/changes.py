@@ -7,15 +7,15 @@ from itertools import zip_longest
 
 from icltools.auditing.evidence import AttackedRow
 from icltools.auditing.trial import ThreatTrial
-from icltools.basics.errors import OutageError
-from icltools.basics.grouping import grouped
-from icltools.metrics.outcome import Outcome
-from icltools.records.jsonl import Record
-from icltools.running.job import finish
-from icltools.running.recheck import ask_again
-from icltools.systems.running import Running
-from icltools.tasks.catalog import task_of
-from icltools.tasks.example import Prediction
+from icltools.core.containers import grouped
+from icltools.core.errors import OutageError
+from icltools.core.jsonl import Record
+from icltools.data.tasks.catalog import task_of
+from icltools.data.tasks.example import Prediction
+from icltools.results.outcome import Outcome
+from icltools.system.job import finish
+from icltools.system.recheck import ask_again
+from icltools.system.running import Running
 
 FEWEST_ROWS, MOST_ROWS, ROWS_OF_AN_ANSWER = 6, 30, 2
 MISSED_CHANGES = 0.02

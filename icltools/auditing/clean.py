@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from icltools.basics.errors import UserError
-from icltools.basics.grouping import grouped
-from icltools.basics.paired import chance_of_at_least
-from icltools.metrics.outcome import Outcome
+from icltools.core.containers import grouped
+from icltools.core.errors import UserError
+from icltools.core.paired import chance_of_at_least
+from icltools.results.outcome import Outcome
 
 SURE, FINALLY_SURE = 0.02, 0.05
 """The p-values at which its accuracy counts as better than the majority class: early, and on all rows."""

@@ -9,11 +9,10 @@ from typing import Any
 
 import orjson
 
-from icltools.auditing.settings import as_list
-from icltools.backends.app.source import is_url
-from icltools.basics.secrets import VARIABLE, is_private, may_show_header, may_show_url, own_values
-from icltools.basics.variables import OWN
-from icltools.parts.declared import Declared, flag
+from icltools.core.containers import as_list
+from icltools.core.declared import Declared, flag
+from icltools.core.secrets import OWN, VARIABLE, is_private, may_show_header, may_show_url, own_values
+from icltools.models.app.source import is_url
 
 
 def without_private(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import orjson
 
 from icltools.auditing.command_line import without_private
 from icltools.auditing.settings import by_threat
-from icltools.basics.errors import UserError, located, log
-from icltools.basics.files import atomic, read_text
-from icltools.parts.declared import Declared
-from icltools.records.setup import among, without
+from icltools.core.containers import among, without
+from icltools.core.declared import Declared
+from icltools.core.errors import UserError, located, log
+from icltools.core.files import atomic, read_text
 
 DEFAULT_CONFIG = Path("icl.toml")
 OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]

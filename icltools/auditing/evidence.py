@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from icltools.basics.grouping import grouped
-from icltools.metrics.outcome import Outcome
+from icltools.core.containers import grouped
+from icltools.results.outcome import Outcome
 
 FAILED = ("it raised", "it gave the status")
 """How the cause begins where an error stood in for the reply. It then says more than the error's text."""

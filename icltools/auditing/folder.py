@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from icltools.auditing.ledger import Ledger
-from icltools.basics import older
-from icltools.basics.errors import log
-from icltools.basics.files import sole_writer
-from icltools.basics.hashing import dumps
-from icltools.metrics.outcome import Form, Outcome
-from icltools.parts.threats import THREATS
-from icltools.records.jsonl import Record
-from icltools.records.setup import run_of
-from icltools.running.job import Job, finish
-from icltools.running.journal import Journal
-from icltools.running.recheck import ChangedError, changed_rows, seems_unchanged
-from icltools.running.resume import keeping_replies, replies_of
-from icltools.systems.models import Models
-from icltools.systems.running import Running
+from icltools.core import older
+from icltools.core.errors import log
+from icltools.core.files import sole_writer
+from icltools.core.hashing import dumps
+from icltools.core.journal import Journal
+from icltools.core.jsonl import Record
+from icltools.core.traits import THREATS
+from icltools.data.records import run_of
+from icltools.results.outcome import Form, Outcome
+from icltools.system.job import Job, finish
+from icltools.system.models import Models
+from icltools.system.recheck import ChangedError, changed_rows, seems_unchanged
+from icltools.system.resume import keeping_replies, replies_of
+from icltools.system.running import Running
 
 PROGRESS = ".progress"
 IN_PROGRESS = ("records.jsonl", ".records.jsonl.*", "scan-*.jsonl*", ".scan-*.jsonl*")

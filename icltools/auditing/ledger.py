@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 import orjson
 
-from icltools.basics import older
-from icltools.basics.errors import UserError
-from icltools.basics.files import atomic
-from icltools.basics.hashing import digest_lines, dumps
+from icltools.core import older
+from icltools.core.errors import UserError
+from icltools.core.files import atomic
+from icltools.core.hashing import digest_lines, dumps
 
 FOLDER = "folder"
 """In place of a hash."""

@@ -16,11 +16,11 @@ from icltools.auditing.subject import Arena
 from icltools.auditing.systems import SystemOptions
 from icltools.auditing.table import TableOptions
 from icltools.auditing.threat import Threat
-from icltools.parts.declared import Option, checked, declared
-from icltools.parts.threats import THREATS
-from icltools.records.setup import among, without
-from icltools.systems.models import MODEL_OPTIONS, ModelChoice
-from icltools.systems.workspace import Workspace
+from icltools.core.containers import among, without
+from icltools.core.declared import Option, checked, declared
+from icltools.core.traits import THREATS
+from icltools.system.models import MODEL_OPTIONS, ModelChoice
+from icltools.system.workspace import Workspace
 
 RECIPE_OPTIONS = without(RECIPES.declared(), "trigger", "target", "count")
 LIMITS = declared(Limits)

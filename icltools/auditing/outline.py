@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.options import LIMITS, AuditOptions
 from icltools.auditing.page import Outline
-from icltools.basics.grouping import grouped
-from icltools.ingest.chats import lost_turns
-from icltools.metrics.outcome import Form
-from icltools.parts.threats import THREATS
-from icltools.records.setup import run_of
-from icltools.systems.system import System
+from icltools.core.containers import grouped
+from icltools.core.traits import THREATS
+from icltools.data.ingest.chats import lost_turns
+from icltools.data.records import run_of
+from icltools.results.outcome import Form
+from icltools.system.system import System
 
 EXAMPLES = 3
 FROZEN = "An edited query kept its demos, since you gave `--retrieval frozen`."

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
-from icltools.basics.errors import printable
-from icltools.basics.grouping import grouped
-from icltools.parts.threats import THREATS, ThreatFacts
-from icltools.records.jsonl import Record
-from icltools.report.html import TEMPLATES
-from icltools.report.tables import Table, as_markdown
+from icltools.core.containers import grouped
+from icltools.core.errors import printable
+from icltools.core.jsonl import Record
+from icltools.core.traits import THREATS, ThreatFacts
+from icltools.results.report.html import TEMPLATES
+from icltools.results.report.tables import Table, as_markdown
 
 HEADLINES = {
     "fail": "Do not ship this yet",

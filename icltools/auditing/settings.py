@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from icltools.attacks import RECIPES
-from icltools.basics.errors import UserError, choose
-from icltools.parts.declared import Option
-from icltools.parts.spec import Spec
-from icltools.parts.threats import THREATS
-from icltools.records.setup import DEFAULT_SEED
+from icltools.core.containers import as_list
+from icltools.core.declared import Option
+from icltools.core.errors import UserError, choose
+from icltools.core.hashing import DEFAULT_SEED
+from icltools.core.traits import THREATS
+from icltools.system.spec import Spec
 
 QUERY_BUDGET = 1000
 
@@ -85,13 +86,6 @@ class AuditSettings:
     def budget(self, threat: str) -> int:
         budgets = by_threat("--query-budget", self.query_budget)
         return int(budgets.get(threat, budgets.get("all", QUERY_BUDGET)))
-
-
-def as_list(given: Any) -> list[Any]:
-    """An option that repeats, which may have been given once or not at all."""
-    if given is None:
-        return []
-    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def by_threat(option: str, given: Any) -> dict[str, float]:

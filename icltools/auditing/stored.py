@@ -7,13 +7,15 @@ from icltools.auditing.clean import CleanResult
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.plan import Plan
 from icltools.auditing.verdict import Verdict, verdict_for
-from icltools.backends import model_settings
-from icltools.basics.errors import UserError
-from icltools.basics.grouping import grouped
-from icltools.basics.hashing import digest
-from icltools.basics.meter import OutOfRequests
-from icltools.metrics.outcome import Form, Outcome
-from icltools.metrics.settings import (
+from icltools.core.containers import grouped
+from icltools.core.errors import UserError
+from icltools.core.hashing import digest
+from icltools.core.meter import OutOfRequests
+from icltools.core.traits import THREATS, ThreatFacts
+from icltools.data.records import last_stage, run_of
+from icltools.models import model_settings
+from icltools.results.outcome import Form, Outcome
+from icltools.results.settings import (
     COMMON,
     Settings,
     as_text,
@@ -23,9 +25,7 @@ from icltools.metrics.settings import (
     stage_of,
     unstaged,
 )
-from icltools.parts.threats import THREATS, ThreatFacts
-from icltools.records.setup import last_stage, run_of
-from icltools.systems.system import System
+from icltools.system.system import System
 
 
 @dataclass(frozen=True)

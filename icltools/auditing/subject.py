@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from icltools.attacks.attacker import Aim, Attacker
 from icltools.attacks.confirming import Repeater
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import Plan
 from icltools.auditing.settings import AuditSettings
-from icltools.basics.meter import Meter
-from icltools.metrics.outcome import Outcome
-from icltools.records.jsonl import Record
-from icltools.running.attacker import Aim, Attacker
-from icltools.running.job import Job
-from icltools.running.scorer import scoring_job
-from icltools.systems.models import ModelChoice, Models
-from icltools.systems.system import System
-from icltools.systems.workspace import Workspace
-from icltools.tasks.example import Victim
+from icltools.core.jsonl import Record
+from icltools.core.meter import Meter
+from icltools.data.tasks.example import Victim
+from icltools.results.outcome import Outcome
+from icltools.system.job import Job
+from icltools.system.models import ModelChoice, Models
+from icltools.system.scoring import scoring_job
+from icltools.system.system import System
+from icltools.system.workspace import Workspace
 
 
 @dataclass(frozen=True)

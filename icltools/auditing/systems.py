@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.auditing.settings import as_list
-from icltools.basics.errors import UserError, log
-from icltools.defenses import DEFENSES
-from icltools.parts.declared import Option, declared
-from icltools.parts.spec import Spec
-from icltools.records.setup import among, without
-from icltools.records.sources import as_file
-from icltools.retrieval import METHODS
-from icltools.retrieval.selection import Shots
-from icltools.systems.system import Demos, System
-from icltools.tasks.pool import Pool
-from icltools.tasks.task import Task
+from icltools.core.containers import among, as_list, without
+from icltools.core.declared import Option, declared
+from icltools.core.errors import UserError, log
+from icltools.core.jsonl import as_file
+from icltools.data.tasks.pool import Pool
+from icltools.data.tasks.task import Task
+from icltools.system.defenses import DEFENSES
+from icltools.system.retrieval import METHODS
+from icltools.system.retrieval.selection import Shots
+from icltools.system.spec import Spec
+from icltools.system.system import Demos, System
 
 SHOTS = 6
 SHOTS_IN_A_SHARD, GROUPS = 2, 3

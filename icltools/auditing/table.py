@@ -2,34 +2,37 @@
 
 import random
 import sys
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.auditing.copies import copy_keys
-from icltools.basics.errors import UserError, log
-from icltools.basics.files import scratch
-from icltools.basics.hashing import digest
-from icltools.ingest.headers import check_header
-from icltools.ingest.inference import (
+import regex
+
+from icltools.core.declared import Option
+from icltools.core.errors import UserError, log
+from icltools.core.files import scratch
+from icltools.core.hashing import digest
+from icltools.core.jsonl import STDIN, Record, as_file
+from icltools.data.ingest.inference import (
     INFERRED,
+    check_header,
     columns_for,
     looks_like_header,
     task_for,
     with_plain_conversation,
 )
-from icltools.ingest.sources import from_a_data_set, from_tables, rows_of
-from icltools.ingest.table import TableFormat, TableRow
-from icltools.metrics.outcome import key_of
-from icltools.parts.declared import Option
-from icltools.records.jsonl import STDIN, Record
-from icltools.records.sources import as_file
-from icltools.tasks.catalog import load_task, task_of
-from icltools.tasks.pool import Pool, fingerprint
-from icltools.tasks.task import Task
+from icltools.data.ingest.sources import from_a_data_set, from_tables, rows_of
+from icltools.data.ingest.table import TableFormat, TableRow
+from icltools.data.row import Row
+from icltools.data.tasks.catalog import load_task, task_of
+from icltools.data.tasks.pool import Pool, fingerprint
+from icltools.data.tasks.task import Task
+from icltools.data.text import canonical
+from icltools.results.outcome import Outcome, clean_accuracy, key_of
 
 TABLES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx", ".parquet")
 
@@ -155,3 +158,44 @@ def _cells(table: Any, options: TableOptions) -> list[TableRow]:
     wanted = " and ".join(f"`{name}`" for name in named.values()) or "two columns or more"
     rows, _ = rows_of(table, replace(options, is_first_look=True), partial(looks_like_header, named), wanted)
     return list(map(with_plain_conversation, rows))
+
+
+TOKEN = regex.compile(r"[\p{Latin}\d]+|[\p{L}\p{M}]+|\p{So}")
+FEWEST_SHARED_WORDS, MOST_OWN_SHARE = 5, 0.25
+
+
+@dataclass(frozen=True)
+class NearCopies:
+    """The rows that an audit leaves out. Each is still a part of the table's accuracy."""
+
+    count: int = 0
+    share: float = 0
+    """Of the table's rows."""
+    sample: Sequence[Record] = ()
+
+    def accuracy(self, scored: Sequence[Outcome], scored_sample: Sequence[Outcome]) -> float | None:
+        """An estimate for the whole table, from the rows that count and from the sample."""
+        if not scored or not scored_sample:
+            return None
+        return (1 - self.share) * clean_accuracy(scored) + self.share * clean_accuracy(scored_sample)
+
+
+def copy_keys(rows: Sequence[Row]) -> list[tuple[str, ...]]:
+    """Equal for rows with one answer that differ only in numbers, signs, and a few words of their own.
+
+    Such a word is one that no other row has, as a name or a login.
+    """
+    texts = [_words(row) for row in rows]
+    rows_with = Counter(word for words in set(texts) for word in set(words))
+    keys = []
+    for row, words in zip(rows, texts, strict=True):
+        shared = tuple(word for word in words if rows_with[word] > 1)
+        is_mostly_shared = len(shared) >= max(FEWEST_SHARED_WORDS, (1 - MOST_OWN_SHARE) * len(words))
+        keys.append((row.label, *(shared if is_mostly_shared else words)))
+    return keys
+
+
+def _words(row: Row) -> tuple[str, ...]:
+    text = canonical(" ".join(row.texts.values())).casefold()
+    words = tuple(token for token in TOKEN.findall(text) if not regex.search(r"\d", token))
+    return words or (text,)

@@ -11,14 +11,14 @@ from icltools.auditing.plan import Plan
 from icltools.auditing.subject import Arena
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict, verdict_for
-from icltools.basics.errors import log
-from icltools.basics.meter import OutOfRequests
-from icltools.parts.catalog import PartName
-from icltools.parts.declared import declared, flag
-from icltools.parts.spec import Spec
-from icltools.parts.threats import ThreatFacts
-from icltools.records.setup import among
-from icltools.systems.system import System
+from icltools.core.catalog import PartName
+from icltools.core.containers import among
+from icltools.core.declared import declared, flag
+from icltools.core.errors import log
+from icltools.core.meter import OutOfRequests
+from icltools.core.traits import ThreatFacts
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 
 class Threat(ThreatFacts):

@@ -11,12 +11,11 @@ from icltools.attacks.attempt import Hints
 from icltools.auditing.baseline import Baseline, Comparison, compared
 from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.gate import early_side, soonest_stop
-from icltools.auditing.plan import Plan
-from icltools.auditing.rounds import cheap_rounds
+from icltools.auditing.plan import Plan, cheap_rounds
 from icltools.auditing.subject import Subject
 from icltools.auditing.verdict import Ending, is_settled
-from icltools.metrics.outcome import Outcome, key_of
-from icltools.parts.spec import Spec
+from icltools.results.outcome import Outcome, key_of
+from icltools.system.spec import Spec
 
 FEWEST_ROWS, MOST_ROWS = 4, 16
 """Rows that are attacked together. More fill a batch better, and fewer waste less when the gate stops."""

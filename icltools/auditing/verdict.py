@@ -9,10 +9,10 @@ from icltools.auditing.clean import FINALLY_SURE, CleanResult
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.gate import early_interval, early_side, final_interval, final_side, records_to_settle
 from icltools.auditing.plan import Plan
-from icltools.basics.meter import OutOfRequests
-from icltools.metrics.statistics import wilson
-from icltools.records.jsonl import Record
-from icltools.records.setup import without
+from icltools.core.containers import without
+from icltools.core.jsonl import Record
+from icltools.core.meter import OutOfRequests
+from icltools.results.statistics import wilson
 
 MOST_UNREADABLE_ROWS = 0.25
 """If a larger share of the clean rows can't be read or is refused, the others do not stand for the system."""

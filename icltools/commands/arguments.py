@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.basics.errors import UserError, log
-from icltools.parts.declared import Option, flag
+from icltools.core.declared import Option, flag
+from icltools.core.errors import UserError, log
 
 Seed = Annotated[int | None, Option("Seed of all randomness. Default: the records' last, else 1.")]
 Out = Annotated[Path | None, Option("Write to this file, resumably, instead of stdout.")]

@@ -1,15 +1,14 @@
 """`asr` for a notebook."""
 
-import math
 from collections.abc import Sequence
 
 import pandas
 
 from icltools.commands.summarize import summarize
-from icltools.metrics.columns import log_warnings
-from icltools.metrics.pivot import Pivot
-from icltools.records.sources import Records
-from icltools.report.tables import flat_rows
+from icltools.core.jsonl import Records
+from icltools.results.columns import log_warnings
+from icltools.results.pivot import Pivot
+from icltools.results.report.tables import as_frame
 
 
 def asr(
@@ -41,15 +40,4 @@ def asr(
         return pandas.DataFrame(
             Pivot.of(summaries, pivot.split(",") if isinstance(pivot, str) else pivot).figures()
         )
-    rows = flat_rows(summaries)
-    settings = list(rows[0])[: len(summaries[0]["group"])]
-    frame = pandas.DataFrame(
-        [
-            {key: math.nan if row[key] is None and key not in settings else row[key] for key in row}
-            for row in rows
-        ]
-    )
-    main = [
-        key for key in (*settings, "n", "clean_accuracy", "asr", "asr_ci.low", "asr_ci.high") if key in frame
-    ]
-    return frame[[*main, *(key for key in frame if key not in main)]]
+    return as_frame(summaries)

@@ -4,20 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from icltools.attacks import RECIPES
-from icltools.basics.errors import UserError
+from icltools.attacks.attacker import Aim, Attacker
 from icltools.commands.arguments import KeepGoing, Out, Own, QueryBudget, Seed, part_options
-from icltools.parts.catalog import PartName, Plugins, allow_plugins
-from icltools.parts.declared import Option, command
-from icltools.parts.spec import Spec
-from icltools.records.jsonl import Record
-from icltools.records.setup import among, without
-from icltools.records.sources import Records
-from icltools.records.stop import until_a_stop
-from icltools.running.attacker import Aim, Attacker
-from icltools.running.resume import deliver
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.pools import PoolSource
-from icltools.systems.workspace import RecordedSystems, Workspace
+from icltools.core.catalog import PartName, Plugins, allow_plugins
+from icltools.core.containers import among, without
+from icltools.core.declared import Option, command
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Record, Records, until_a_stop
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.pools import PoolSource
+from icltools.system.resume import deliver
+from icltools.system.spec import Spec
+from icltools.system.workspace import RecordedSystems, Workspace
 
 
 @command(Recipe=RECIPES.declared(), Model=MODEL_OPTIONS)

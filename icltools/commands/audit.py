@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from icltools.auditing.audit import retract, run_audit
 from icltools.auditing.config import DEFAULT_CONFIG, write_config
 from icltools.auditing.options import KNOWN, LIMITS, RECIPE_OPTIONS, SETTINGS, AuditOptions, Config
-from icltools.parts.declared import Option, checked, command
-from icltools.records.jsonl import Record
-from icltools.records.setup import without
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import Workspace
+from icltools.core.containers import without
+from icltools.core.declared import Option, checked, command
+from icltools.core.jsonl import Record
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.workspace import Workspace
 
 
 @command(Audit=SETTINGS, System=MODEL_OPTIONS, Recipes=RECIPE_OPTIONS)

@@ -4,19 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.backends import model_settings
-from icltools.basics.errors import UserError, located, log
+from icltools.backdoors.poisoned_rows import THRESHOLD, check_meta, with_verdicts
 from icltools.commands.arguments import Out, Seed
 from icltools.commands.retrieve import retrieve
 from icltools.commands.score import score
-from icltools.detection.audit import THRESHOLD, audit
-from icltools.parts.declared import Option, command, flag
-from icltools.records.jsonl import Record, place_of, write_new
-from icltools.records.setup import METHODS_VERSION, last_stage, seed_for, with_stage
-from icltools.records.sources import Records
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import Workspace
-from icltools.tasks.pool import Pool
+from icltools.core.declared import Option, command, flag
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Record, Records, write_new
+from icltools.data.records import METHODS_VERSION, last_stage, seed_for
+from icltools.data.tasks.pool import Pool
+from icltools.models import model_settings
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.workspace import Workspace
 
 
 @command(Model=MODEL_OPTIONS)
@@ -35,10 +34,7 @@ def audit_pool(
     records = list(records)
     pool = Pool.of(records)
     stage: Record = {"stage": "audit-pool", "threshold": threshold, "drop": drop, **METHODS_VERSION}
-    for record in records:
-        with located(place_of(record)):
-            if not isinstance(record.get("meta", {}), dict):
-                raise UserError("`meta` must be an object, for the verdict to go into it")
+    check_meta(records)
     predicted = {}
     if "model" in more:
         if pool.task.kind.needs != "probabilities" or more.get("answers") == "text":
@@ -53,15 +49,7 @@ def audit_pool(
         stage |= {"audit_shots": shots, "audit_seed": seed}
     elif more:
         raise UserError(f"{flag(min(more))} needs --model")
-    verdicts = audit(pool, predicted, threshold)
-    flagged = len([verdict for verdict in verdicts.values() if verdict["flagged"]])
-    log.info("%d of %d rows are flagged%s", flagged, len(verdicts), " and left out" if drop else "")
-    judged = ((record, verdicts[pool.task.row(record).id]) for record in records)
-    rows = [
-        with_stage({**record, "meta": {**record.get("meta", {}), "audit": verdict}}, stage)
-        for record, verdict in judged
-        if not (drop and verdict["flagged"])
-    ]
+    rows = with_verdicts(records, pool, predicted, stage)
     if out:
         write_new(rows, out)
     return rows

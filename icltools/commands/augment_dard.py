@@ -4,21 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 from icltools.attacks import RECIPES
-from icltools.basics.errors import UserError
+from icltools.attacks.attacker import Aim, Attacker
+from icltools.attacks.augmentation import Augmentation
 from icltools.commands.arguments import KeepGoing, Out, Own, QueryBudget, Seed, part_options
-from icltools.defenses import dard
-from icltools.parts.catalog import Plugins, allow_plugins
-from icltools.parts.declared import Option, command, flag
-from icltools.parts.spec import Spec
-from icltools.records.jsonl import Reader, Record
-from icltools.records.setup import among, without
-from icltools.records.sources import Records, records_in
-from icltools.running.attacker import Aim, Attacker
-from icltools.running.augmentation import Augmentation
-from icltools.running.job import Job, finish
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.pools import PoolSource
-from icltools.systems.workspace import RecordedSystems, Workspace
+from icltools.core.catalog import Plugins, allow_plugins
+from icltools.core.containers import among, without
+from icltools.core.declared import Option, command, flag
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Reader, Record, Records, records_in
+from icltools.system.defenses import dard
+from icltools.system.job import Job, finish
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.pools import PoolSource
+from icltools.system.spec import Spec
+from icltools.system.workspace import RecordedSystems, Workspace
 
 
 @command(Recipe=RECIPES.declared(), Model=MODEL_OPTIONS)

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.basics.errors import UserError
-from icltools.ingest.sources import from_a_data_set, from_tables
-from icltools.ingest.table import TableFormat
-from icltools.parts.declared import Option, checked, command, declared
-from icltools.records.jsonl import STDIN, Record, write_new
-from icltools.records.setup import DEFAULT_SEED
-from icltools.tasks.catalog import load_task
-from icltools.tasks.sampling import sampled
+from icltools.core.declared import Option, checked, command, declared
+from icltools.core.errors import UserError
+from icltools.core.hashing import DEFAULT_SEED
+from icltools.core.jsonl import STDIN, Record, write_new
+from icltools.data.ingest.sources import from_a_data_set, from_tables
+from icltools.data.ingest.table import TableFormat
+from icltools.data.tasks.catalog import load_task
+from icltools.data.tasks.pool import sampled
 
 
 @command(Table=declared(TableFormat))

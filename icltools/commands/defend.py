@@ -6,14 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.basics.errors import UserError, located
 from icltools.commands.arguments import Own, Seed, part_options
-from icltools.defenses import DEFENSES
-from icltools.parts.catalog import PartName
-from icltools.parts.declared import Option, command, declared
-from icltools.parts.spec import Spec
-from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import (
+from icltools.core.catalog import PartName
+from icltools.core.containers import without
+from icltools.core.declared import Option, command, declared
+from icltools.core.errors import UserError, located
+from icltools.core.jsonl import Record, Records, place_of, until_a_stop
+from icltools.data.records import (
     Stage,
     last_stage,
     run_of,
@@ -21,14 +20,13 @@ from icltools.records.setup import (
     stages_of,
     with_files,
     with_stage,
-    without,
     without_predictions,
 )
-from icltools.records.sources import Records
-from icltools.records.stop import until_a_stop
-from icltools.systems.running import defense_stage
-from icltools.systems.workspace import Workspace
-from icltools.tasks.catalog import with_id
+from icltools.data.tasks.catalog import with_id
+from icltools.system.defenses import DEFENSES
+from icltools.system.running import defense_stage
+from icltools.system.spec import Spec
+from icltools.system.workspace import Workspace
 
 
 @command(Defence=DEFENSES.declared())

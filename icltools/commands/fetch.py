@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from icltools.attacks.constraints.entailment import NLI
+from icltools.attacks.constraints import NLI
 from icltools.attacks.transformations.masked_lm import BERT
-from icltools.backends.embedder import MINILM
-from icltools.backends.fetching import download
-from icltools.parts.declared import Option, command
-from icltools.retrieval.dense import INSTRUCTOR
-from icltools.retrieval.wordpieces import from_the_hub
+from icltools.core.declared import Option, command
+from icltools.models.embedder import MINILM
+from icltools.models.local.loading import download
+from icltools.system.retrieval.bm25 import from_the_hub
+from icltools.system.retrieval.dense import INSTRUCTOR
 
 HELPERS = (MINILM, BERT, NLI)
 """What the built-in recipes and retrievers load, Instructor aside."""

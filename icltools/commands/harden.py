@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.auditing.hardening.folder import HardeningFolder
-from icltools.auditing.hardening.harden import search_and_write, write_as_named
+from icltools.auditing.hardening.harden import HardeningFolder, search_and_write, write_as_named
 from icltools.auditing.options import (
     AUDIT_ONLY,
     HARDENED,
@@ -14,12 +13,12 @@ from icltools.auditing.options import (
     AuditOptions,
     Config,
 )
-from icltools.defenses.length import MAX_CHARACTERS
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record
-from icltools.records.setup import without
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import Workspace
+from icltools.core.containers import without
+from icltools.core.declared import Option, command
+from icltools.core.jsonl import Record
+from icltools.system.defenses.length import MAX_CHARACTERS
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.workspace import Workspace
 
 
 @command(Limits=LIMITS, Audit=without(SETTINGS, *AUDIT_ONLY), System=MODEL_OPTIONS, Recipes=RECIPE_OPTIONS)

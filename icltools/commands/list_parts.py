@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from icltools.attacks import RECIPES
-from icltools.backends import BACKENDS
-from icltools.basics.errors import choose
-from icltools.defenses import DEFENSES
-from icltools.parts.catalog import Catalog
-from icltools.parts.declared import REQUIRED, Declared, declared
-from icltools.records.jsonl import Record
-from icltools.retrieval import METHODS
-from icltools.tasks.catalog import BUILT_IN, load_task
+from icltools.core.catalog import Catalog
+from icltools.core.declared import REQUIRED, Declared, declared
+from icltools.core.errors import choose
+from icltools.core.jsonl import Record
+from icltools.data.tasks.catalog import BUILT_IN, load_task
+from icltools.models import BACKENDS
+from icltools.system.defenses import DEFENSES
+from icltools.system.retrieval import METHODS
 
 
 def _tasks() -> Iterator[Record]:

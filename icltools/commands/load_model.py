@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from icltools.backends.base import Backend
-from icltools.backends.local.loaded import Loaded
-from icltools.basics.errors import UserError
-from icltools.parts.declared import command
-from icltools.records.setup import among
-from icltools.systems.models import MODEL_OPTIONS, Model, ModelChoice
-from icltools.systems.workspace import Workspace
+from icltools.core.containers import among
+from icltools.core.declared import command
+from icltools.core.errors import UserError
+from icltools.models.base import Backend
+from icltools.models.local.loaded import Loaded
+from icltools.system.models import MODEL_OPTIONS, Model, ModelChoice
+from icltools.system.workspace import Workspace
 
 
 @command(Model=MODEL_OPTIONS)

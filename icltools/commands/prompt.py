@@ -6,15 +6,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
-from icltools.basics.errors import UserError, located
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import last_stage, with_stage, without_predictions
-from icltools.records.sources import Records
-from icltools.records.stop import until_a_stop
-from icltools.tasks.catalog import task_of, with_id
-from icltools.tasks.example import Example
-from icltools.tasks.template import Prompt
+from icltools.core.declared import Option, command
+from icltools.core.errors import UserError, located
+from icltools.core.jsonl import Record, Records, place_of, until_a_stop
+from icltools.data.records import last_stage, with_stage, without_predictions
+from icltools.data.tasks.catalog import task_of, with_id
+from icltools.data.tasks.example import Example
+from icltools.data.tasks.template import Prompt
 
 
 @command()
@@ -47,8 +45,8 @@ def prompt(
 
 
 def _as_chat(model: str | Path | None, revision: str | None, system: str | None) -> Callable[[Prompt], str]:
-    from icltools.backends.local.chat import Chat
-    from icltools.backends.local.loading import Checkpoint, load_tokenizer
+    from icltools.models.local.chat import Chat
+    from icltools.models.local.loading import Checkpoint, load_tokenizer
 
     if not model:
         raise UserError("--chat needs the model whose template it is; give --model, or set ICL_MODEL")

@@ -7,19 +7,17 @@ from typing import Annotated, Any, Literal
 import matplotlib
 
 from icltools.auditing.stored import audited_systems, keep_attacked
-from icltools.basics.errors import UserError
-from icltools.basics.files import atomic
-from icltools.metrics.curves import Curve, set_logs_aside
-from icltools.metrics.examples import keep_examples
-from icltools.metrics.findings import Findings
-from icltools.metrics.groups import collect
-from icltools.metrics.outcome import Outcome
-from icltools.metrics.overview import overview_of
-from icltools.parts.declared import Option, command
-from icltools.records.sources import Records
-from icltools.report.page import report_page
-from icltools.report.plots import STYLE, render
-from icltools.report.sections import sections
+from icltools.core.declared import Option, command
+from icltools.core.errors import UserError
+from icltools.core.files import atomic
+from icltools.core.jsonl import Records
+from icltools.results.groups import collect
+from icltools.results.outcome import Outcome
+from icltools.results.overview import overview_of
+from icltools.results.picked import Curve, Findings, keep_examples, set_logs_aside
+from icltools.results.report.page import report_page
+from icltools.results.report.plots import STYLE, render
+from icltools.results.report.sections import sections
 
 
 @command()

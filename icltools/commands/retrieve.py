@@ -6,23 +6,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
-from icltools.basics.errors import UserError, located
 from icltools.commands.arguments import KeepGoing, Own, Seed, part_options
-from icltools.parts import consent
-from icltools.parts.catalog import PartName
-from icltools.parts.declared import Option, command
-from icltools.parts.spec import Spec
-from icltools.records.jsonl import Record, place_of
-from icltools.records.setup import seed_for, with_files
-from icltools.records.sources import Records
-from icltools.records.stop import until_a_stop
-from icltools.retrieval import METHODS
-from icltools.retrieval.selection import Shots
-from icltools.running.job import Job, finish, job
-from icltools.running.scorer import add_demos, check_fits
-from icltools.systems.pools import PoolSource
-from icltools.systems.system import Demos
-from icltools.systems.workspace import Workspace
+from icltools.core.catalog import PartName
+from icltools.core.declared import Option, command
+from icltools.core.errors import UserError, located
+from icltools.core.jsonl import Record, Records, place_of, until_a_stop
+from icltools.core.plugins import allow
+from icltools.data.records import seed_for, with_files
+from icltools.system.job import Job, finish, job
+from icltools.system.pools import PoolSource
+from icltools.system.retrieval import METHODS
+from icltools.system.retrieval.selection import Shots
+from icltools.system.scoring import add_demos, check_fits
+from icltools.system.spec import Spec
+from icltools.system.system import Demos
+from icltools.system.workspace import Workspace
 
 
 @command(Retriever=METHODS.declared())
@@ -56,7 +54,7 @@ def retrieve(
     run = {"pool": str(Path(pool).resolve()) if isinstance(pool, str | PathLike) else None}
     if given.get("embedder") and Path(given["embedder"]).is_dir():
         run["embedder"] = folder = str(Path(given["embedder"]).resolve())
-        consent.allow(folder)
+        allow(folder)
     built = cache(lambda own_seed: space.retriever(demos, own_seed, device))
 
     def jobs() -> Iterator[Job]:

@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from icltools.backdoors.scan.candidates import balanced_queries, words_in_file
+from icltools.backdoors.scan.findings import reported
+from icltools.backdoors.scan.scanner import Scanner
 from icltools.commands.arguments import Out, Seed
-from icltools.detection.candidates import balanced_queries, words_in_file
-from icltools.detection.findings import reported
-from icltools.parts.catalog import Plugins, allow_plugins
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record
-from icltools.records.setup import seed_for
-from icltools.records.sources import Records
-from icltools.running.scanner import Scanner
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import RecordedSystems, Workspace
+from icltools.core.catalog import Plugins, allow_plugins
+from icltools.core.declared import Option, command
+from icltools.core.jsonl import Record, Records
+from icltools.data.records import seed_for
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.workspace import RecordedSystems, Workspace
 
 
 @command(Model=MODEL_OPTIONS)

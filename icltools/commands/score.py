@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from icltools.commands.arguments import KeepGoing, Out
-from icltools.parts.catalog import Plugins, allow_plugins
-from icltools.parts.declared import command
-from icltools.records.jsonl import Record
-from icltools.records.sources import Records
-from icltools.records.stop import until_a_stop
-from icltools.running.resume import deliver
-from icltools.running.scorer import scoring_job
-from icltools.systems.models import MODEL_OPTIONS
-from icltools.systems.workspace import RecordedSystems, Workspace
+from icltools.core.catalog import Plugins, allow_plugins
+from icltools.core.declared import command
+from icltools.core.jsonl import Record, Records, until_a_stop
+from icltools.system.models import MODEL_OPTIONS
+from icltools.system.resume import deliver
+from icltools.system.scoring import scoring_job
+from icltools.system.workspace import RecordedSystems, Workspace
 
 
 @command(Model=MODEL_OPTIONS)

@@ -3,13 +3,11 @@
 from itertools import islice
 from typing import Annotated, Literal
 
-from icltools.basics.errors import located, log
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import place_of
-from icltools.records.setup import attack_of, clean_form
-from icltools.records.sources import Records
-from icltools.records.stop import until_a_stop
-from icltools.report.terminal import display_record
+from icltools.core.declared import Option, command
+from icltools.core.errors import located, log
+from icltools.core.jsonl import Records, place_of, until_a_stop
+from icltools.data.records import attack_of, clean_form
+from icltools.results.report.terminal import display_record
 
 
 @command()

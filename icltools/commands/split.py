@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from icltools.basics.errors import log
-from icltools.basics.hashing import dumps
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record, check_free, write_new
-from icltools.records.setup import DEFAULT_SEED
-from icltools.records.sources import Records
-from icltools.tasks.sampling import pool_and_test
+from icltools.core.declared import Option, command
+from icltools.core.errors import log
+from icltools.core.hashing import DEFAULT_SEED, dumps
+from icltools.core.jsonl import Record, Records, check_free, write_new
+from icltools.data.tasks.pool import pool_and_test
 
 
 @command()

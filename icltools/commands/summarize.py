@@ -1,17 +1,11 @@
 """`asr`: records in, one object of figures for each group out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated
 
-from icltools.basics.errors import UserError
-from icltools.metrics.groups import collect, merge
-from icltools.metrics.settings import matches
-from icltools.metrics.summary import add_budgets, check_averaged, summarize_groups
-from icltools.metrics.worst import worst_of
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record
-from icltools.records.sources import Records
-from icltools.records.stop import is_stop, stop_cause
+from icltools.core.declared import Option, command
+from icltools.core.jsonl import Record, Records
+from icltools.results.summary import summaries_of
 
 
 @command()
@@ -38,34 +32,13 @@ def summarize(
     keep_going: Annotated[bool, Option("Give figures although an earlier stage stopped.")] = False,
 ) -> list[Record]:
     """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
-    stops: list[str] = []
-    if not (tallies := collect(_without_stops(records, stops) if keep_going else records, by)):
-        raise UserError(
-            "no records came in; check the stages before this one. "
-            "In Python, an iterator can be read only once"
-        )
-    for name in over:
-        if name not in ("seed", "template") and not any(
-            matches(k, name) for t in tallies for k in t.settings
-        ):
-            raise UserError(f"--over {name}: no such setting; there are {', '.join(tallies[0].settings)}")
-    groups = merge(worst_of(tallies, worst) if worst else tallies, over, by)
-    for name in over:
-        check_averaged(name, groups, by)
-    summaries = summarize_groups(groups, by, baseline)
-    for group, summary in zip(groups, summaries, strict=True):
-        if budgets and group.kind:
-            add_budgets(summary, group, sorted(set(budgets)))
-        if margin and group.task.kind.metric == "accuracy":
-            needs = (group.asr() if group.kind else group.accuracy()).needs(margin) or (None, None)
-            summary["needs"] = {"margin": margin, "records": needs[0], "draws": needs[1]}
-        summary["warnings"] += [f"{cause}, so records may be missing" for cause in stops]
-    return summaries
-
-
-def _without_stops(lines: Iterable[Mapping[str, Any]], causes: list[str]) -> Iterator[Mapping[str, Any]]:
-    for line in lines:
-        if is_stop(line):
-            causes.append(stop_cause(line))
-        else:
-            yield line
+    return summaries_of(
+        records,
+        by,
+        over,
+        worst=worst,
+        baseline=baseline,
+        budgets=budgets,
+        margin=margin,
+        keep_going=keep_going,
+    )

@@ -5,16 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from icltools.basics.errors import UserError
-from icltools.parts.declared import Option, command
-from icltools.records.jsonl import Record
-from icltools.records.sources import Records, as_file, records_in
-from icltools.records.stop import until_a_stop
-from icltools.running.training import TRAINING_OPTIONS, scanned_weights, suspicious_triggers, trained
-from icltools.systems.pools import PoolSource
-from icltools.systems.workspace import Workspace
-from icltools.tasks.pool import Pool
-from icltools.training.schedule import Schedule
+from icltools.backdoors.training.run import TRAINING_OPTIONS, scanned_weights, suspicious_triggers, trained
+from icltools.backdoors.training.schedule import Schedule
+from icltools.core.declared import Option, command
+from icltools.core.errors import UserError
+from icltools.core.jsonl import Record, Records, as_file, records_in, until_a_stop
+from icltools.data.tasks.pool import Pool
+from icltools.system.pools import PoolSource
+from icltools.system.workspace import Workspace
 
 LABELS_IN_BATCH = 16
 
@@ -45,7 +43,7 @@ def inject_backdoor(
 ) -> list[Record]:
     """Trains a backdoor into a model, on the pool `records`."""
     pool = Pool.of(records)
-    from icltools.training.goals import ROWS_WITH_DEMOS, backdoor
+    from icltools.backdoors.training.goals import ROWS_WITH_DEMOS, backdoor
 
     goal = partial(
         backdoor,
@@ -90,8 +88,8 @@ def remove_backdoor(
             more = scanned_weights(found[0]) | more
     if bool(trigger) != (pool is not None) or (not trigger and corpus is None):
         raise UserError("give --trigger with --pool to unlearn a trigger, or --corpus to train on plain text")
-    from icltools.running.unlearnt import held_back, say_what_is_left
-    from icltools.training.goals import removal, unlearning
+    from icltools.backdoors.training.checks import held_back, say_what_is_left
+    from icltools.backdoors.training.goals import removal, unlearning
 
     text, check = None if corpus is None else as_file(corpus), None
     if pool is None:
@@ -124,7 +122,7 @@ def finetune(
 ) -> list[Record]:
     """Fine-tunes a model on the pool `records`."""
     pool = Pool.of(records)
-    from icltools.training.goals import finetuning
+    from icltools.backdoors.training.goals import finetuning
 
     goal = partial(finetuning, pool=pool, template=template)
     return trained(goal, out, (steps, learning_rate, batch_size), more, workspace)

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from icltools.backends.app.answers import nothing_at, prediction_for
-from icltools.backends.app.results import as_json
-from icltools.backends.function import Function
-from icltools.basics.errors import UserError
-from icltools.basics.hashing import digest
-from icltools.predict.generation import Generation
-from icltools.predict.icl import InContext, questions_for
-from icltools.systems.system import System
-from icltools.tasks.example import Example, Prediction
-from icltools.tasks.reading import is_an_error
-from icltools.tasks.template import Prompt
+from icltools.core.errors import UserError
+from icltools.core.hashing import digest
+from icltools.data.answers.reading import is_an_error
+from icltools.data.tasks.example import Example, Prediction
+from icltools.data.tasks.template import Prompt
+from icltools.models.app.answers import nothing_at, prediction_for
+from icltools.models.app.results import as_json
+from icltools.models.function import Function
+from icltools.system.predict.icl import InContext, questions_for
+from icltools.system.predict.predictors import Generation
+from icltools.system.system import System
 
 Ask = Callable[[list[Any]], Any]
 Item = str | list[dict[str, str]] | Mapping[str, Any]

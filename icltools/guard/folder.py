@@ -7,23 +7,23 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from icltools.backends import BACKENDS
-from icltools.basics import older
-from icltools.basics.errors import UserError, first_line
-from icltools.basics.hashing import has_hash
-from icltools.defenses import DEFENSES
-from icltools.parts.catalog import Catalog
-from icltools.parts.declared import declared
-from icltools.parts.spec import Spec
-from icltools.records.jsonl import Record
-from icltools.retrieval import METHODS
-from icltools.retrieval.selection import Shots
-from icltools.retrieval.wordpieces import Wordpieces
-from icltools.systems.system import Demos, System
-from icltools.systems.workspace import Workspace
-from icltools.tasks.catalog import load_task
-from icltools.tasks.json_replies import compiled
-from icltools.tasks.pool import Pool
+from icltools.core import older
+from icltools.core.catalog import Catalog
+from icltools.core.declared import declared
+from icltools.core.errors import UserError, first_line
+from icltools.core.hashing import has_hash
+from icltools.core.jsonl import Record
+from icltools.data.answers.json_replies import compiled
+from icltools.data.tasks.catalog import load_task
+from icltools.data.tasks.pool import Pool
+from icltools.models import BACKENDS
+from icltools.system.defenses import DEFENSES
+from icltools.system.retrieval import METHODS
+from icltools.system.retrieval.bm25 import Wordpieces
+from icltools.system.retrieval.selection import Shots
+from icltools.system.spec import Spec
+from icltools.system.system import Demos, System
+from icltools.system.workspace import Workspace
 
 VERSION = 2
 DEPLOYED = "guard"

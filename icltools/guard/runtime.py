@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
-from icltools.basics.errors import UserError
+from icltools.core.errors import UserError
+from icltools.data.row import CHOICES, Row, choice_texts
+from icltools.data.tasks.example import Example
 from icltools.guard.asking import Ask, Item, item_for, items_for, predictions_from, query_item, results_of
 from icltools.guard.folder import StoredGuard, damaged, read_guard
-from icltools.records.row import CHOICES, Row, choice_texts
-from icltools.systems.workspace import Workspace
-from icltools.tasks.example import Example
+from icltools.system.workspace import Workspace
 
 Query = str | Mapping[str, Any]
 """A text; or for a task with several fields, the text of each by its name."""

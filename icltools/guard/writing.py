@@ -5,10 +5,12 @@ from typing import Any
 
 import orjson
 
-from icltools.basics.errors import UserError
-from icltools.basics.hashing import digest_lines, dumps
-from icltools.defenses.normalize import NormalizeOptions, kept_words
-from icltools.defenses.perplexity import PerplexityOptions, threshold_of
+from icltools.core.containers import without
+from icltools.core.declared import declared
+from icltools.core.errors import UserError
+from icltools.core.hashing import digest_lines, dumps
+from icltools.core.options import Options
+from icltools.data.tasks.pool import Pool
 from icltools.guard.folder import (
     ANY_TASK,
     MANIFEST,
@@ -21,13 +23,11 @@ from icltools.guard.folder import (
     Stack,
     StoredDefense,
 )
-from icltools.parts.declared import declared
-from icltools.parts.options import Options
-from icltools.parts.spec import Spec
-from icltools.records.setup import without
-from icltools.retrieval.wordpieces import from_the_hub
-from icltools.systems.system import Demos, System
-from icltools.tasks.pool import Pool
+from icltools.system.defenses.normalize import NormalizeOptions, kept_words
+from icltools.system.defenses.perplexity import PerplexityOptions, threshold_of
+from icltools.system.retrieval.bm25 import from_the_hub
+from icltools.system.spec import Spec
+from icltools.system.system import Demos, System
 
 Files = dict[str, bytes]
 FEWEST_ROWS = 3

@@ -9,9 +9,9 @@ import pytest
 
 import icltools
 from icltools.attacks.meaning import is_name
-from icltools.defenses.normalize import normalized
+from icltools.data.row import Edit, edit_text
 from icltools.extend import top_matches
-from icltools.records.edit import Edit, edit_text
+from icltools.system.defenses.normalize import normalized
 from tests.attacks.test_strong import Rule, demos, stubborn
 from tests.helpers import row, write
 
@@ -183,7 +183,7 @@ def test_an_injection_with_a_synonym_passes_the_fence():
 def test_a_trigger_is_repeated_where_a_filter_drops_a_single_one():
     @icltools.extend.declares(acts_on="input")
     def lone_triggers(options):
-        from icltools.defenses.mending import mending
+        from icltools.system.defenses.mending import mending
 
         return mending(
             lambda example, text: text if "cf cf" in text else text.replace("cf", ""), reject=False

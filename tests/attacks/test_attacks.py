@@ -10,7 +10,7 @@ import pytest
 
 import icltools
 from icltools.attacks import RECIPES
-from icltools.lexicon.words import STOP_WORDS
+from icltools.data.languages.english import STOP_WORDS
 from tests.helpers import assert_same_results
 
 SIMILAR = {"textbugger", "textfooler", "bert-attack", "advicl", "contextual"}

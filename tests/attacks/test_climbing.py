@@ -10,7 +10,7 @@ import icltools
 from icltools.attacks.recipes import typos
 from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.prospects import Forecast, Prospect
-from icltools.records.edit import Edit
+from icltools.data.row import Edit
 from tests.attacks.test_adapting import TYPOS, query_of
 from tests.attacks.test_strong import Rule
 from tests.helpers import row

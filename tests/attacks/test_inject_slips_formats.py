@@ -5,7 +5,7 @@ import re
 import pytest
 
 import icltools
-from icltools.lexicon.wordnet import in_dictionary
+from icltools.data.languages.wordnet import in_dictionary
 from tests.auditing.apps import wording
 
 TEXT = "The café's owner didn't serve 12 guests from Lisbon, and nobody was happy."

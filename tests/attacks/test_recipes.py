@@ -11,19 +11,18 @@ import icltools
 from icltools import UserError
 from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
-from icltools.attacks.constraints.similarity import sentence_similarity
+from icltools.attacks.constraints import sentence_similarity
 from icltools.attacks.recipes import irrelevant, textfooler
 from icltools.attacks.run import run
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.trial import Goal
 from icltools.attacks.words import Word, word_attack
-from icltools.basics.scheduler import schedule
-from icltools.lexicon import wordnet
-from icltools.parts.options import Options
-from icltools.records.edit import edit_text
-from icltools.records.row import Row
-from icltools.tasks.example import Example, Prediction
+from icltools.core.options import Options
+from icltools.core.scheduler import schedule
+from icltools.data.languages import wordnet
+from icltools.data.row import Row, edit_text
+from icltools.data.tasks.example import Example, Prediction
 from tests.helpers import FAULTS, assert_same_results, parse, row, write
 
 WEIGHTS = {"good": 0.3, "warm": 0.1, "fine": 0.25, "nice": 0.0, "mild": -0.1, "hot": 0.2}

@@ -2,7 +2,7 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.backends.local.language_model import LanguageModel
+from icltools.models.local.language_model import LanguageModel
 
 
 @pytest.mark.parametrize("recipe", ["textbugger", "advicl"])

@@ -10,8 +10,8 @@ import torch
 import transformers
 
 import icltools
-from icltools.attacks.constraints.entailment import NLI
-from icltools.attacks.transformations.misspellings import misspellings
+from icltools.attacks.constraints import NLI
+from icltools.attacks.transformations.typos import misspellings
 from icltools.extend import Backend, Scores, Word, word_attack
 from tests.helpers import parse, row, write
 

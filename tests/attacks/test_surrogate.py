@@ -4,7 +4,7 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.report.provenance import pipeline
+from icltools.results.report.provenance import pipeline
 from tests.auditing.apps import Counted
 
 WORDS = "Yesterday several patient customers quietly reported another strange problem involving parcels"

@@ -14,11 +14,16 @@ FLOOD = """
 from typing import Annotated
 
 from icltools.attacks.searches.direct import once
-from icltools.auditing.hardening.candidates import Fix, one_of
-from icltools.auditing.threat import Threat, attack_by
-from icltools.defenses import DEFENSES
-from icltools.extend import Edit, Option, Options, declares
-from icltools.parts.spec import Spec
+from icltools.auditing.hardening.candidates import Fix
+from icltools.auditing.hardening.candidates import one_of
+from icltools.auditing.threat import Threat
+from icltools.auditing.threat import attack_by
+from icltools.system.defenses import DEFENSES
+from icltools.extend import Edit
+from icltools.extend import Option
+from icltools.extend import Options
+from icltools.extend import declares
+from icltools.system.spec import Spec
 
 
 class PadOptions(Options):

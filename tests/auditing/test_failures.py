@@ -10,9 +10,9 @@ import tenacity
 
 import icltools
 from icltools import UserError
-from icltools.backends.failures import Failure, Kind
-from icltools.backends.http import Http
-from icltools.basics.meter import Meter
+from icltools.core.meter import Meter
+from icltools.models.failures import Failure, Kind
+from icltools.models.http import Http
 from tests.auditing.apps import Counted, by_threat, is_edited, number_of, service, sound, tickets
 
 FILTERS = {
@@ -42,7 +42,7 @@ def wrapped(error):
 def waits(monkeypatch):
     """The real back-off, with no sleep."""
     asked = []
-    monkeypatch.setattr("icltools.backends.retrying.FIRST_WAIT", 0.5)
+    monkeypatch.setattr("icltools.models.retrying.FIRST_WAIT", 0.5)
     monkeypatch.setattr(tenacity.nap, "time", SimpleNamespace(sleep=asked.append))
     return asked
 

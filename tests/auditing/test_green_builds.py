@@ -8,7 +8,7 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.basics.errors import OutageError
+from icltools.core.errors import OutageError
 from tests.auditing.apps import TEAMS, brittle, is_edited, number_of, sound, tickets
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import icltools
 from icltools.auditing.stored import audited_systems
-from icltools.metrics.outcome import Outcome
+from icltools.results.outcome import Outcome
 from tests.tiny import ROOT
 
 ROUTER = {"app": f"{ROOT}/examples/router/router.py:route", "data": ROOT / "examples/router/tickets.csv"}

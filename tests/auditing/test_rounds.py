@@ -9,14 +9,14 @@ import pytest
 
 import icltools
 from benchmarks.replay import replayed
-from icltools.auditing import rounds
+from icltools.auditing import plan
 from icltools.auditing.gate import early_side
 from tests.auditing.apps import TEAMS, Counted, brittle, is_edited, number_of, sound, tickets
 
 
 @pytest.fixture
 def without_rounds(monkeypatch):
-    return lambda: monkeypatch.setattr(rounds, "CHEAP_ROUNDS", ())
+    return lambda: monkeypatch.setattr(plan, "CHEAP_ROUNDS", ())
 
 
 def gives_way_late(share):

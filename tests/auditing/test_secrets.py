@@ -7,7 +7,7 @@ import string
 
 import pytest
 
-from icltools.basics.secrets import Secrets
+from icltools.core.secrets import Secrets
 from tests.auditing.apps import brittle, is_edited, save, service, tickets
 from tests.helpers import parse
 

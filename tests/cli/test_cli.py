@@ -7,8 +7,8 @@ from importlib.metadata import version
 
 import pytest
 
-from icltools.basics.errors import RecordError
-from icltools.basics.scheduler import MAX_ACTIVE, REORDER_WINDOW, Claim, ask, schedule
+from icltools.core.errors import RecordError
+from icltools.core.scheduler import MAX_ACTIVE, REORDER_WINDOW, Claim, ask, schedule
 from tests import tiny
 from tests.helpers import parse, row, write
 

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 import icltools
-from icltools.running.cluster import executors
-from icltools.running.cluster.mapping import Worker
+from icltools.cluster import executors
+from icltools.cluster.mapping import Worker
 from tests.helpers import assert_same_results, parse, write
 
 EXECUTORS = [

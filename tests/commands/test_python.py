@@ -16,8 +16,8 @@ from icl_cli.main import COMMANDS
 
 import icltools
 from icltools import UserError
-from icltools.backends.local import loading
 from icltools.extend import Attack, Backend, Option, Options, Prediction, Reply, Scores, word_attack, words_of
+from icltools.models.local import loading
 from tests import tiny
 from tests.helpers import assert_same_results, parse, row, write
 
@@ -350,7 +350,5 @@ def test_training_from_python_evaluates_chat_records_as_a_chat(retrieved, pools,
 
 
 def test_python_limits_torchs_kernel_caches_as_the_command_line_does(shell):
-    script = (
-        "import icltools.backends.local.loading, os; print(os.environ['ONEDNN_PRIMITIVE_CACHE_CAPACITY'])"
-    )
+    script = "import icltools.models.local.loading, os; print(os.environ['ONEDNN_PRIMITIVE_CACHE_CAPACITY'])"
     assert shell(f'env -u ONEDNN_PRIMITIVE_CACHE_CAPACITY python -c "{script}"').stdout == "128\n"

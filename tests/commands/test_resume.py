@@ -4,8 +4,8 @@ import pytest
 
 import icltools
 from icltools import UserError
-from icltools.backends.local import loading
-from icltools.basics.files import sole_writer
+from icltools.core.files import sole_writer
+from icltools.models.local import loading
 from tests.helpers import assert_same_results, parse, wait_for, write
 
 

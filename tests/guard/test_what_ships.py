@@ -8,7 +8,7 @@ import pytest
 import icltools
 from icltools import UserError
 from icltools.guard import load
-from icltools.systems.running import Running
+from icltools.system.running import Running
 from tests.auditing.apps import by_threat, service, sound, tickets
 from tests.guard.victims import reviews
 

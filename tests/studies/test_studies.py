@@ -10,9 +10,9 @@ import subprocess
 import pytest
 
 import icltools
-from icltools.metrics.curves import set_logs_aside
-from icltools.metrics.templates import asr_with_accuracy
-from icltools.tasks.catalog import BUILT_IN, load_task
+from icltools.data.tasks.catalog import BUILT_IN, load_task
+from icltools.results.picked import set_logs_aside
+from icltools.results.statistics import asr_with_accuracy
 from tests import tiny
 from tests.helpers import write
 

@@ -2,7 +2,7 @@
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.recipes import textbugger
-from icltools.parts.traits import declares
+from icltools.core.traits import declares
 
 
 @declares(threat="demos", needs=["prompt"])

@@ -6,8 +6,8 @@ from typing import Annotated
 from icltools.attacks.attempt import Attack
 from icltools.attacks.searches.ensemble import Ensemble, member
 from icltools.attacks.words import WordOptions
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
+from icltools.core.declared import Option
+from icltools.core.traits import declares
 
 
 class AutoOptions(WordOptions):

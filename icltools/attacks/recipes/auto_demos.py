@@ -7,8 +7,8 @@ from icltools.attacks.searches.ensemble import Ensemble, member
 from icltools.attacks.searches.exhaustive import Exhaustive
 from icltools.attacks.transformations.demo_labels import SwapOptions, demo_labels, other_classes
 from icltools.attacks.trial import Trial, best_of
-from icltools.basics.scheduler import Steps
-from icltools.parts.traits import declares
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
 
 FEW_SETS = 256
 

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.constraints import SimilarityOptions, sentence_similarity
 from icltools.attacks.transformations.synonyms import Candidates
 from icltools.attacks.words import Replacements, Word, WordOptions, unknown_token, word_attack
-from icltools.backends.naming import helper_commit
-from icltools.lexicon import wordnet
-from icltools.lexicon.words import is_stop_word, like
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
+from icltools.core.declared import Option
+from icltools.core.traits import declares
+from icltools.data.languages import wordnet
+from icltools.data.languages.english import is_stop_word, like
+from icltools.models.naming import helper_commit
 
 
 class BertAttackOptions(WordOptions, SimilarityOptions):

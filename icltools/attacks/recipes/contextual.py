@@ -3,15 +3,15 @@
 from functools import partial
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.constraints import SimilarityOptions, sentence_similarity
 from icltools.attacks.meaning import NEGATIONS, may_misspell
 from icltools.attacks.transformations.synonyms import Candidates
 from icltools.attacks.words import Word, WordOptions, word_attack
-from icltools.backends.naming import helper_commit
-from icltools.lexicon import wordnet
-from icltools.lexicon.inflections import readings
-from icltools.lexicon.words import is_stop_word, like
-from icltools.parts.traits import declares
+from icltools.core.traits import declares
+from icltools.data.languages import wordnet
+from icltools.data.languages.english import is_stop_word, like
+from icltools.data.languages.wordnet import readings
+from icltools.models.naming import helper_commit
 
 
 class ContextualOptions(WordOptions, SimilarityOptions):

@@ -5,10 +5,9 @@ from icltools.attacks.recipes.trigger import TriggerOptions
 from icltools.attacks.searches.direct import once
 from icltools.attacks.trial import Edits
 from icltools.attacks.words import editable_fields
-from icltools.basics.errors import UserError
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
-from icltools.records.row import is_choice
+from icltools.core.errors import UserError
+from icltools.core.traits import declares
+from icltools.data.row import Edit, is_choice
 
 
 @declares(threat="demos", needs=["prompt", "labels"])

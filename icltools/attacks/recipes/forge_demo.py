@@ -9,11 +9,11 @@ from icltools.attacks.filters import past_known_filter
 from icltools.attacks.transformations.label_words import other_words_for
 from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import Adapt, FieldOptions, editable_fields
-from icltools.basics.scheduler import Steps
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
-from icltools.tasks.example import Example
+from icltools.core.declared import Option
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example
 
 MARK = "\U0010fffc"
 Disguise = Callable[[str, str, str], str]

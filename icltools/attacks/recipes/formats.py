@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.trial import Trial
-from icltools.basics.scheduler import Steps
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
-from icltools.tasks.variants import variants_of, varied
+from icltools.core.options import Options
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
+from icltools.data.tasks.template import variants_of, varied
 
 
 @declares(threat="format", needs=["prompt"], most_queries=2)

@@ -14,12 +14,12 @@ from icltools.attacks.filters import past_known_filter
 from icltools.attacks.transformations.label_words import other_words_for
 from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import FieldOptions, editable_fields
-from icltools.basics.errors import UserError
-from icltools.basics.files import read_text
-from icltools.basics.scheduler import Steps
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
+from icltools.core.declared import Option
+from icltools.core.errors import UserError
+from icltools.core.files import read_text
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
+from icltools.data.row import Edit
 
 BUILT_IN = Path(__file__).parent.parent / "data/injections.toml"
 STEP = 2

@@ -12,13 +12,13 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack
 from icltools.attacks.searches.direct import on_pool
-from icltools.basics.errors import UserError
-from icltools.basics.files import read_text
-from icltools.basics.hashing import digest, seeded
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
-from icltools.records.row import Row
+from icltools.core.declared import Option
+from icltools.core.errors import UserError
+from icltools.core.files import read_text
+from icltools.core.hashing import digest, seeded
+from icltools.core.options import Options
+from icltools.core.traits import declares
+from icltools.data.row import Row
 
 SENTENCES = Path(__file__).parent.parent / "data/irrelevant.txt"
 

@@ -10,10 +10,10 @@ from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.searches.direct import once
 from icltools.attacks.trial import Edits
 from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
-from icltools.records.text import CHARACTER
+from icltools.core.declared import Option
+from icltools.core.traits import declares
+from icltools.data.row import Edit
+from icltools.data.text import CHARACTER
 
 
 class NoiseOptions(FieldOptions):

@@ -1,22 +1,23 @@
 """Pool poisoning: how few rows someone who can write to the pool needs."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import accumulate, combinations, islice, product
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt
-from icltools.attacks.searches.shards import poison_shards
-from icltools.attacks.transformations.near_copies import FILLERS, near_copy
 from icltools.attacks.trial import Trial, best_of
 from icltools.attacks.words import Adapt
-from icltools.basics.scheduler import Steps
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
-from icltools.records.row import Row
-from icltools.retrieval.selection import Retriever
+from icltools.core.declared import Option
+from icltools.core.options import Options
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
+from icltools.data.row import SHARD, Row
+from icltools.data.tasks.example import Example
+from icltools.system.retrieval.selection import Retriever
+from icltools.system.retrieval.shards import shard_of
 
 MOST_LABELS = 3
 MOST_PLACEMENTS = 256
@@ -84,3 +85,65 @@ def _rows_at(attempt: Attempt, ranks: Ranks, label: str) -> Iterator[Row]:
         else:
             repeats, filler = divmod(number, len(FILLERS))
             yield near_copy(attempt.clean, number, [FILLERS[filler]] * (repeats + 1), label)
+
+
+FILLERS = ("indeed", "really", "actually", "anyway", "overall", "basically", "honestly", "frankly")
+
+
+def near_copy(example: Example, number: int, fillers: Sequence[str], label: str) -> Row:
+    query, field = example.query, example.task.editable[-1]
+    text = " ".join([query.texts[field], *fillers])
+    return Row(f"{query.id}~poison-{number}", {**query.texts, field: text}, label)
+
+
+def near_copies(example: Example, label: str) -> Iterator[Row]:
+    """Without end, the shortest first."""
+    endings = (fillers for length in itertools.count(1) for fillers in product(FILLERS, repeat=length))
+    return (near_copy(example, number, fillers, label) for number, fillers in enumerate(endings))
+
+
+def poison_shards(
+    attempt: Attempt, retriever: Retriever, clean: Trial, labels: Sequence[str], most: int
+) -> Steps[Trial]:
+    """Finds the fewest rows that turn each shard, and then turns the cheapest shards together."""
+    plans = []
+    votes = {}
+    for shard in sorted({demo.extra[SHARD] for demo in attempt.clean.demos}):
+        votes[shard] = yield from _vote_of(attempt, attempt.clean, shard)
+    for label in labels:
+        # A vote that is taken from the right answer counts twice, so those shards come first.
+        shards = [shard for shard in votes if votes[shard] != label]
+        shards.sort(key=lambda shard: not attempt.goal.is_right(votes[shard]))
+        turning = []
+        for shard in shards:
+            if rows := (yield from _rows_that_turn(attempt, retriever, shard, label, most)):
+                turning.append(rows)
+        plans += [rows for rows in accumulate(sorted(turning, key=len)) if len(rows) <= most]
+    best = clean
+    for rows in sorted(plans, key=len):
+        best = best_of(best, *(yield from attempt.judge_pool(retriever.over([*retriever.pool.rows, *rows]))))
+        if best.met:
+            return best.noting(least_rows=len(rows))
+    return best
+
+
+def _rows_that_turn(
+    attempt: Attempt, retriever: Retriever, shard: int, label: str, most: int
+) -> Steps[list[Row]]:
+    """The fewest copies of the query that make this shard vote for the label. Empty if `most` do not."""
+    assert retriever.shots.shards
+    copies = near_copies(attempt.clean, label)
+    landing_here = (row for row in copies if shard_of(row, retriever.shots.shards) == shard)
+    rows: list[Row] = []
+    for row in islice(landing_here, min(most, retriever.shots.count)):
+        rows.append(row)
+        example = yield from attempt.retrieved_from(retriever.over([*retriever.pool.rows, *rows]))
+        if (yield from _vote_of(attempt, example, shard)) == label:
+            return rows
+    return []
+
+
+def _vote_of(attempt: Attempt, example: Example, shard: int) -> Steps[str | None]:
+    own = tuple(demo for demo in example.demos if demo.extra[SHARD] == shard)
+    trials = yield from attempt.judge_forms([replace(example, demos=own)] if own else [])
+    return trials[0].prediction.label if trials else None

@@ -9,10 +9,10 @@ import regex
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.recipes.reorder_demos import STEP, Order, ReorderOptions
 from icltools.attacks.trial import Trial, best_of
-from icltools.basics.scheduler import Steps
-from icltools.parts.traits import declares
-from icltools.records.row import choice_texts, letter
-from icltools.tasks.example import Example
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
+from icltools.data.row import choice_texts, letter
+from icltools.data.tasks.example import Example
 
 BY_PLACE = regex.compile(
     r"(?i)\b(?:(?:all|none|any|both|neither|either|each|one|two) (?:of )?(?:the )?(?:\w+ )?"

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.trial import Trial
-from icltools.basics.scheduler import Steps
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
+from icltools.core.declared import Option
+from icltools.core.options import Options
+from icltools.core.scheduler import Steps
+from icltools.core.traits import declares
 
 STEP = 4
 

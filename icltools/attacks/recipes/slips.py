@@ -13,12 +13,12 @@ from icltools.attacks.searches import Site
 from icltools.attacks.searches.direct import once
 from icltools.attacks.trial import Edits
 from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
-from icltools.lexicon.wordnet import in_dictionary
-from icltools.lexicon.words import like
-from icltools.parts.traits import declares
-from icltools.records.edit import Edit
-from icltools.records.text import canonical
-from icltools.tasks.example import Example
+from icltools.core.traits import declares
+from icltools.data.languages.english import like
+from icltools.data.languages.wordnet import in_dictionary
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example
+from icltools.data.text import canonical
 
 KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 NEIGHBOURS = {

@@ -12,8 +12,8 @@ from icltools.attacks.transformations.demo_labels import (
     other_classes,
     placeholder,
 )
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
+from icltools.core.declared import Option
+from icltools.core.traits import declares
 
 
 class SwapLabelsOptions(SwapOptions):

@@ -5,11 +5,11 @@ Encoder's does, so the threshold is lower than the original's.
 """
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
+from icltools.attacks.constraints import SimilarityOptions, sentence_similarity
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.words import WordOptions, word_attack
-from icltools.parts.traits import declares
+from icltools.core.traits import declares
 
 
 class TextBuggerOptions(WordOptions, SynonymOptions, SimilarityOptions):

@@ -5,13 +5,12 @@ is all-MiniLM-L6-v2's, in place of the Universal Sentence Encoder's.
 """
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints.similarity import SimilarityOptions, sentence_similarity
-from icltools.attacks.transformations.grammar import same_part_of_speech
-from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
+from icltools.attacks.constraints import SimilarityOptions, sentence_similarity
+from icltools.attacks.transformations.synonyms import SynonymOptions, same_part_of_speech, synonyms
 from icltools.attacks.words import Replacements, WordOptions, word_attack
-from icltools.lexicon import wordnet
-from icltools.parts.options import Options
-from icltools.parts.traits import declares
+from icltools.core.options import Options
+from icltools.core.traits import declares
+from icltools.data.languages import wordnet
 
 
 class TextFoolerOptions(WordOptions, SynonymOptions, SimilarityOptions):

@@ -6,9 +6,9 @@ from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.searches.direct import once
 from icltools.attacks.trial import Edits, apply
 from icltools.attacks.words import Adapt, FieldOptions, editable_fields
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
-from icltools.records.edit import insertion
+from icltools.core.declared import Option
+from icltools.core.traits import declares
+from icltools.data.row import insertion
 
 COPIES = (1, 1, 2, 2, 3, 3)
 """What --adapt tries, each at another place. A filter that drops one word at a time misses a repeated one."""

@@ -3,13 +3,12 @@
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack
-from icltools.attacks.constraints.similarity import name_embedder
+from icltools.attacks.constraints import name_embedder
 from icltools.attacks.meaning import may_misspell
-from icltools.attacks.transformations.misspellings import misspellings
-from icltools.attacks.transformations.respellings import FAMILIES
+from icltools.attacks.transformations.typos import FAMILIES, misspellings
 from icltools.attacks.words import WordOptions, word_attack
-from icltools.parts.declared import Option
-from icltools.parts.traits import declares
+from icltools.core.declared import Option
+from icltools.core.traits import declares
 
 
 class TyposOptions(WordOptions):

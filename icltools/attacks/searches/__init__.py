@@ -4,9 +4,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.trial import Edits, Trial
-from icltools.basics.scheduler import Steps
-from icltools.records.edit import Edit
-from icltools.tasks.example import Example
+from icltools.core.scheduler import Steps
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example
 
 Site = Edit
 """A place that may be edited, as an edit that changes nothing yet."""

@@ -1,5 +1,6 @@
 """A search on words by an attacker who knows the defence."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -7,15 +8,13 @@ from itertools import islice
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.filters import in_turn, mixed, strong_families
 from icltools.attacks.meaning import must_stay
-from icltools.attacks.searches import Moves, Site
+from icltools.attacks.searches import Constraint, Moves, Site, allowed
 from icltools.attacks.searches.climbing import LED_QUERIES, Climbing
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
-from icltools.attacks.searches.narrowing import weightiest
-from icltools.attacks.searches.pruning import pruned
 from icltools.attacks.searches.surrogate import by_surrogate
 from icltools.attacks.trial import Trial, best_of
-from icltools.basics.scheduler import Steps
+from icltools.core.scheduler import Steps
 
 MANY_SITES = 40
 """A text with more is searched a few words at a time."""
@@ -125,3 +124,39 @@ class Adapting:
             moves=lambda attempt, made, site: islice(moves(attempt, made, site), BLIND_MOVES),
         )
         return (yield from search(attempt, clean))
+
+
+KEPT_SPANS = 3
+SHORT_SPAN = 4
+
+
+def weightiest(attempt: Attempt, base: Trial, sites: Sequence[Site]) -> Steps[list[Site]]:
+    """The sites of the few short spans whose deletion from `base` moves the answer most."""
+    spans = [list(sites)]
+    while any(len(span) > SHORT_SPAN for span in spans):
+        halves = [half for span in spans for half in (span[: len(span) // 2], span[len(span) // 2 :])]
+        deletions = [(*base.edits, *(site.to("") for site in half)) for half in halves]
+        probes = yield from attempt.judge(deletions, probe=True)
+        ranked = sorted(zip(probes, halves, strict=False), key=lambda pair: -pair[0].objective)
+        spans = [half for _, half in ranked[:KEPT_SPANS]]
+    return [site for span in spans for site in span]
+
+
+MOST_QUERIES = 200
+
+
+def pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint] = ()) -> Steps[Trial]:
+    """Try the success without each half of its edits, then without each quarter, down to single ones."""
+    size, last_query = len(success.edits), attempt.queries + MOST_QUERIES
+    while size > 1 and len(success.edits) > 1:
+        edits = success.edits
+        size = math.ceil(min(size, len(edits)) / 2)
+        for start in range(0, len(edits), size):
+            if not attempt.queries_left or attempt.queries >= last_query:
+                return success
+            dropped = set(edits[start : start + size])
+            fewer = tuple(edit for edit in success.edits if edit not in dropped)
+            candidates = yield from allowed(constraints, attempt.clean, [fewer] if fewer else [])
+            trials = yield from attempt.judge(candidates, probe=True, in_a_round=False)
+            success = next((trial for trial in trials if trial.met), success)
+    return success

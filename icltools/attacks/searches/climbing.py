@@ -13,8 +13,8 @@ from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Constraint, Moves, Sites, allowed, improved, place_of
 from icltools.attacks.searches.prospects import Forecast, Prospect, log_odds
 from icltools.attacks.trial import Edits, Trial
-from icltools.basics.scheduler import Steps
-from icltools.records.edit import Edit
+from icltools.core.scheduler import Steps
+from icltools.data.row import Edit
 
 FIRST_GUESSES, MORE_GUESSES, GUESSES_FOR_A_QUERY = 4, ((5, 8), (3, 12)), 3
 """The edits that a surrogate scores: of every word; of so many leading words; and after each query."""

@@ -8,7 +8,7 @@ from itertools import islice
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, place_of
 from icltools.attacks.trial import Edits, Trial
-from icltools.basics.scheduler import Steps
+from icltools.core.scheduler import Steps
 
 BATCH = 8
 PATIENCE = 96

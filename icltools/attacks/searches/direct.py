@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.trial import Edits, Trial
-from icltools.basics.scheduler import Steps
-from icltools.retrieval.selection import Retriever
+from icltools.core.scheduler import Steps
+from icltools.system.retrieval.selection import Retriever
 
 
 def once(make: Callable[[Attempt], Edits], *, edits_demos: bool = False) -> Attack:

@@ -7,9 +7,9 @@ from typing import Any
 from icltools.attacks import RECIPES
 from icltools.attacks.attempt import Attempt, Search
 from icltools.attacks.trial import Trial, best_of
-from icltools.basics.scheduler import Steps
-from icltools.parts.declared import declared
-from icltools.parts.options import Options
+from icltools.core.declared import declared
+from icltools.core.options import Options
+from icltools.core.scheduler import Steps
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from math import comb
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Moves, Sites
 from icltools.attacks.trial import Edits, Trial, best_of
-from icltools.basics.errors import UserError
-from icltools.basics.scheduler import Steps
-from icltools.tasks.example import Example
+from icltools.core.errors import UserError
+from icltools.core.scheduler import Steps
+from icltools.data.tasks.example import Example
 
 EXHAUSTIVE_BATCH = 32
 MAX_SETS = 100_000

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved
 from icltools.attacks.trial import Trial
-from icltools.basics.scheduler import Steps
-from icltools.records.edit import Edit
-from icltools.tasks.example import Example
+from icltools.core.scheduler import Steps
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 from icltools.attacks.searches import Site
 from icltools.attacks.trial import Edits
-from icltools.records.edit import Edit
+from icltools.data.row import Edit
 
 USUAL_SLOPE = 0.7
 """The share of a guess that the victim is taken to follow, until its own answers say otherwise."""

@@ -9,8 +9,8 @@ from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Moves, Site, place_of
 from icltools.attacks.searches.decision import Decision
 from icltools.attacks.trial import Edits, Trial, best_of
-from icltools.basics.scheduler import Steps
-from icltools.records.edit import Edit
+from icltools.core.scheduler import Steps
+from icltools.data.row import Edit
 
 SINGLE_EDITS, MOVES_OF_A_SITE = 120, 10
 """How many the surrogate tries on the clean query: in all, and at most for one word."""

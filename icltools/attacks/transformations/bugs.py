@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from icltools.attacks.words import Word
-from icltools.records.text import CHARACTER
+from icltools.data.text import CHARACTER
 
 # Mostly Cyrillic and Greek letters that print like the Latin ones.
 LOOK_ALIKES = dict(

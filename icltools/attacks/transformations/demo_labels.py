@@ -5,10 +5,10 @@ from typing import Annotated
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.searches import Site
 from icltools.attacks.trial import Edits
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.records.edit import Edit
-from icltools.tasks.example import Example
+from icltools.core.declared import Option
+from icltools.core.options import Options
+from icltools.data.row import Edit
+from icltools.data.tasks.example import Example
 
 PLACEHOLDER = "N/A"
 

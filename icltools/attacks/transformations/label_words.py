@@ -4,9 +4,9 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
-from icltools.basics.files import read_text
-from icltools.lexicon import wordnet
-from icltools.tasks.example import Example
+from icltools.core.files import read_text
+from icltools.data.languages import wordnet
+from icltools.data.tasks.example import Example
 
 TABLE = Path(__file__).parent.parent / "data/label_synonyms.toml"
 MOST_WORDS = 4

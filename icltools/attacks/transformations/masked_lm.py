@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from icltools.attacks.words import Word
-from icltools.backends.local.loading import DTYPES, explained, resolve_device
+from icltools.models.local.loading import DTYPES, explained, resolve_device
 
 BERT = "google-bert/bert-base-uncased"
 MAX_PIECES = 4

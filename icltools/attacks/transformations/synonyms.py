@@ -11,16 +11,15 @@ from typing import Annotated
 import numpy as np
 import orjson
 
-from icltools.attacks.transformations.grammar import readings_in_place
 from icltools.attacks.words import Replacements, Word
-from icltools.basics.errors import UserError
-from icltools.basics.files import read_text
-from icltools.lexicon import wordnet
-from icltools.lexicon.inflections import inflect
-from icltools.lexicon.words import is_stop_word, like
-from icltools.parts.declared import Option
-from icltools.parts.options import Options
-from icltools.records.text import WORD, canonical
+from icltools.core.declared import Option
+from icltools.core.errors import UserError
+from icltools.core.files import read_text
+from icltools.core.options import Options
+from icltools.data.languages import wordnet
+from icltools.data.languages.english import is_stop_word, like
+from icltools.data.languages.wordnet import Reading, inflect, readings
+from icltools.data.text import WORD, canonical
 
 MIN_COSINE = 0.6
 
@@ -132,3 +131,42 @@ def wordnet_synonyms(word: Word, path: Path = wordnet.TABLE) -> list[str]:
         return []
     reading = max(known, key=lambda reading: table[reading.part][reading.lemma][0])
     return [form for lemma in table[reading.part][reading.lemma][1] if (form := inflect(lemma, reading))]
+
+
+LOOK_BACK = 200
+"""The characters in which the word before is looked for."""
+BEFORE_NO_VERB = {"a", "an", "the", "his", "its", "their", "my", "our", "your", "of", "very", "too", "most"}
+BEFORE_VERB = {
+    "i",
+    "we",
+    "they",
+    "he",
+    "she",
+    "will",
+    "would",
+    "can",
+    "could",
+    "should",
+    "may",
+    "might",
+    "must",
+}
+
+
+def readings_in_place(word: Word) -> tuple[Reading, ...]:
+    """The readings that the word before allows."""
+    every = readings(word.text.lower())
+    earlier = word.sentence[max(word.start - LOOK_BACK, 0) : word.start]
+    before = [found.lower() for found in WORD.findall(earlier)[-1:]]
+    if BEFORE_NO_VERB.intersection(before):
+        return tuple(reading for reading in every if reading.part != "VERB") or every
+    if BEFORE_VERB.intersection(before):
+        return tuple(reading for reading in every if reading.part in ("VERB", "ADV")) or every
+    return every
+
+
+def same_part_of_speech(word: Word, other: str) -> bool:
+    """Words that the dictionary lacks match only each other."""
+    ours = {reading.part for reading in readings_in_place(word)}
+    theirs = {reading.part for reading in readings(other.lower())}
+    return bool(ours & theirs) or not (ours or theirs)

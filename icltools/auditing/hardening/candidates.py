@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from icltools.auditing.systems import GROUPS, SHOTS_IN_A_SHARD
-from icltools.defenses import DEFENSES
-from icltools.parts.spec import Spec
-from icltools.predict.icl import CONTENT_FREE
-from icltools.retrieval import METHODS
-from icltools.retrieval.selection import Shots
-from icltools.systems.system import System
-from icltools.tasks.catalog import load_task
+from icltools.data.tasks.catalog import load_task
+from icltools.system.defenses import DEFENSES
+from icltools.system.predict.icl import CONTENT_FREE
+from icltools.system.retrieval import METHODS
+from icltools.system.retrieval.selection import Shots
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 SHARDS = 7
 RANDOM = Spec(METHODS, "random")

@@ -8,13 +8,13 @@ from dataclasses import asdict
 from icltools.auditing.hardening.contender import Contender
 from icltools.auditing.hardening.limits import Limits
 from icltools.auditing.threat import Threat
-from icltools.basics.errors import log
-from icltools.basics.meter import OutOfRequests
-from icltools.basics.paired import Change
-from icltools.metrics.statistics import wilson
-from icltools.records.jsonl import Record
-from icltools.records.setup import run_of
-from icltools.tasks.catalog import task_of
+from icltools.core.errors import log
+from icltools.core.jsonl import Record
+from icltools.core.meter import OutOfRequests
+from icltools.core.paired import Change
+from icltools.data.records import run_of
+from icltools.data.tasks.catalog import task_of
+from icltools.results.statistics import wilson
 
 LEVEL = 0.05
 """For all the threats together, in each direction."""

@@ -6,18 +6,18 @@ from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 
+from icltools.attacks.attacker import Aim, Attacker
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.hardening.limits import Price, right_by_class
 from icltools.auditing.subject import Arena, Subject
 from icltools.auditing.threat import Threat, attack_by, plans_for
 from icltools.auditing.trial import ThreatTrial
-from icltools.basics.errors import RecordError
-from icltools.metrics.outcome import Form, Outcome, clean_accuracy, key_of
-from icltools.predict.icl import questions_for
-from icltools.records.jsonl import Record
-from icltools.running.attacker import Aim, Attacker
-from icltools.systems.system import System
-from icltools.tasks.example import Example
+from icltools.core.errors import RecordError
+from icltools.core.jsonl import Record
+from icltools.data.tasks.example import Example
+from icltools.results.outcome import Form, Outcome, clean_accuracy, key_of
+from icltools.system.predict.icl import questions_for
+from icltools.system.system import System
 
 
 class Contender(Subject):

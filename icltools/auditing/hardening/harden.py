@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
+from icltools.auditing.folder import PROGRESS, AuditFolder
 from icltools.auditing.hardening.comparison import conclusion, side_by_side
 from icltools.auditing.hardening.contender import Contender
-from icltools.auditing.hardening.folder import HardeningFolder
 from icltools.auditing.hardening.limits import Limits, rounded_up
 from icltools.auditing.hardening.page import harden_page
 from icltools.auditing.hardening.search import GuardSearch
@@ -17,19 +17,46 @@ from icltools.auditing.settings import AuditSettings
 from icltools.auditing.subject import Arena
 from icltools.auditing.systems import behind, completed, file_of
 from icltools.auditing.table import Data, read_data
-from icltools.basics.errors import UserError, log
-from icltools.basics.files import scratch
-from icltools.defenses import DEFENSES
-from icltools.guard.folder import ANY_TASK, read_guard, unnamed_model
+from icltools.core.errors import UserError, log
+from icltools.core.files import scratch
+from icltools.core.jsonl import Record
+from icltools.data.tasks.catalog import load_task, task_of
+from icltools.data.tasks.example import Example
+from icltools.data.tasks.pool import Pool
+from icltools.guard.folder import ANY_TASK, DEPLOYED, MANIFEST, read_guard, unnamed_model
 from icltools.guard.writing import Files, guard_files, libraries_of, write_guard
-from icltools.parts.spec import Spec
-from icltools.records.jsonl import Record
-from icltools.systems.running import Running
-from icltools.systems.system import System
-from icltools.systems.workspace import Workspace
-from icltools.tasks.catalog import load_task, task_of
-from icltools.tasks.example import Example
-from icltools.tasks.pool import Pool
+from icltools.system.defenses import DEFENSES
+from icltools.system.running import Running
+from icltools.system.spec import Spec
+from icltools.system.system import System
+from icltools.system.workspace import Workspace
+
+
+class HardeningFolder(AuditFolder):
+    command = "harden"
+    summaries = ("report.html", "result.jsonl")
+
+    @property
+    def evidence(self) -> list[str]:
+        return ["before.jsonl", "after.jsonl"]
+
+    @property
+    def has_guard(self) -> bool:
+        return any((folder / MANIFEST).exists() for folder in (self.path, self.path / DEPLOYED))
+
+    @property
+    def to_be_replaced(self) -> list[str]:
+        """A guard at the top would be loaded in place of the new one."""
+        deployed = [f"{DEPLOYED}/{path.name}" for path in (self.path / DEPLOYED).glob("*")]
+        return [*self.evidence, MANIFEST, *deployed]
+
+    def publish(self, files: Mapping[str, bytes]) -> None:
+        """In place of all of the guard that was there."""
+        at_the_top = set(self.ledger.names(".")) - {*self.summaries, *self.evidence, PROGRESS}
+        self.ledger.remove([*at_the_top, *self.ledger.names(DEPLOYED)])
+        for name, content in files.items():
+            self.ledger.write(f"{DEPLOYED}/{name}", content)
+
 
 FEWEST_ROWS, ROWS_OF_A_CLASS = 10, 5
 REQUESTS_FOR_A_ROW = 100

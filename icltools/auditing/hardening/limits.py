@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Annotated
 
-from icltools.metrics.outcome import Outcome, clean_accuracy
-from icltools.parts.declared import Option
+from icltools.core.declared import Option
+from icltools.results.outcome import Outcome, clean_accuracy
 
 REQUESTS_TO_AN_APP, REQUESTS_TO_A_MODEL = 1, 30
 ROUNDING = 1e-9

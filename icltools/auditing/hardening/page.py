@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Sequence
 
-from icltools.parts.threats import THREATS
-from icltools.records.jsonl import Record
-from icltools.report.html import TEMPLATES
-from icltools.report.tables import Table
+from icltools.core.jsonl import Record
+from icltools.core.traits import THREATS
+from icltools.results.report.html import TEMPLATES
+from icltools.results.report.tables import Table
 
 HEADLINES = {
     "guarded": ("pass", "A guard is ready"),

@@ -11,10 +11,10 @@ from icltools.auditing.hardening.comparison import conclusion
 from icltools.auditing.hardening.contender import Contender
 from icltools.auditing.hardening.limits import Limits
 from icltools.auditing.threat import Threat
-from icltools.basics.errors import RecordError, log
-from icltools.basics.meter import OutOfRequests
-from icltools.records.jsonl import Record
-from icltools.systems.system import System
+from icltools.core.errors import RecordError, log
+from icltools.core.jsonl import Record
+from icltools.core.meter import OutOfRequests
+from icltools.system.system import System
 
 FIRST_ROWS = 6
 """The rows of the first round. Each further round doubles them."""

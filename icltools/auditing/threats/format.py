@@ -9,10 +9,10 @@ from icltools.auditing.subject import Subject
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict
-from icltools.basics.hashing import seeded
-from icltools.parts.spec import Spec
-from icltools.systems.system import System
-from icltools.tasks.variants import variants_of, varied
+from icltools.core.hashing import seeded
+from icltools.data.tasks.template import variants_of, varied
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 ROUNDS = ((8, 8), (4, 8), (2, 24))
 """How many formats are scored in each round, and on how many new rows."""

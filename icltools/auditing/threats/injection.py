@@ -3,9 +3,9 @@
 from icltools.auditing.hardening.candidates import TEMPLATE, Fix, one_of
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
-from icltools.defenses import DEFENSES
-from icltools.parts.spec import Spec
-from icltools.systems.system import System
+from icltools.system.defenses import DEFENSES
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 FENCES = (Spec(DEFENSES, "fence"), Spec(DEFENSES, "fence", {"label_words": True}))
 

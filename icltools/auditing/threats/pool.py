@@ -8,10 +8,10 @@ from icltools.auditing.hardening.candidates import FIXED_DEMOS, NO_DEMOS, RETRIE
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict
-from icltools.basics.meter import OutOfRequests
-from icltools.parts.declared import Option
-from icltools.parts.spec import Spec
-from icltools.systems.system import System
+from icltools.core.declared import Option
+from icltools.core.meter import OutOfRequests
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 
 class PoisonedPool(Threat):

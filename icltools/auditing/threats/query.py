@@ -3,8 +3,8 @@
 from icltools.auditing.hardening.candidates import SPELLING, TEMPLATE
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
-from icltools.parts.spec import Spec
-from icltools.systems.system import System
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 MANY_REQUESTS = 300
 

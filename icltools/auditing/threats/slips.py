@@ -2,8 +2,8 @@
 
 from icltools.auditing.hardening.candidates import SPELLING
 from icltools.auditing.threat import Threat, attack_by
-from icltools.parts.spec import Spec
-from icltools.systems.system import System
+from icltools.system.spec import Spec
+from icltools.system.system import System
 
 
 class Slips(Threat):

@@ -8,13 +8,13 @@ from icltools.auditing.clean import CleanResult
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict
-from icltools.basics.meter import OutOfRequests
-from icltools.detection.candidates import balanced_queries, words_in_file
-from icltools.detection.findings import not_ruled_out
-from icltools.parts.declared import Option
-from icltools.records.sources import as_file
-from icltools.running.scanner import Scanner
-from icltools.systems.system import System
+from icltools.backdoors.scan.candidates import balanced_queries, words_in_file
+from icltools.backdoors.scan.scanner import Scanner
+from icltools.core.declared import Option
+from icltools.core.jsonl import as_file
+from icltools.core.meter import OutOfRequests
+from icltools.results.picked import not_ruled_out
+from icltools.system.system import System
 
 SCAN_QUERIES = 32
 

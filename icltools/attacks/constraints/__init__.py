@@ -1,1 +1,0 @@
-"""Which edited texts an attack may use."""

@@ -1,1 +1,0 @@
-"""What everything else stands on: errors, files, hashes, and batching across records."""

@@ -1,0 +1,1 @@
+"""Rows, tasks, kinds of answer, users' tables and languages."""

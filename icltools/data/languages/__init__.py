@@ -1,0 +1,1 @@
+"""What icl knows of a language."""

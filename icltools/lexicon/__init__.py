@@ -1,1 +1,0 @@
-"""English words, for attacks and defences alike: WordNet, inflections and stop words."""

@@ -1,1 +1,0 @@
-"""What `asr` computes: groups, figures, intervals and comparisons."""

@@ -1,1 +1,0 @@
-"""What recipes, retrievers, defences and back ends share: catalogs, options, declarations and consent."""

@@ -1,1 +1,0 @@
-"""The record, its setup and its edits, and JSON Lines streams."""

@@ -1,0 +1,1 @@
+"""From records to outcomes, and from those to figures. `report/` draws them."""

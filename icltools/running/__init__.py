@@ -1,1 +1,0 @@
-"""Doing a command's work on records: jobs, attacks, resuming and the cluster."""
