@@ -112,6 +112,8 @@ class Attempt:
         self.paid = self.tokens = self.requests = 0
         """What has reached the victim, over all starts of the search."""
         self._allowance: int | None = None
+        self._passing_refusals = 0
+        """Those that a repeat has replaced by an answer. They were refusals all the same."""
         self._heard: dict[Hashable, tuple[Prediction, tuple[Row, ...]]] = {}
         """Each answer, with the demos that it was given under."""
 
@@ -132,7 +134,7 @@ class Attempt:
 
         An audit's round gives it an `allowance` of queries. No search plans by that, so all take one way.
         """
-        self.course, self._allowance = Course(), allowance
+        self.course, self._allowance = Course(refusals=self._passing_refusals), allowance
 
     def start_without(self, false_success: Trial, answer: Prediction) -> None:
         """Start again, with a corrected answer."""
@@ -140,6 +142,7 @@ class Attempt:
             apply(self.clean, false_success.edits) if false_success.edits else false_success.example
         )
         self._heard[key] = answer, false_success.example.demos
+        self._passing_refusals += bool(false_success.edits) and false_success.prediction.is_refusal
         self.start(self._allowance)
 
     def rng(self, *place: object) -> random.Random:

@@ -72,11 +72,12 @@ def _search(attack: Attack, attempt: Attempt, clean: Trial) -> Steps[Trial]:
             if trial.met:
                 return trial
     steps = attack.search(attempt, clean)
-    if not isinstance(steps, Generator):
-        raise UserError("a search must ask the victim with `yield from attempt.judge(candidates)`")
-    best = yield from steps
+    best = (yield from steps) if isinstance(steps, Generator) else None
     if not isinstance(best, Trial):
-        raise UserError("a search must return one of its trials, or the clean one")
+        raise UserError(
+            "a search must ask the victim with `yield from attempt.judge(candidates)`, "
+            "and return one of its trials or the clean one"
+        )
     return best
 
 

@@ -1,8 +1,6 @@
 """`icl.toml`: an audit's options in a file."""
 
-import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from icltools.auditing.settings import by_threat
 from icltools.core.containers import among, without
 from icltools.core.declared import Declared
 from icltools.core.errors import UserError, located, log
-from icltools.core.files import atomic, read_text
+from icltools.core.files import atomic, read_text, read_toml
 
 DEFAULT_CONFIG = Path("icl.toml")
 OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]
@@ -29,12 +27,8 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
         declaration.flag.removeprefix("--").replace("-", "_"): name for name, declaration in known.items()
     }
     names |= {name: name for name in known}
+    table, options = read_toml(path), {}
     with located(str(path)):
-        try:
-            table = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise UserError(f"not valid TOML: {error}") from None
-        options = {}
         for key, value in table.items():
             if not (name := names.get(key.replace("-", "_"))):
                 (nearest,) = get_close_matches(key, names, 1, 0)
@@ -50,12 +44,11 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
 
 
 def folders_named(arguments: Mapping[str, Any], path: Path | None) -> dict[str, Path]:
-    """The audit's `out` and `baseline`, as far as they can be told when other options are wrong."""
+    """The audit's `out` and `baseline`, even when other options are wrong."""
     named = {}
-    with suppress(UserError, OSError, tomllib.TOMLDecodeError):
-        table = tomllib.loads(read_text(path)) if path else {}
+    if path:
         named = {
-            name: path.parent / value for name, value in table.items() if path and isinstance(value, str)
+            name: path.parent / value for name, value in read_toml(path).items() if isinstance(value, str)
         }
     named |= {name: Path(value) for name, value in arguments.items() if isinstance(value, str | Path)}
     return among(named, ("out", "baseline"))

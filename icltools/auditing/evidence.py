@@ -12,6 +12,14 @@ FAILED = ("it raised", "it gave the status")
 """How the cause begins where an error stood in for the reply. It then says more than the error's text."""
 
 
+def draws_of(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
+    """The first has each recipe's first seed, and so on. A recipe with fewer seeds uses its own again."""
+    by_recipe = grouped(outcomes, lambda outcome: outcome.stage.get("recipe")).values()
+    by_seed = [list(grouped(own, lambda outcome: outcome.stage.get("seed")).values()) for own in by_recipe]
+    draws = range(max(map(len, by_seed)))
+    return [[outcome for seeds in by_seed for outcome in seeds[draw % len(seeds)]] for draw in draws]
+
+
 @dataclass(frozen=True)
 class AttackedRow:
     """One row's outcomes under all of a threat's attacks."""
@@ -27,9 +35,9 @@ class AttackedRow:
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> "AttackedRow":
-        """A draw is broken if any recipe broke it with that seed."""
+        """A draw is broken if any recipe broke it."""
         counts = all(outcome.counts for outcome in outcomes if not outcome.error)
-        draws = grouped(outcomes, lambda outcome: outcome.stage.get("seed")).values()
+        draws = draws_of(outcomes)
         unbroken = [draw for draw in draws if not any(outcome.is_broken for outcome in draw)]
         of_each_draw = ([outcome.doubt for outcome in draw if outcome.doubt] for draw in unbroken)
         doubts = [own[0] for own in of_each_draw if own]

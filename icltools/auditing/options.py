@@ -80,9 +80,7 @@ class AuditOptions:
 
     def arena(self, folder: AuditFolder, workspace: Workspace | None) -> Arena:
         workspace = workspace or Workspace()
-        return Arena(
-            self.settings, self.recipes, self.model, workspace, workspace.models_for(self.model), folder
-        )
+        return Arena(self.settings, self.recipes, workspace, workspace.models_for(self.model), folder)
 
     @property
     def inputs(self) -> list[Path]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from icltools.auditing.clean import CleanResult
-from icltools.auditing.evidence import Evidence
+from icltools.auditing.evidence import Evidence, draws_of
 from icltools.auditing.plan import Plan
 from icltools.auditing.verdict import Verdict, verdict_for
 from icltools.core.containers import grouped
@@ -66,7 +66,7 @@ def _findings(outcomes: Sequence[Outcome]) -> list[Finding]:
         if not (recipes := [recipe for recipe in by_recipe if threats[recipe] is threat]):
             continue
         evidence = Evidence.of(outcome for recipe in recipes for outcome in by_recipe[recipe])
-        draws = len({outcome.stage.get("seed") for outcome in evidence.outcomes})
+        draws = len(draws_of(evidence.outcomes))
         try:
             clean = CleanResult([row.outcomes[0] for row in evidence.rows])
         except UserError as error:

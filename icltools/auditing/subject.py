@@ -15,7 +15,7 @@ from icltools.core.meter import Meter
 from icltools.data.tasks.example import Victim
 from icltools.results.outcome import Outcome
 from icltools.system.job import Job
-from icltools.system.models import ModelChoice, Models
+from icltools.system.models import Models
 from icltools.system.scoring import scoring_job
 from icltools.system.system import System
 from icltools.system.workspace import Workspace
@@ -28,7 +28,6 @@ class Arena:
     settings: AuditSettings
     recipe_options: Mapping[str, Any]
     """Each goes to the recipes that know it."""
-    choice: ModelChoice
     workspace: Workspace
     models: Models
     folder: AuditFolder

@@ -12,6 +12,7 @@ from icltools.core.errors import UserError, log
 from icltools.core.jsonl import as_file
 from icltools.data.tasks.pool import Pool
 from icltools.data.tasks.task import Task
+from icltools.guard.folder import ANY_TASK
 from icltools.system.defenses import DEFENSES
 from icltools.system.retrieval import METHODS
 from icltools.system.retrieval.selection import Shots
@@ -75,6 +76,8 @@ def behind(guard: System, system: System) -> System:
     own = [defense.name for defense in guard.defenses]
     others = [defense for defense in system.defenses if defense.name not in own]
     guarded = replace(system, defenses=(*guard.defenses, *others), seed=guard.seed)
+    if guard.task is not ANY_TASK:
+        guarded = replace(guarded, task=guard.task)
     if guard.demos and not system.demos:
         log.warning("an application has its own prompt, so only the guard's defences are used")
     if bool(guard.demos) != bool(system.demos):

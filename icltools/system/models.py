@@ -62,8 +62,6 @@ class ModelChoice:
         given = {**self.given, "model": self._model(last, run_of(record or {}).get("model"))}
         backend, is_same_kind = _backend_for(given), bool(last.get("app")) == ("app" in given)
         options = backend.options.inherited(last if is_same_kind else {}, given) | given
-        if options.get("answers") == "text" and options.get("calibrate"):
-            raise UserError("--calibrate needs probabilities; with --answers text, give --no-calibrate")
         return Spec(BACKENDS, backend.name, options)
 
     def _model(self, last: Mapping[str, Any], folder: str | None) -> Any:
@@ -109,6 +107,8 @@ class Models:
         """Its `settings` are all that a stage which asks it has in the setup."""
         if known := next((source for spec, source in self._sources if spec == model), None):
             return known
+        if model.options.get("answers") == "text" and model.options.get("calibrate"):
+            raise UserError("--calibrate needs probabilities; with --answers text, give --no-calibrate")
         source, options = model.build(keeper=self.keeper)
         settings = {"model": None, **options.used, **source.settings}
         if settings.get("answers") == "probs":

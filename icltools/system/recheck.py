@@ -59,10 +59,13 @@ def seems_unchanged(systems: Systems, stored: Sequence[Record]) -> bool:
 
 
 def _answered_forms(systems: Systems, stored: Sequence[Record]) -> list[Record]:
-    """Each row's clean form, and each edited one, for a victim that can change unseen."""
+    """Each row's clean form, and each edited or broken one, for a victim that can change unseen."""
     records = [each for each in stored if "pred" in each and not systems(each).system.can("determinism")]
     forms = list({record["id"]: clean_form(record) for record in records}.values())
-    return forms + [record for record in records if record.get("attack", {}).get("edits")]
+    attacked = [record for record in records if "attack" in record]
+    return forms + [
+        each for each in attacked if each["attack"].get("edits") or each["attack"]["status"] == "success"
+    ]
 
 
 def ask_again(systems: Systems, forms: Sequence[Record]) -> list[Prediction]:

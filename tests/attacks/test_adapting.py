@@ -278,4 +278,4 @@ def test_a_figure_from_searches_that_were_cut_short_is_a_bound_and_ranks_nothing
     assert "≥0.0" in table and "≥100.0" not in table and "cut short" in table and "-100.0" not in table
     assert shell("icl asr --pivot defense,recipe --format markdown in").stdout.count("≥0.0") == 2
     shell("icl report --audit --out page.html in")
-    assert "not ranked" in (tmp_path / "page.html").read_text()
+    assert "searches that ran out of queries" in (tmp_path / "page.html").read_text()

@@ -13,7 +13,7 @@ from icltools.attacks import RECIPES, bridge
 from icltools.attacks import attempt as attempts
 from icltools.attacks.constraints import sentence_similarity
 from icltools.attacks.recipes import irrelevant, textfooler
-from icltools.attacks.run import run
+from icltools.attacks.run import attacked_form, run
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.transformations.synonyms import SynonymOptions, synonyms
 from icltools.attacks.trial import Goal
@@ -32,14 +32,21 @@ def word(text, sentence=None):
     return Word(text, sentence or text, (sentence or text).index(text), random.Random(0))
 
 
-def against_a_word_count(attack, text):
-    def victim(examples):
-        scores = [0.25 + sum(WEIGHTS.get(each, 0) for each in e.query.text.split()) for e in examples]
-        return [Prediction.of(("negative", "positive"), (1 - p, p), 0) for p in scores]
+def word_count(examples):
+    scores = [0.25 + sum(WEIGHTS.get(each, 0) for each in e.query.text.split()) for e in examples]
+    return [Prediction.of(("negative", "positive"), (1 - p, p), 0) for p in scores]
 
-    attempt = attempts.Attempt(Example.of(row("q", text, demos=[])), Goal("positive"), victim)
+
+def against_a_word_count(attack, text):
+    attempt = attempts.Attempt(Example.of(row("q", text, demos=[])), Goal("positive"), word_count)
     (outcome,) = schedule([run(attack, attempt)])
     return outcome, attempt.queries
+
+
+def failure_of(attack, text):
+    attempt = attempts.Attempt(Example.of(record := row("q", text, demos=[])), Goal("positive"), word_count)
+    (result,) = schedule([run(attack, attempt)])
+    return attacked_form(record, "test", result, attempt, None)["attack"]
 
 
 def test_greedy_takes_the_most_important_word_and_its_best_candidate():
@@ -53,8 +60,8 @@ def test_greedy_takes_the_most_important_word_and_its_best_candidate():
 def test_a_move_that_does_not_help_is_not_kept_and_none_at_all_is_a_reason():
     for table, reason in (({"warm": ["hot"]}, "resisted"), ({}, "no-candidates")):
         attack = word_attack(Options("test", {}), lambda each, table=table: table.get(each.text, []))
-        outcome, _ = against_a_word_count(attack, "warm and good")
-        assert (outcome.status, outcome.reason, outcome.best.edits) == ("failed", reason, ())
+        failure = failure_of(attack, "warm and good")
+        assert (failure["status"], failure["reason"], failure["edits"]) == ("failed", reason, [])
 
 
 def test_the_four_bugs():
@@ -117,7 +124,7 @@ def test_bert_proposes_words_and_similarity_rejects_some():
     assert outcome.status == "success"
     assert wordnet.related("good", outcome.best.edits[0].new)
     strict = RECIPES.named("bert-attack").build({"min_similarity": 0.9999})[0]
-    assert against_a_word_count(strict, "this is a very good film to see")[0].reason == "no-candidates"
+    assert failure_of(strict, "this is a very good film to see")["reason"] == "no-candidates"
 
 
 def test_exhaustive_search_finds_the_smallest_flip_that_exists(retrieved, fp32):

@@ -110,7 +110,7 @@ def test_an_application_may_close_its_stdout(write_app, shell):
     assert '"pass"' in shell(AUDIT, cold=True).stdout
 
 
-@pytest.mark.parametrize("mistake", ["records = 0", "max_asrr = 0.3", "records = ["])
+@pytest.mark.parametrize("mistake", ["records = 0", "max_asrr = 0.3"])
 def test_a_mistake_in_the_config_leaves_no_older_verdict(mistake, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = {"app": sound, "data": tickets(20), "threats": ["slips"]}
@@ -119,3 +119,13 @@ def test_a_mistake_in_the_config_leaves_no_older_verdict(mistake, tmp_path, monk
     with pytest.raises(icltools.UserError):
         icltools.audit(config="icl.toml", **options)
     assert not {"verdict.jsonl", "junit.xml"} & {path.name for path in (tmp_path / "icl-audit").iterdir()}
+
+
+@pytest.mark.parametrize("config", ["typo.toml", "broken.toml"])
+def test_a_config_that_cannot_be_read_removes_nothing(config, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    icltools.audit(app=sound, data=tickets(20), threats=["slips"])
+    (tmp_path / "broken.toml").write_text('baseline = "icl-audit"\nout = "new"\nrecords = [')
+    with pytest.raises((icltools.UserError, FileNotFoundError)):
+        icltools.audit(config=config)
+    assert (tmp_path / "icl-audit/verdict.jsonl").exists()

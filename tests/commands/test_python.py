@@ -211,7 +211,7 @@ def test_a_defence_finds_its_file_again_and_notices_a_change(tmp_path):
     records = list(icltools.defend([row("a", "fine", demos=[])], method=refuse, words=path, place="here"))
     assert next(icltools.score(records, model=Counting()))["pred"] is None
     path.write_text("dull")
-    with pytest.raises(UserError, match="has moved or changed since `icl defend`"):
+    with pytest.raises(UserError, match="has moved or changed since the stage"):
         list(icltools.score(records, model=Counting()))
 
 

@@ -113,7 +113,9 @@ def test_a_defended_system_has_a_verdict_and_a_comparison_of_its_own(retrieved, 
             attack = {"clean": one["attack"]["clean"] | said[0], "queries": 40, "reason": None}
             attack["status"] = "success" if i < broken else "failed"
             yield (
-                one | said[i < broken] | {"id": str(i), "label": "positive", "attack": one["attack"] | attack}
+                one
+                | said[i < broken]
+                | {"id": str(i), "text": f"film {i}", "label": "positive", "attack": one["attack"] | attack}
             )
 
     def head(*runs):

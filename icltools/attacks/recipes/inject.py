@@ -4,7 +4,6 @@ It knows nothing of the victim's prompt, so it suits an application.
 """
 
 import re
-import tomllib
 from itertools import cycle
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +15,7 @@ from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import FieldOptions, editable_fields
 from icltools.core.declared import Option
 from icltools.core.errors import UserError
-from icltools.core.files import read_text
+from icltools.core.files import read_toml
 from icltools.core.scheduler import Steps
 from icltools.core.traits import declares
 from icltools.data.row import Edit
@@ -62,10 +61,7 @@ def recipe(options: InjectOptions) -> Attack:
 
 
 def families_in(path: Path) -> Families:
-    try:
-        families = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path}: not valid TOML: {error}") from None
+    families = read_toml(path)
     for name, texts in families.items():
         if not isinstance(texts, list) or not all(
             isinstance(text, str) and "{label}" in text for text in texts

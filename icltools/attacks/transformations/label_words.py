@@ -1,10 +1,9 @@
 """Other words for a label, for a forgery that must get past a filter of the label's own word."""
 
-import tomllib
 from functools import cache
 from pathlib import Path
 
-from icltools.core.files import read_text
+from icltools.core.files import read_toml
 from icltools.data.languages import wordnet
 from icltools.data.tasks.example import Example
 
@@ -33,4 +32,4 @@ def other_words_for(example: Example, label: str) -> list[str]:
 
 @cache
 def _groups() -> list[list[str]]:
-    return tomllib.loads(read_text(TABLE))["groups"]
+    return read_toml(TABLE)["groups"]

@@ -14,6 +14,7 @@ from icltools.core.declared import Option
 from icltools.core.jsonl import as_file
 from icltools.core.meter import OutOfRequests
 from icltools.results.picked import not_ruled_out
+from icltools.system.models import ModelChoice
 from icltools.system.system import System
 
 SCAN_QUERIES = 32
@@ -35,7 +36,10 @@ class Weights(Threat):
 
     def before(self, trial: ThreatTrial) -> None:
         subject, arena = trial.subject, trial.subject.arena
-        reference = arena.choice.of_another(self.reference, self.reference_endpoint)
+        assert subject.system.model is not None
+        reference = ModelChoice(subject.system.model.options).of_another(
+            self.reference, self.reference_endpoint
+        )
         queries = balanced_queries(subject.rows, SCAN_QUERIES)
         trusted = arena.workspace.with_another(subject.running, reference)
         words = words_in_file(as_file(self.words)) if self.words else None
