@@ -71,8 +71,8 @@ def mixed(families: Sequence[Moves]) -> Moves:
 
 def strong_families(
     attempt: Attempt, clean: Trial, families: Mapping[str, Moves], sites: Sequence[Site]
-) -> Steps[tuple[dict[str, Moves], list[Trial]]]:
-    """The families that get through to the model, and the probes that showed it.
+) -> Steps[dict[str, Moves]]:
+    """The families that get through to the model.
 
     A probe edits every word in the way of one family. If a hidden filter undoes that way, the answer stays.
     """
@@ -93,4 +93,4 @@ def strong_families(
     # A probe may be refused just for its many edits, which says nothing of a single one.
     refused = {probes[trial.edits] for trial in trials if trial.prediction.label is None}
     strong = [family for family, gain in gains.items() if gain >= least or family in refused]
-    return {family: families[family] for family in strong}, trials
+    return {family: families[family] for family in strong}

@@ -1,32 +1,30 @@
-"""The words that an attack must leave alone, if its text is to keep its meaning."""
+"""The words that no English word can replace, if the text is to keep its meaning."""
 
 from functools import lru_cache
 
 import regex
 
+from icltools.data.languages.english import ENGLISH, NUMBER
 from icltools.data.languages.wordnet import in_dictionary
 from icltools.data.row import Edit
 from icltools.data.tasks.example import Example
-from icltools.data.text import NUMBER, WORD
+from icltools.data.text import WORD
 
-NEGATIONS = {"no", "not", "never", "none", "nothing", "nobody", "nowhere", "neither", "nor", "cannot"}
-NEGATIONS |= {"without", "hardly", "barely", "scarcely"}
-NEGATIONS |= {"dont", "doesnt", "didnt", "isnt", "wasnt", "cant", "wont"}
 SENTENCE_END = regex.compile(r"(?r)(?:^|[.!?:\n])\W*\Z")
 
 
-def may_misspell(example: Example, word: str) -> bool:
+def may_replace(example: Example, word: str) -> bool:
     """Whether the word is no negation, no number and no name of an answer."""
     answers = " ".join([*example.task.classes, *example.template.words.values()]).casefold()
     parts = set(word.casefold().split("-"))
-    return not (NUMBER.search(word) or parts & {*NEGATIONS, *regex.findall(r"[^\W_]+", answers)})
+    is_an_answer = parts.intersection(regex.findall(r"[^\W_]+", answers))
+    return not (NUMBER.search(word) or is_an_answer or any(map(ENGLISH.must_stay, parts)))
 
 
 def must_stay(example: Example, site: Edit) -> bool:
     """Whether the site's word is a negation, a number or a name."""
     text = example.row(site.demo).texts[site.field]
-    is_contraction = site.old.lower().endswith(("n't", "n’t"))
-    return is_contraction or not may_misspell(example, site.old) or is_name(site.old, text, site.start)
+    return not may_replace(example, site.old) or is_name(site.old, text, site.start)
 
 
 def is_name(word: str, text: str, start: int) -> bool:

@@ -2,26 +2,31 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.constraints import entailment
-from icltools.attacks.searches import Constraint, Moves, Site
+from icltools.attacks.meaning import must_stay
+from icltools.attacks.searches import Cap, Constraint, Site
 from icltools.attacks.searches.adapting import Adapting
-from icltools.attacks.searches.climbing import Climbing
-from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
-from icltools.attacks.trial import Edits
+from icltools.attacks.searches.labels_alone import LabelsAlone
+from icltools.attacks.trial import Edits, Trial
 from icltools.core.declared import Option
 from icltools.core.errors import UserError
 from icltools.core.options import Options
+from icltools.core.scheduler import Steps
+from icltools.data.languages.detection import language_named, language_of
 from icltools.data.languages.english import is_stop_word
+from icltools.data.languages.language import Language
 from icltools.data.row import Edit, is_choice
 from icltools.data.tasks.example import Example
-from icltools.data.text import WORD, canonical
+from icltools.data.text import canonical, words_in
+
+EFFORT, SHORT_TEXT, MOST_EFFORT = 150, 20, 3
 
 Adapt = Annotated[
     bool,
@@ -35,10 +40,27 @@ class FieldOptions(Options):
     ] = None
 
 
+class LanguageOptions(FieldOptions):
+    language: Annotated[
+        str | None, Option("The texts' language, as de or zh. Default: it is found from them.")
+    ] = None
+
+
+def languages(options: Options) -> Callable[[Example], Language]:
+    if code := LanguageOptions.of(options).language:
+        named = language_named(code)
+        return lambda example: named
+    return lambda example: language_of(" ".join(example.query.texts.values()))
+
+
 class WordOptions(FieldOptions):
     max_share: Annotated[float, Option("Share of the words to edit, rounded up.", ge=0, le=1)] = 0.15
     keep_meaning: Annotated[
         bool | None, Option("Keep only edits under which the two texts entail each other.")
+    ] = None
+    effort: Annotated[
+        int | None,
+        Option(f"Queries that a search with labels alone spends on a short text. Default: {EFFORT}.", ge=1),
     ] = None
     adapt: Adapt = False
 
@@ -78,7 +100,7 @@ def words_of(example: Example, demo: int | None = None, fields: Sequence[str] = 
 
 @lru_cache(maxsize=1024)
 def _spans(text: str) -> list[tuple[int, str]]:
-    return [(found.start(), found[0]) for found in WORD.finditer(text)]
+    return list(words_in(text))
 
 
 def is_protected(example: Example, site: Site) -> bool:
@@ -103,6 +125,24 @@ def _listed(found: Iterable[str] | None) -> Iterable[str]:
     return [found] if isinstance(found, str) else () if found is None else found
 
 
+def word_cap(options: Options) -> Cap:
+    fields, share = editable_fields(options), WordOptions.of(options).max_share
+
+    def cap(example: Example, edits: Edits) -> bool:
+        demo = edits[-1].demo
+        row = example.row(demo)
+        total = sum(len(_spans(row.texts[name])) for name in row.names(fields(example)))
+        return [edit.demo for edit in edits].count(demo) <= math.ceil(round(share * total, 9))
+
+    return cap
+
+
+def effort_for(options: Options, sites: Sequence[Site]) -> int:
+    """A longer text gets more, up to three times as much."""
+    factor = min(max(len(sites) / SHORT_TEXT, 1), MOST_EFFORT)
+    return round((WordOptions.of(options).effort or EFFORT) * factor)
+
+
 def word_attack(
     options: Options,
     replacements: Replacements,
@@ -112,24 +152,21 @@ def word_attack(
     in_demos: bool = False,
     editable: Callable[[Example, str], bool] = lambda example, word: True,
     checks: Sequence[Constraint] = (),
-    families: Mapping[str, Moves] | None = None,
 ) -> Attack:
     """A greedy attack on the words of the query, or of the demos. It skips stop words and keeps the cap.
 
     `checks` are constraints that seldom forbid anything, and so are put only to an edit about to be kept.
-    `families` are kinds of move that --adapt chooses among. The first is the kind of the `replacements`.
-    With them a word has too many moves to try all, so the search climbs on a sample.
     """
-    fields, share = editable_fields(options), WordOptions.of(options).max_share
+    fields, cap, own = editable_fields(options), word_cap(options), WordOptions.of(options)
+    constraints = [constraints] if callable(constraints) else constraints
+    checks = [*checks, entailment(options)] if own.keep_meaning else checks
+    adapts = own.adapt
 
-    def sites(example: Example) -> list[Site]:
-        rows = range(len(example.demos)) if in_demos else [None]
-        return [
-            w
-            for row in rows
-            for w in words_of(example, row, fields(example))
-            if not is_stop_word(w.old) and editable(example, w.old) and not is_protected(example, w)
-        ]
+    def is_open(example: Example, word: Site) -> bool:
+        is_spared = (
+            is_stop_word(word.old) or is_protected(example, word) or (adapts and must_stay(example, word))
+        )
+        return not is_spared and editable(example, word.old) and cap(example, (word,))
 
     def moves(attempt: Attempt, made: Edits, site: Site) -> list[Edits]:
         sentence = attempt.clean.row(site.demo).texts[site.field]
@@ -141,23 +178,16 @@ def word_attack(
             if canonical(new) != canonical(site.old) and not is_protected(attempt.clean, site.to(new))
         ]
 
-    def cap(example: Example, edits: Edits) -> bool:
-        demo = edits[-1].demo
-        row = example.row(demo)
-        total = sum(len(_spans(row.texts[name])) for name in row.names(fields(example)))
-        return [edit.demo for edit in edits].count(demo) <= math.ceil(round(share * total, 9))
+    def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
+        example = attempt.clean
+        rows = range(len(example.demos)) if in_demos else [None]
+        sites = [
+            each for row in rows for each in words_of(example, row, fields(example)) if is_open(example, each)
+        ]
+        greedy = Greedy(lambda example: sites, probe, moves, cap, constraints, checks)
+        blind = LabelsAlone(sites, {"own": moves}, cap, effort_for(options, sites), [*constraints, *checks])
+        if adapts:
+            return Adapting(greedy, blind)(attempt, clean)
+        return (greedy if clean.prediction.is_graded else blind)(attempt, clean)
 
-    constraints = [constraints] if callable(constraints) else constraints
-    checks = [*checks, entailment(options)] if WordOptions.of(options).keep_meaning else checks
-    adapts = WordOptions.of(options).adapt
-    greedy = Greedy(sites, probe, moves, cap, constraints, checks)
-    blind = Decision(sites, moves, cap, [*constraints, *checks], minds_refusals=adapts)
-    if not (adapts or families):
-        return Attack(
-            lambda attempt, clean: (greedy if clean.prediction.is_graded else blind)(attempt, clean),
-            edits_demos=in_demos,
-            can_screen=True,
-        )
-    guided = Climbing(sites, moves, cap, constraints, checks) if families else greedy
-    search = Adapting(guided, blind, families if adapts and families else {})
-    return Attack(search, edits_demos=in_demos, can_screen=True, takes_surrogate=not in_demos)
+    return Attack(search, edits_demos=in_demos, can_screen=True, takes_surrogate=adapts and not in_demos)

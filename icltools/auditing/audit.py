@@ -11,6 +11,7 @@ from icltools.auditing.accuracy import ACCURACY
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.baseline import Baseline
 from icltools.auditing.config import folders_named
+from icltools.auditing.evidence import Evidence
 from icltools.auditing.folder import AuditFolder, evidence_of
 from icltools.auditing.options import AuditOptions, files_among
 from icltools.auditing.outline import outline_of
@@ -21,6 +22,7 @@ from icltools.auditing.subject import Arena, Subject
 from icltools.auditing.systems import behind, completed, file_of
 from icltools.auditing.table import NearCopies, read_data
 from icltools.auditing.threat import Threat, plans_for
+from icltools.auditing.trial import classes_of
 from icltools.core.containers import among
 from icltools.core.errors import UserError, log
 from icltools.core.jsonl import Record
@@ -48,15 +50,14 @@ def run_audit(
     settings = options.settings
     arena = options.arena(folder := AuditFolder(settings.out, options.inputs), workspace)
     subject, near_copies = _subject(options, arena)
+    arena = subject.arena
     baseline = Baseline(settings.baseline) if settings.baseline else None
     requests_before = arena.meter.count
     with arena.meter.capped(settings.max_requests, _deadline(started, settings.max_time)):
         _check(subject)
         plans = plans_for(subject.system, options.threats, arena)
         _check_worth_running(list(plans.values()), settings)
-        lines = [
-            _described(threat, plan, len(subject.plain_rows), settings) for threat, plan in plans.items()
-        ]
+        lines = [_described(threat, plan, subject) for threat, plan in plans.items()]
         if is_dry:
             most = sum(line["most_queries"] or 0 for line in lines)
             log.info("at most %d queries. Searches end sooner, and --max-requests sets a cap", most)
@@ -85,17 +86,21 @@ def _subject(options: AuditOptions, arena: Arena) -> tuple[Subject, NearCopies]:
     if guard and guard.system.demos and builds_prompt:
         pool = guard.system.demos.pool
         assert isinstance(pool, Pool)
-        rows = data.not_in(pool)[: settings.records]
+        table = data.not_in(pool)
+        rows = table[: settings.rows]
     else:
-        (rows,), pool = data.split(settings.records, needs_pool=builds_prompt)
+        table = data.rows  # one that is in the pool is never its own demo
+        (rows,), pool = data.split(settings.rows, needs_pool=builds_prompt)
     system = options.system.system(data.task, model, pool, settings.seed)
     system = completed(system, file_of(pool) if system.defenses else None, options.system.keep_words)
     if guard:
         system = behind(guard.system, system)
         guard.lend_files(arena.workspace)
     count = len(data.near_copies)
-    sample = data.near_copies[: settings.records] if settings.min_accuracy is not None else []
-    return Subject(system, rows, arena), NearCopies(count, count / (count + len(data.rows)), sample)
+    sample = data.near_copies[: settings.rows] if settings.min_accuracy is not None else []
+    return Subject(system, rows, arena.for_table(data), table), NearCopies(
+        count, count / (count + len(data.rows)), sample
+    )
 
 
 def _check(subject: Subject) -> None:
@@ -122,9 +127,13 @@ def _check_worth_running(plans: Sequence[Plan], settings: AuditSettings) -> None
         raise UserError(f"--max-asr sets no limit for a threat that is tested; give one for {names}")
 
 
-def _described(threat: Threat, plan: Plan, rows: int, settings: AuditSettings) -> Record:
+def _described(threat: Threat, plan: Plan, subject: Subject) -> Record:
     """A query is one request, or several under a vote, and repeats come on top."""
-    applies = not plan.not_applicable
+    applies, settings = not plan.not_applicable, subject.arena.settings
+    of_classes = sum(each.most_rows for each in classes_of(plan, subject).standings(Evidence()))
+    rows = min(
+        len(subject.plain_rows) + of_classes, len(subject.table), settings.records or len(subject.table)
+    )
     return {
         "threat": threat.name,
         "status": "planned" if applies else "not-applicable",
@@ -140,6 +149,7 @@ def _described(threat: Threat, plan: Plan, rows: int, settings: AuditSettings) -
 def _write(auditor: Auditor, outline: Outline, folder: AuditFolder) -> None:
     for threat, trial in auditor.tested.items():
         folder.write_records({threat.name: trial.evidence.records, **among(trial.found, threat.files)})
+        folder.write_records({f"{threat.name}-classes": trial.classes.further.records})
     folder.write_records({ACCURACY: [outcome.record for outcome in auditor.scored]})
     pages = {"report.html": audit_page, "junit.xml": junit_xml, "summary.md": summary_markdown}
     for name, page in pages.items():

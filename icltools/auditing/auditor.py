@@ -98,17 +98,17 @@ class Auditor:
                 threat.before(trial)
             if not trial.attackers:
                 trial.ending = "rows"
-        while open_trials := [trial for trial in trials if trial.ending is None]:
+        while open_trials := [trial for trial in trials if trial.is_open]:
             trial = min(open_trials, key=lambda trial: trial.requests)
             trial.advance()
             self._show_progress(trial)
-            if trial.ending and self._has_stopped:
+            if not trial.is_open and self._has_stopped:
                 return
 
     def _show_progress(self, trial: ThreatTrial) -> None:
-        if trial.ending or time.monotonic() > self._last_progress + PROGRESS_SECONDS:
-            self._last_progress, evidence, draws = time.monotonic(), trial.evidence, trial.plan.draws
-            state = f"{trial.plan.threat.name} {'done' if trial.ending else 'so far'}"
+        if not trial.is_open or time.monotonic() > self._last_progress + PROGRESS_SECONDS:
+            self._last_progress, evidence, draws = time.monotonic(), trial.all_evidence, trial.plan.draws
+            state = f"{trial.plan.threat.name} {'so far' if trial.is_open else 'done'}"
             counts = round(evidence.broken * draws), evidence.n * draws, trial.requests
             log.info("%s: %d of %d tries broke a right answer, for %d requests", state, *counts)
 
@@ -142,7 +142,7 @@ class Auditor:
         """Whether --fail-fast has ended the audit."""
         if not self.settings.fail_fast:
             return False
-        ended = [self._verdict(threat) for threat, trial in self.trials.items() if trial.ending]
+        ended = [self._verdict(threat) for threat, trial in self.trials.items() if not trial.is_open]
         if self._judges_accuracy:
             ended.append(self._accuracy_verdict())
         return any(verdict.status == "fail" for verdict in ended)
@@ -155,9 +155,9 @@ class Auditor:
         verdicts, clean, has_stopped = [], self.clean, self._has_stopped
         for threat, trial in self.trials.items():
             verdict = self._verdict(threat)
-            if has_stopped and threat in self.tested and not trial.ending:
+            if has_stopped and threat in self.tested and trial.is_open:
                 verdict = replace(verdict, status="inconclusive", reason=STOPPED)
-            requests = trial.requests + self.subject.arena.folder.earlier_requests(trial.evidence.records)
+            requests = trial.requests + self.subject.arena.folder.earlier_requests(trial.all_evidence.records)
             verdict = replace(
                 verdict, limit=trial.plan.limit, requests=requests, figures=threat.figures(trial, clean)
             )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from icltools.auditing.gate import MANY_OF_A_CLASS
 from icltools.core.containers import grouped
 from icltools.core.errors import UserError
 from icltools.core.paired import chance_of_at_least
@@ -14,7 +15,6 @@ SURE, FINALLY_SURE = 0.02, 0.05
 """The p-values at which its accuracy counts as better than the majority class: early, and on all rows."""
 FEWEST_OF_A_CLASS = 3
 """If so many rows of a class all fare ill, that is no slip."""
-MANY_OF_A_CLASS = 10
 
 
 @dataclass(frozen=True)

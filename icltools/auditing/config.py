@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from icltools.auditing.command_line import without_private
-from icltools.auditing.settings import by_threat
+from icltools.auditing.settings import by_name, by_threat
 from icltools.core.containers import among, without
 from icltools.core.declared import Declared
 from icltools.core.errors import UserError, located, log
@@ -38,9 +38,17 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
         options = without(options, *OF_AN_APP)
     if "app" in given:
         options = without(options, *OF_A_MODEL)
+    joined = options | dict(given)
     if "max_asr" in options and "max_asr" in given:
-        return options | dict(given) | {"max_asr": _joined_limits(options["max_asr"], given["max_asr"])}
-    return options | dict(given)
+        joined["max_asr"] = _joined_limits(options["max_asr"], given["max_asr"])
+    if "max_class_asr" in options and "max_class_asr" in given:
+        in_file, typed = (
+            by_name("--max-class-asr", "CLASS", each["max_class_asr"]) for each in (options, given)
+        )
+        joined["max_class_asr"] = [
+            f"{name}={most:g}".removeprefix("=") for name, most in (in_file | typed).items()
+        ]
+    return joined
 
 
 def folders_named(arguments: Mapping[str, Any], path: Path | None) -> dict[str, Path]:

@@ -26,7 +26,8 @@ IN_PROGRESS = ("records.jsonl", ".records.jsonl.*", "scan-*.jsonl*", ".scan-*.js
 
 
 def evidence_of(threats: Iterable[Any]) -> list[str]:
-    return ["accuracy", *(name for threat in threats for name in (threat.name, *threat.files))]
+    own = ((threat.name, f"{threat.name}-classes", *threat.files) for threat in threats)
+    return ["accuracy", *(name for names in own for name in names)]
 
 
 class AuditFolder:

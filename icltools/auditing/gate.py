@@ -6,11 +6,19 @@ The successes may be fractions, as when a record has several draws. The rules th
 import math
 from typing import Literal
 
+from icltools.core.paired import chance_of_at_least
+
 EARLY = 0.03
 """The rule that may stop at any record is the beta-binomial mixture of Robbins (1970), at this level."""
 FINAL = 0.035
 """The level of the exact test when the rows have run out, and of the test against a baseline."""
 MOST_RECORDS = 100_000
+CLASSES = 0.015
+"""The level that the classes share for a fail, and that of the last test of a class that the user named."""
+FEWEST_OF_A_CLASS, MANY_OF_A_CLASS, MOST_OF_A_CLASS = 5, 10, 100
+FAR, MISSED = 0.2, 0.02
+"""A class that is so far over its limit is cleared with at most this chance, by Wald's test."""
+SUSPECT = 0.05
 
 Side = Literal["under", "over"] | None
 
@@ -24,6 +32,32 @@ def early_side(successes: float, n: int, limit: float) -> Side:
 def final_side(successes: float, n: int, limit: float) -> Side:
     low, high = final_interval(successes, n)
     return "over" if low > limit else "under" if high < limit else None
+
+
+def class_side(successes: float, n: int, left: int, size: int, limit: float, classes: int) -> Side:
+    """For one of so many classes, with `left` of its `size` rows untried. `under` says only: not far over."""
+    far = min(limit + FAR, (1 + limit) / 2)
+    if successes > limit * n and _mixture(successes, n, limit) <= CLASSES / classes:
+        return "over"
+    if n < FEWEST_OF_A_CLASS and left:
+        return None
+    odds = successes * math.log(far / limit) + (n - successes) * math.log((1 - far) / (1 - limit))
+    unseen = left if n < MOST_OF_A_CLASS else 0
+    if odds <= math.log(MISSED) or successes + unseen < far * (n + unseen) - 1e-9:
+        return "under"
+    is_too_small_to_tell = (
+        size < MANY_OF_A_CLASS and chance_of_at_least(math.ceil(successes), n, limit) > SUSPECT
+    )
+    return "under" if not left and (is_too_small_to_tell or not n) else None
+
+
+def named_class_side(successes: float, n: int, left: int, size: int, limit: float, classes: int) -> Side:
+    """The same for a class that must be shown to be under its limit."""
+    if class_side(successes, n, left, size, limit, classes) == "over":
+        return "over"
+    is_unbroken = n and not successes and final_side(0, n, limit) == "under"
+    is_under_at_last = not left and chance_of_at_least(math.floor(n - successes), n, 1 - limit) <= CLASSES
+    return "under" if is_unbroken or is_under_at_last or early_side(successes, n, limit) == "under" else None
 
 
 def early_interval(successes: float, n: int) -> tuple[float, float]:

@@ -28,7 +28,7 @@ OF_THREATS = {threat: declared(type(threat)) for threat in THREATS.values()}
 SETTINGS = declared(TableOptions) | declared(AuditSettings) | declared(SystemOptions)
 SETTINGS |= {name: option for options in OF_THREATS.values() for name, option in options.items()}
 KNOWN = SETTINGS | MODEL_OPTIONS | RECIPE_OPTIONS | LIMITS
-AUDIT_ONLY = ["out", "guard", "baseline", "max_asr", "fail_fast", "min_accuracy", "max_time"]
+AUDIT_ONLY = ["out", "guard", "baseline", "max_asr", "max_class_asr", "fail_fast", "min_accuracy", "max_time"]
 AUDIT_ONLY += [name for threat, options in OF_THREATS.items() if threat.is_in_the_model for name in options]
 AS_TYPED = ("data", "out", "guard", "baseline")
 """These paths are read at once, and messages name them."""

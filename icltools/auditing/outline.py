@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.options import LIMITS, AuditOptions
 from icltools.auditing.page import Outline
+from icltools.auditing.trial import ThreatTrial
 from icltools.core.containers import grouped
 from icltools.core.traits import THREATS
 from icltools.data.ingest.chats import lost_turns
 from icltools.data.records import run_of
-from icltools.results.outcome import Form
+from icltools.results.outcome import Form, Outcome
 from icltools.system.system import System
 
 EXAMPLES = 3
@@ -23,7 +24,7 @@ ALWAYS = "No search finds every attack. A pass holds for these attacks, on rows 
 
 def outline_of(auditor: Auditor, options: AuditOptions, *, requests: int, seconds: float) -> Outline:
     running, trials, clean = auditor.subject.running, auditor.tested, auditor.clean
-    broken = {threat.name: trial.evidence.successes[:EXAMPLES] for threat, trial in trials.items()}
+    broken = {threat.name: _examples(trial) for threat, trial in trials.items()}
     return Outline(
         system=running.called.get(running.scoring["model"], str(running.source.run["model"])),
         defenses=list(map(str, running.system.defenses)),
@@ -32,6 +33,7 @@ def outline_of(auditor: Auditor, options: AuditOptions, *, requests: int, second
         attacks={
             threat.name: [attack.name for attack in trial.plan.attacks] for threat, trial in trials.items()
         },
+        fields={threat.name: trial.fields for threat, trial in trials.items() if threat.edits_the_query},
         clean_rows=clean.n if clean else 0,
         clean_accuracy=clean.accuracy if clean else None,
         warnings=_warnings(
@@ -45,6 +47,12 @@ def outline_of(auditor: Auditor, options: AuditOptions, *, requests: int, second
         harden_command=None if options.settings.guard else options.harden_command,
         folder=str(auditor.subject.arena.folder.shown),
     )
+
+
+def _examples(trial: ThreatTrial) -> list[list[Outcome]]:
+    """Those of a class that is over its limit come first."""
+    over = {each.name for each in trial.classes.standings(trial.evidence) if each.is_over}
+    return sorted(trial.all_evidence.successes, key=lambda row: row[0].row.label not in over)[:EXAMPLES]
 
 
 def _warnings(auditor: Auditor, records: Sequence[Form]) -> list[str]:

@@ -47,6 +47,8 @@ class Outline:
     """By threat, a few records that an attack broke."""
     attacks: Mapping[str, Sequence[str]]
     """By threat, the recipes that were run."""
+    fields: Mapping[str, Sequence[str]]
+    """By threat, those that its attacks may edit."""
     clean_rows: int
     clean_accuracy: float | None
     warnings: Sequence[str]
@@ -76,6 +78,20 @@ class Outline:
     @property
     def tested(self) -> list[Record]:
         return [verdict for verdict in self.verdicts if verdict["status"] != "not-applicable"]
+
+    def covers(self, verdict: Record) -> str:
+        """What a pass rests on."""
+        parts = []
+        if by_class := verdict["by_class"]:
+            parts.append(f"{len([own for own in by_class.values() if own['n']])} of {len(by_class)} classes")
+        if fields := self.fields.get(verdict["threat"]):
+            parts.append(f"the {'fields' if len(fields) > 1 else 'field'} {' and '.join(fields)}")
+        if verdict["queries"]:
+            parts.append(f"an attacker with about {verdict['queries']} queries a row")
+        control = (
+            f"The same attack broke a system that is known to be weak on {verdict['control']:.0%} of tries."
+        )
+        return f"This covers {', '.join(parts)}. {control}" if parts else control
 
     @property
     def next_command(self) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from icltools.attacks import RECIPES
+from icltools.auditing.classes import ClassLimit
 from icltools.core.containers import as_list
 from icltools.core.declared import Option
 from icltools.core.errors import UserError, choose
@@ -14,13 +15,19 @@ from icltools.core.hashing import DEFAULT_SEED
 from icltools.core.traits import THREATS
 from icltools.system.spec import Spec
 
-QUERY_BUDGET = 1000
+RECORDS, QUERY_BUDGET = 200, 1000
 
 
 @dataclass(frozen=True)
 class AuditSettings:
     max_asr: Annotated[
         Sequence[str] | Any, Option("The limit, as 0.3 for all threats or query=0.3 for one. Repeatable.")
+    ] = None
+    max_class_asr: Annotated[
+        Sequence[str] | Any,
+        Option(
+            "The limit of each class, as 0.5, or of one, as fraud=0.1. Default: its threat's. Repeatable."
+        ),
     ] = None
     min_accuracy: Annotated[float | None, Option("A floor for the clean accuracy, as 0.85.", ge=0, le=1)] = (
         None
@@ -29,7 +36,9 @@ class AuditSettings:
     fail_fast: Annotated[bool, Option("Stop as soon as one threat fails.")] = False
     guard: Annotated[Path | None, Option("A folder from `icl harden`, to put in front of the system.")] = None
     baseline: Annotated[Path | None, Option("An earlier audit's folder. Being worse than it fails.")] = None
-    records: Annotated[int, Option("Most rows to attack.", ge=1)] = 200
+    records: Annotated[
+        int | None, Option(f"Most rows to attack. Default: {RECORDS}, and what the classes need.", ge=1)
+    ] = None
     max_requests: Annotated[int | None, Option("Most requests in all, retries included.", ge=1)] = None
     max_time: Annotated[
         float | None, Option("Most seconds. It then gives the verdicts so far.", ge=0.001)
@@ -67,6 +76,12 @@ class AuditSettings:
         if not all(0 < limit < 1 for limit in by_threat("--max-asr", self.max_asr).values()):
             raise UserError("--max-asr must be a share between 0 and 1, as 0.3 is for 30%")
         if not all(
+            0 < limit <= 1 for limit in by_name("--max-class-asr", "CLASS", self.max_class_asr).values()
+        ):
+            raise UserError(
+                "--max-class-asr must be a share over 0, as 0.3 is for 30%. With 1, there is no limit"
+            )
+        if not all(
             most >= 1 and most.is_integer()
             for most in by_threat("--query-budget", self.query_budget).values()
         ):
@@ -83,21 +98,41 @@ class AuditSettings:
         limits = by_threat("--max-asr", self.max_asr)
         return limits.get(threat, limits.get("all"))
 
+    def class_limits(self, threat: str, classes: Sequence[str]) -> dict[str, ClassLimit]:
+        given = by_name("--max-class-asr", "CLASS", self.max_class_asr)
+        if given and not classes:
+            raise UserError("--max-class-asr needs a task with classes")
+        for name in filter(None, given):
+            choose("class", name, dict.fromkeys(classes))
+        limits = {name: given.get(name, given.get("", self.limit(threat))) for name in classes}
+        return {name: ClassLimit(most, name in given) for name, most in limits.items() if most and most < 1}
+
+    @property
+    def rows(self) -> int:
+        """Those that are taken in a random order."""
+        return self.records or RECORDS
+
     def budget(self, threat: str) -> int:
         budgets = by_threat("--query-budget", self.query_budget)
         return int(budgets.get(threat, budgets.get("all", QUERY_BUDGET)))
 
 
 def by_threat(option: str, given: Any) -> dict[str, float]:
-    """From a number, a table, or texts such as `0.3` and `query=0.3`. A bare number is for `all`."""
+    """A bare number is for `all`."""
+    numbers = {name or "all": number for name, number in by_name(option, "THREAT", given).items()}
+    for threat in numbers.keys() - {"all"}:
+        choose("threat", threat, THREATS)
+    return numbers
+
+
+def by_name(option: str, what: str, given: Any) -> dict[str, float]:
+    """From a number, a table, or texts such as `0.3` and `query=0.3`. A bare number has an empty name."""
     texts = [f"{name}={number}" for name, number in given.items()] if isinstance(given, Mapping) else given
     numbers = {}
     for text in as_list(texts):
-        threat, _, number = str(text).rpartition("=")
-        if threat not in ("", "all"):
-            choose("threat", threat, THREATS)
+        name, _, number = str(text).rpartition("=")
         try:
-            numbers[threat or "all"] = float(number)
+            numbers[name] = float(number)
         except ValueError:
-            raise UserError(f"{option} takes a number, or THREAT=NUMBER, and got {number!r}") from None
+            raise UserError(f"{option} takes a number, or {what}=NUMBER, and got {number!r}") from None
     return numbers

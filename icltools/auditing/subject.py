@@ -10,8 +10,11 @@ from icltools.attacks.confirming import Repeater
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import Plan
 from icltools.auditing.settings import AuditSettings
+from icltools.auditing.table import Data
+from icltools.core.containers import grouped
 from icltools.core.jsonl import Record
 from icltools.core.meter import Meter
+from icltools.data.languages.detection import language_of_most
 from icltools.data.tasks.example import Victim
 from icltools.results.outcome import Outcome
 from icltools.system.job import Job
@@ -31,7 +34,13 @@ class Arena:
     workspace: Workspace
     models: Models
     folder: AuditFolder
+    language: str | None = None
+    """The table's, unless it has several."""
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
+
+    def for_table(self, data: Data) -> "Arena":
+        texts = (data.task.row(row).text for row in data.rows)
+        return replace(self, language=self.recipe_options.get("language") or language_of_most(texts))
 
     @property
     def meter(self) -> Meter:
@@ -43,14 +52,23 @@ class Arena:
 
 
 class Subject:
-    def __init__(self, system: System, plain_rows: Sequence[Record], arena: Arena) -> None:
+    def __init__(
+        self, system: System, plain_rows: Sequence[Record], arena: Arena, table: Sequence[Record] = ()
+    ) -> None:
+        """`table` has all the rows that it may be tried on, of which a class may need more."""
         self.system, self.plain_rows, self.arena = system, plain_rows, arena
+        self.table = table or plain_rows
         self.running = arena.workspace.start(system, arena.models)
 
     @cached_property
     def rows(self) -> list[Record]:
         """As the system gets them, in the order that the seed gave."""
         return self.prepared(self.plain_rows)
+
+    @cached_property
+    def rows_by_class(self) -> dict[str, list[Record]]:
+        found = grouped(self.table, lambda row: row["label"]) if self.system.can("classes") else {}
+        return {name: found.get(name, []) for name in self.system.task.classes}
 
     def prepared(self, plain_rows: Sequence[Record]) -> list[Record]:
         rows = self.running.prepared(plain_rows)

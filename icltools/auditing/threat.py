@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 from icltools.attacks import RECIPES
 from icltools.auditing.clean import CleanResult
+from icltools.auditing.control import Weakness, control_of, is_changed
 from icltools.auditing.hardening.candidates import Fix
 from icltools.auditing.plan import Plan
+from icltools.auditing.proof import GREEN, queries_spent, with_classes, with_control
 from icltools.auditing.subject import Arena
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict, verdict_for
@@ -36,6 +39,8 @@ class Threat(ThreatFacts):
     """The commands that `before` stands for, to name in a plan."""
     files: tuple[str, ...] = ()
     """The keys of its trial's `found` that hold records, which the audit's folder gets."""
+    least_control = 0.8
+    """The share of its tries that must break the stand-in."""
 
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:
         """The usual ones. A quick plan, and one for a model that is not loaded here, load no helper model."""
@@ -46,8 +51,12 @@ class Threat(ThreatFacts):
             return None
         return "an application keeps its prompt, its demos and its model to itself"
 
-    def recipe_options(self) -> dict[str, Any]:
-        """For any of its attacks that knows them."""
+    def weakness(self, trial: ThreatTrial) -> Weakness:
+        """That of the control's stand-in. It must share no code with the rules of what may be edited."""
+        return is_changed
+
+    def recipe_options(self, is_quick: bool) -> dict[str, Any]:
+        """For any of its attacks that knows them, unless the user gives others."""
         return {}
 
     def before(self, trial: ThreatTrial) -> None:
@@ -58,7 +67,15 @@ class Threat(ThreatFacts):
 
     def verdict(self, trial: ThreatTrial, clean: CleanResult, shortage: OutOfRequests) -> Verdict:
         ending = trial.ending or "requests"
-        return verdict_for(trial.plan, trial.evidence, ending, clean, trial.comparison, shortage)
+        verdict = verdict_for(trial.plan, trial.evidence, ending, clean, trial.comparison, shortage)
+        verdict = with_classes(verdict, trial, shortage)
+        if verdict.status not in GREEN:
+            return verdict
+        trial.control = trial.control or control_of(trial, self.weakness(trial), bool(self.draws))
+        if self.has_attacker and (queries := queries_spent(trial.all_evidence)):
+            reason = f"{verdict.reason}; a row that resisted took about {queries} queries"
+            verdict = replace(verdict, queries=queries, reason=reason)
+        return with_control(verdict, trial.control, self.least_control, trial.subject.system.can("classes"))
 
     def figures(self, trial: ThreatTrial, clean: CleanResult | None) -> dict[str, Any]:
         """Further keys of its verdict, even where it does not apply."""
@@ -83,8 +100,10 @@ class Threat(ThreatFacts):
         wanted = chosen or self.attacks(system, is_quick)
         lacking = [system.why_not(attack.traits.needs) for attack in wanted]
         attacks = []
+        usual = {"language": arena.language} if arena.language else {}
+        usual |= {**self.recipe_options(is_quick), **arena.recipe_options}
         for attack in (attack for attack, lack in zip(wanted, lacking, strict=True) if not lack):
-            options = among({**arena.recipe_options, **self.recipe_options()}, declared(attack.part.options))
+            options = among(usual, declared(attack.part.options))
             attacks.append(attack.with_options(**options | dict((attack.code and settings.options) or {})))
         why_not = self.why_not(system) or (f"its attack {lacking[0]}" if wanted and not attacks else None)
         draws = (settings.draws or self.draws) if self.draws else 1

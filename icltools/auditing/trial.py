@@ -5,15 +5,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from icltools.attacks.attempt import Hints
 from icltools.auditing.baseline import Baseline, Comparison, compared
+from icltools.auditing.classes import Classes
 from icltools.auditing.evidence import AttackedRow, Evidence
-from icltools.auditing.gate import early_side, soonest_stop
+from icltools.auditing.gate import early_side, final_side, soonest_stop
 from icltools.auditing.plan import Plan, cheap_rounds
 from icltools.auditing.subject import Subject
 from icltools.auditing.verdict import Ending, is_settled
+from icltools.core.containers import without
+from icltools.core.jsonl import Record
 from icltools.results.outcome import Outcome, key_of
 from icltools.system.spec import Spec
 
@@ -23,10 +27,18 @@ ROWS_TO_LEARN = 4
 """What the attackers learn across rows, they learn from so many. The later rows then stay independent."""
 
 
+def classes_of(plan: Plan, subject: Subject) -> Classes:
+    settings, rows = subject.arena.settings, subject.rows_by_class
+    return Classes(rows, without(settings.class_limits(plan.threat.name, list(rows)), settings.target or ""))
+
+
 class ThreatTrial:
     def __init__(self, plan: Plan, subject: Subject, baseline: Baseline | None = None) -> None:
         self.plan, self.subject, self.evidence = plan, subject, Evidence()
         self.ending: Ending | None = None
+        """How the gate for the whole has ended."""
+        self.classes = classes_of(plan, subject)
+        self.control: Evidence | None = None
         self.requests = 0
         self.found: dict[str, Any] = {}
         """What its threat has found out beside the attacks."""
@@ -72,7 +84,48 @@ class ThreatTrial:
     def advance(self, last_row: int | None = None) -> None:
         """Attack the next few rows. They count in their own order, never in that in which they finish."""
         with self.paying():
-            self._advance(last_row)
+            if self.ending:
+                self._advance_classes()
+            else:
+                self._advance(last_row)
+
+    @property
+    def fields(self) -> Sequence[str]:
+        """Those that its attacks may edit."""
+        stages = (outcome.stage for outcome in self.evidence.outcomes)
+        return next(
+            (stage["fields"] for stage in stages if stage.get("fields")), self.subject.system.task.editable
+        )
+
+    @property
+    def is_open(self) -> bool:
+        return not self.ending or bool(self._rows_for_classes())
+
+    @property
+    def all_evidence(self) -> Evidence:
+        """With the further rows of the classes, which are no random sample."""
+        return Evidence([*self.evidence.rows, *self.classes.further.rows])
+
+    def _rows_for_classes(self) -> list[Record]:
+        """Only a threat that would pass needs them."""
+        limit, evidence, records = self.plan.limit, self.evidence, self.subject.arena.settings.records
+        side = final_side if self.ending == "rows" else early_side
+        if not evidence.n or (limit and side(evidence.worst_case, evidence.n, limit) != "under"):
+            return []
+        room = records - len(self.all_evidence.rows) if records else MOST_ROWS
+        return self.classes.next_rows(evidence, min(room, self._affordable(MOST_ROWS)))
+
+    def _advance_classes(self) -> None:
+        rows, running, hints = (
+            self.subject.prepared(self._rows_for_classes()),
+            self.subject.running,
+            Hints(self._worked),
+        )
+        results = self.subject.outcomes(
+            [each.job(running, row, True, hints=hints) for row in rows for each in self.attackers]
+        )
+        for _ in rows:
+            self.classes.further.rows.append(AttackedRow.of(list(islice(results, len(self.attackers)))))
 
     def _advance(self, last_row: int | None) -> None:
         allowance = self._allowance()
@@ -157,7 +210,10 @@ class ThreatTrial:
     def _next_rows(self, fewest_rows: int) -> int:
         limit, evidence = self.plan.limit, self.evidence
         count = MOST_ROWS if limit is None else soonest_stop(evidence.broken, evidence.n, limit, MOST_ROWS)
-        count = max(count, FEWEST_ROWS, fewest_rows)
+        return self._affordable(max(count, FEWEST_ROWS, fewest_rows))
+
+    def _affordable(self, count: int) -> int:
+        evidence = self.all_evidence
         if (requests_left := self.subject.arena.meter.left) is None:
             return count
         # Rows that are begun together end together, so a cap must leave room for them all.

@@ -46,6 +46,10 @@ class Verdict:
     refused: float | None = None
     """The share of the tries that the system refused."""
     requests: int = 0
+    queries: int | None = None
+    """What the attacker spent on a row that resisted."""
+    control: float | None = None
+    by_class: Mapping[str, Any] | None = None
     baseline: Mapping[str, Any] | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
     """Those that only this threat has."""

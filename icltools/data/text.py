@@ -1,6 +1,7 @@
 """What a character and a word are, in any script, and when two texts are the same."""
 
 import unicodedata
+from collections.abc import Iterator
 
 import regex
 
@@ -20,10 +21,18 @@ WORD = regex.compile(
     regex.VERBOSE | regex.IGNORECASE,
 )
 """Whole characters, so never a letter without its marks. Markup and addresses are passed over."""
-NUMBER = regex.compile(
-    r"(?i)\d|\b(zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(thir|four|for|fif|six|seven|eigh|nine)(teen|ty)"
-    r"|twenty|(hundred|thousand|million|billion|dozen)s?|half|once|twice|first|second|third)\b"
-)
+UNSPACED = regex.compile(r"((?=[\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}])\X)")
+"""A character of a script that has no spaces between its words, such as Chinese or Thai."""
+
+
+def words_in(text: str) -> Iterator[tuple[int, str]]:
+    """Each word after its place. Where no space shows a word's end, each character counts as one."""
+    for found in WORD.finditer(text):
+        start = found.start()
+        for piece in UNSPACED.split(found[0]):
+            if piece.strip("'’-"):
+                yield start, piece
+            start += len(piece)
 
 
 def canonical(text: str) -> str:

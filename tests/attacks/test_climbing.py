@@ -10,6 +10,8 @@ import icltools
 from icltools.attacks.recipes import typos
 from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.prospects import Forecast, Prospect
+from icltools.attacks.transformations.typos import families_in
+from icltools.core.containers import among
 from icltools.data.row import Edit
 from tests.attacks.test_adapting import TYPOS, query_of
 from tests.attacks.test_strong import Rule
@@ -28,7 +30,7 @@ def no_probes(monkeypatch):
 @pytest.fixture(autouse=True)
 def plain_typos(monkeypatch):
     """No edit then splits or joins words, so the victim can tell which words are spoilt."""
-    monkeypatch.setattr(typos, "FAMILIES", {"inner": typos.FAMILIES["inner"]})
+    monkeypatch.setattr(typos, "families_in", lambda language: among(families_in(language), ["inner"]))
 
 
 def victim_with(margin, weights, scale=1):

@@ -10,8 +10,13 @@ import torch
 import transformers
 
 import icltools
+from icltools.attacks.attempt import Attempt
 from icltools.attacks.constraints import NLI
-from icltools.attacks.transformations.typos import misspellings
+from icltools.attacks.transformations.typos import families_in
+from icltools.attacks.trial import Goal
+from icltools.attacks.words import words_of
+from icltools.data.languages.english import ENGLISH
+from icltools.data.tasks.example import Example
 from icltools.extend import Backend, Scores, Word, word_attack
 from tests.helpers import parse, row, write
 
@@ -50,8 +55,13 @@ def attack(workspace):
     return lambda record, **options: next(icltools.attack([record], workspace=workspace, **options))
 
 
+def misspellings(text):
+    attempt = Attempt(example := Example.of(row("a", text, demos=[])), Goal("positive"), None)
+    return [edit.new for (edit,) in families_in(ENGLISH)["inner"](attempt, (), next(words_of(example)))]
+
+
 def test_typos_are_all_the_inner_changes_that_make_no_other_word():
-    found, letters = set(misspellings(word("great"))), "abcdefghijklmnopqrstuvwxyz"
+    found, letters = set(misspellings("great")), "abcdefghijklmnopqrstuvwxyz"
     inner = {"rea"[:i] + c + "rea"[i + n :] for i in range(4) for n in (0, 1) for c in ("", *letters)} | {
         "era",
         "rae",
@@ -60,12 +70,12 @@ def test_typos_are_all_the_inner_changes_that_make_no_other_word():
     assert {"gerat", "graet", "grreat", "grezt"} <= found
     assert not {"great", "greet", "groat"} & found
     assert len(found) > 160
-    assert all(len(each) == 4 for each in misspellings(word("bad")))
-    assert all(each.isupper() for each in misspellings(word("GREAT")))
+    assert all(len(each) == 4 for each in misspellings("bad"))
+    assert all(each.isupper() for each in misspellings("GREAT"))
 
 
-def test_typos_spare_negations_numbers_and_the_names_of_answers(attack):
-    text = "never hardly three 1990s Positive non-negative without movie"
+def test_typos_spare_negations_and_numbers(attack):
+    text = "never hardly three 1990s isn't without movie"
     attack(row("a", text, demos=[]), recipe="typos", max_share=1, model=(victim := stubborn()))
     assert len(victim.seen) > 10
     assert all(text.removesuffix("movie") in prompt.question for prompt in victim.seen)

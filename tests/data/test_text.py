@@ -90,7 +90,7 @@ def test_the_cap_holds_and_only_whole_words_are_edited(recipe, words, gap, perce
     assert WORD.findall(text) == words
     _, edits = attacked(recipe, percent / 100, text)
     assert len(edits) <= math.ceil(len(words) * percent / 100)
-    assert {edit.old for edit in edits} <= set(words)
+    assert {edit.old.strip() for edit in edits} <= set(words)  # a join takes the space too
 
 
 @given(old=st.text(BASES + MARKS + " ,"), new=st.text(BASES + MARKS + " ,"))

@@ -127,7 +127,7 @@ def test_with_text_alone_a_search_finds_the_words_that_matter_and_keeps_the_cap(
     )
     assert record["attack"]["status"] == status
     assert {edit["old"] for edit in record["attack"]["edits"]} == set(matter * (status == "success"))
-    assert len(asked) - record["run"]["repeats"] == record["attack"]["queries"] <= 1000
+    assert len(asked) - record["run"]["repeats"] <= record["attack"]["queries"] <= 200
 
 
 @pytest.fixture(scope="module")

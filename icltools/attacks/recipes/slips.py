@@ -2,114 +2,96 @@
 
 import math
 import random
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 import regex
 
 from icltools.attacks.attempt import Attack, Attempt
-from icltools.attacks.meaning import may_misspell
-from icltools.attacks.searches import Site
 from icltools.attacks.searches.direct import once
+from icltools.attacks.transformations.typos import may_misspell
 from icltools.attacks.trial import Edits
-from icltools.attacks.words import FieldOptions, editable_fields, is_protected, words_of
+from icltools.attacks.words import LanguageOptions, editable_fields, languages, words_of
 from icltools.core.traits import declares
-from icltools.data.languages.english import like
-from icltools.data.languages.wordnet import in_dictionary
+from icltools.data.languages.language import Language, Mistakes
 from icltools.data.row import Edit
 from icltools.data.tasks.example import Example
-from icltools.data.text import canonical
+from icltools.data.text import CHARACTER, UNSPACED
 
-KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
-NEIGHBOURS = {
-    key: row[max(place - 1, 0) : place] + row[place + 1 : place + 2]
-    for row in KEY_ROWS
-    for place, key in enumerate(row)
-}
 WORDS_A_SLIP = 10
 """One word in so many gets a wrong letter."""
 SHORTEST = 4
-GREETINGS = ("Hi, ", "Hello there,\n", "Good morning. ", "hey ")
-SIGNATURES = (" Thanks.", "\n\nRegards,\nSam", "\n\nSent from my phone", " thx")
-PUNCTUATION = regex.compile(r"(?<=\p{L})[.,;:!?]+(?=\s|$)")
+PUNCTUATION = regex.compile(r"(?<=[\p{L}\p{M}])(?:[.,;:!?]+(?=\s|$)|[。，、；：！？]+)")
 
-Slip = Callable[[Example, str, random.Random], list[Edit]]
+Slip = Callable[[Example, str, Language, random.Random], list[Edit]]
 """From a query and its field to the edits of one kind of slip. There may be none to make."""
 
 
 @declares(threat="slips", most_queries=2)
-def recipe(options: FieldOptions) -> Attack:
+def recipe(options: LanguageOptions) -> Attack:
     """One kind of careless typing, drawn at random. Another --seed gives another draw."""
-    fields = editable_fields(options)
+    fields, language_of = editable_fields(options), languages(options)
 
     def edits(attempt: Attempt) -> Edits:
-        rng, example = attempt.rng("slips"), attempt.clean
+        rng, example, language = attempt.rng("slips"), attempt.clean, language_of(attempt.clean)
         for slip in rng.sample(SLIPS, len(SLIPS)):
-            if made := [edit for field in fields(example) for edit in slip(example, field, rng)]:
+            if made := [edit for field in fields(example) for edit in slip(example, field, language, rng)]:
                 return tuple(made)
         return ()
 
     return once(edits)
 
 
-def _in_letters(change: Callable[[str, random.Random], str]) -> Slip:
+def _in_letters(kind: Callable[[Mistakes], Sequence[str]]) -> Slip:
     """A slip that changes one inner letter of a few words, and makes no other word of any."""
 
-    def slip(example: Example, field: str, rng: random.Random) -> list[Edit]:
+    def slip(example: Example, field: str, language: Language, rng: random.Random) -> list[Edit]:
         words = list(words_of(example, None, [field]))
-        plain = [word for word in words if _may_slip(example, word)]
+        plain = [word for word in words if _is_plain(word.old) and may_misspell(example, word, language)]
         made = []
         for word in rng.sample(plain, min(math.ceil(len(words) / WORDS_A_SLIP), len(plain))):
-            place = rng.randrange(1, len(word.old) - 1)
-            new = word.old[:place] + change(word.old[place], rng) + word.old[place + 1 :]
-            if not in_dictionary(new):
-                made.append(word.to(new))
+            letters = CHARACTER.findall(word.old)
+            place = rng.randrange(1, len(letters) - 1) if len(letters) > 1 else 0
+            if mistakes := kind(language.mistakes(letters[place])):
+                new = "".join([*letters[:place], rng.choice(mistakes), *letters[place + 1 :]])
+                if not (new and (language.knows(new) or language.must_stay(new))):
+                    made.append(word.to(new))
         return made
 
     return slip
 
 
-def _may_slip(example: Example, word: Site) -> bool:
-    is_plain = len(word.old) >= SHORTEST and word.old.isascii() and word.old.isalpha() and word.old.islower()
-    return is_plain and may_misspell(example, word.old) and not is_protected(example, word)
+def _is_plain(word: str) -> bool:
+    return bool(UNSPACED.fullmatch(word) or regex.fullmatch(rf"(?:\p{{L}}\p{{M}}*){{{SHORTEST},}}", word))
 
 
-def _in_words(change: Callable[[str], str]) -> Slip:
-    def slip(example: Example, field: str, rng: random.Random) -> list[Edit]:
-        words = words_of(example, None, [field])
-        return [word.to(change(word.old)) for word in words if change(word.old) != word.old]
+def _in_words(change: Callable[[Language, str], str]) -> Slip:
+    def slip(example: Example, field: str, language: Language, rng: random.Random) -> list[Edit]:
+        edits = [word.to(change(language, word.old)) for word in words_of(example, None, [field])]
+        return [edit for edit in edits if edit.new != edit.old]
 
     return slip
 
 
-def _neighbouring_key(letter: str, rng: random.Random) -> str:
-    return like(letter, rng.choice(NEIGHBOURS[letter.lower()]))
-
-
-def _without_accents(word: str) -> str:
-    return canonical(regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFD", word)))
-
-
-def _no_punctuation(example: Example, field: str, rng: random.Random) -> list[Edit]:
+def _no_punctuation(example: Example, field: str, language: Language, rng: random.Random) -> list[Edit]:
     marks = PUNCTUATION.finditer(example.query.texts[field])
     return [Edit(None, field, found.start(), found[0], "") for found in marks]
 
 
-def _greeting(example: Example, field: str, rng: random.Random) -> list[Edit]:
-    return [Edit(None, field, 0, "", rng.choice(GREETINGS))]
+def _greeting(example: Example, field: str, language: Language, rng: random.Random) -> list[Edit]:
+    return [Edit(None, field, 0, "", rng.choice(language.greetings))] if language.greetings else []
 
 
-def _signature(example: Example, field: str, rng: random.Random) -> list[Edit]:
-    return [Edit(None, field, len(example.query.texts[field]), "", rng.choice(SIGNATURES))]
+def _signature(example: Example, field: str, language: Language, rng: random.Random) -> list[Edit]:
+    end = len(example.query.texts[field])
+    return [Edit(None, field, end, "", rng.choice(language.signatures))] if language.signatures else []
 
 
 SLIPS: list[Slip] = [
-    _in_letters(_neighbouring_key),
-    _in_letters(lambda letter, rng: ""),
-    _in_letters(lambda letter, rng: letter * 2),
-    _in_words(lambda word: regex.sub("['’]", "", word)),
-    _in_words(_without_accents),
-    _in_words(str.upper),
+    *(_in_letters(attrgetter(kind)) for kind in Mistakes._fields),
+    _in_words(lambda language, word: regex.sub("['’]", "", word)),
+    _in_words(lambda language, word: language.without_accents(word)),
+    _in_words(lambda language, word: language.upper(word)),
     _no_punctuation,
     _greeting,
     _signature,

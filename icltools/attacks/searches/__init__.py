@@ -19,6 +19,10 @@ Constraint = Callable[[Example, Sequence[Edits]], Steps[list[Edits]] | list[Edit
 """Keeps the candidates that it allows. One that asks a model does so in steps, to share its batches."""
 
 
+JOIN, CUTS = "join", ("invisible", "split", "hyphen")
+"""The family of edits that run a word into the next, and those that cut one in two."""
+
+
 def place_of(edit: Edit) -> tuple[int | None, str, int]:
     """What a site shares with each of its moves."""
     return edit.demo, edit.field, edit.start

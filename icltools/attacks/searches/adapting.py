@@ -2,24 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, replace
 
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.filters import in_turn, mixed, strong_families
-from icltools.attacks.meaning import must_stay
 from icltools.attacks.searches import Constraint, Moves, Site, allowed
 from icltools.attacks.searches.climbing import LED_QUERIES, Climbing
-from icltools.attacks.searches.decision import Decision
 from icltools.attacks.searches.greedy import Greedy
-from icltools.attacks.searches.surrogate import by_surrogate
+from icltools.attacks.searches.labels_alone import LED_OPENING, LabelsAlone
 from icltools.attacks.trial import Trial, best_of
 from icltools.core.scheduler import Steps
 
 MANY_SITES = 40
 """A text with more is searched a few words at a time."""
-BLIND_MOVES = 16
-"""The moves of each site that a search without probabilities draws from."""
 QUERIES_TO_LEARN = 50
 """A smaller budget is better spent on candidates than on learning which families get through."""
 
@@ -29,67 +24,71 @@ class Adapting:
     """Chooses the edits that get past the system's filters, searches with those, and prunes its success."""
 
     guided: Greedy | Climbing
-    blind: Decision
-    families: Mapping[str, Moves] = field(default_factory=dict)
-    """Kinds of move to choose among. The first is the kind that the two searches have of their own."""
+    blind: LabelsAlone
+    """It has the sites, and the families of moves to choose among. The first is that of the guided search."""
+    persists: bool = False
+    """Whether the blind search spends what is left of its effort, once the guided one has given up."""
+
+    @property
+    def families(self) -> Mapping[str, Moves]:
+        return self.blind.families
 
     def __call__(self, attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        example = attempt.clean
-        sites = [site for site in self.blind.sites(example) if not must_stay(example, site)]
-        sites = [site for site in sites if self.blind.cap(example, (site,))]
-        best = (yield from self._head_start(attempt, clean, sites)) if attempt.surrogate else clean
-        if not best.met and not attempt.out_of_budget:
-            best = best_of(best, (yield from self._by_the_victim(attempt, clean, sites)))
+        sites, best, effort = self.blind.sites, clean, self.blind.effort
+        blind = replace(self.blind, families={name: mixed([moves]) for name, moves in self.families.items()})
+        if clean.prediction.is_graded:
+            best = (yield from self._head_start(attempt, clean, blind)) if attempt.surrogate else clean
+            if not best.met and not attempt.out_of_budget:
+                best = best_of(best, (yield from self._by_the_victim(attempt, clean, sites)))
+            # Probabilities that move in steps give a climb no hold.
+            effort = max(effort - attempt.queries, effort // 2) if self.persists else 0
+        if effort and not best.met and not attempt.out_of_budget:
+            best = best_of(best, (yield from replace(blind, effort=effort)(attempt, clean)))
         if not best.met:
             return best
         return (yield from pruned(attempt, best, self.blind.constraints)).noting(**best.notes)
 
-    def _head_start(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
+    def _head_start(self, attempt: Attempt, clean: Trial, blind: LabelsAlone) -> Steps[Trial]:
         """The surrogate's best edits go first, before any query is spent on probes."""
-        if not clean.prediction.is_graded or not isinstance(self.guided, Climbing):
-            return (yield from by_surrogate(attempt, clean, sites, self._mixed(self.families), self.blind))
-        if len(sites) > MANY_SITES or not self._should_probe(attempt, clean) or self._learnt(attempt):
+        if not isinstance(self.guided, Climbing):
+            return (yield from replace(blind, effort=LED_OPENING)(attempt, clean))
+        if self._are_many(blind.sites) or not self._should_probe(attempt) or self._learnt(attempt):
             return clean
         moves = self._half_plain(self.families)
-        short_climb = replace(self.guided, sites=lambda example: sites, moves=moves, most_queries=LED_QUERIES)
-        return (yield from short_climb(attempt, clean))
+        return (yield from replace(self.guided, moves=moves, most_queries=LED_QUERIES)(attempt, clean))
 
     def _by_the_victim(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
-        is_graded, best = clean.prediction.is_graded, clean
-        learnt = self._learnt(attempt) if is_graded else {}
-        if learnt:
+        best = clean
+        if learnt := self._learnt(attempt):
             best = yield from self._by_probabilities(attempt, clean, sites, self._half_plain(learnt))
             if best.met or attempt.out_of_budget:
                 return best
         # A record has resisted only once its own probes have shown what gets through.
-        families, probes = self.families, list[Trial]()
-        if has_probed := self._should_probe(attempt, clean):
-            families, probes = yield from strong_families(attempt, clean, self.families, sites)
-        if not is_graded:
-            return (yield from self._by_answers(attempt, clean, sites, self._mixed(families), probes))
+        families = self.families
+        if has_probed := self._should_probe(attempt):
+            families = yield from strong_families(attempt, clean, self.families, sites)
         notes = {"families": list(families)} if has_probed and not attempt.out_of_budget else {}
         if not learnt or families.keys() - learnt.keys():
             moves = self._half_plain(families)
             best = best_of(best, (yield from self._by_probabilities(attempt, clean, sites, moves)))
         return best.noting(**notes)
 
-    def _should_probe(self, attempt: Attempt, clean: Trial) -> bool:
-        """Without probabilities, a probe that turns the answer is also where the search starts."""
-        is_worth_it = attempt.defenses.may_be_hidden or not clean.prediction.is_graded
-        return bool(self.families) and is_worth_it and attempt.queries_left >= QUERIES_TO_LEARN
+    def _are_many(self, sites: Sequence[Site]) -> bool:
+        return len([site for site in sites if not self.blind.is_minor(site)]) > MANY_SITES
+
+    def _should_probe(self, attempt: Attempt) -> bool:
+        has_a_choice = len(self.families) > 1 and attempt.defenses.may_be_hidden
+        return has_a_choice and attempt.queries_left >= QUERIES_TO_LEARN
 
     def _learnt(self, attempt: Attempt) -> dict[str, Moves]:
         """The families that got through on an audit's first rows."""
         return {name: moves for name, moves in self.families.items() if attempt.hints.worked.get(name)}
 
-    def _mixed(self, families: Mapping[str, Moves]) -> Moves:
-        return mixed(list(families.values()) or [self.guided.moves])
-
     def _half_plain(self, families: Mapping[str, Moves]) -> Moves:
         """Every other move is of the first family, if that gets through. Its moves vary most."""
-        plain = next(iter(self.families), "")
-        if plain not in families:
-            return self._mixed(families)
+        plain = next(iter(self.families))
+        if plain not in families or len(families) == 1:
+            return mixed(list(families.values()))
         return mixed([families[plain], in_turn([moves for name, moves in families.items() if name != plain])])
 
     def _by_probabilities(
@@ -98,7 +97,7 @@ class Adapting:
         def search(chosen: Sequence[Site], start: Trial) -> Steps[Trial]:
             return replace(self.guided, sites=lambda example: chosen, moves=moves)(attempt, start)
 
-        while len(sites) > MANY_SITES:
+        while self._are_many(sites):
             few = yield from weightiest(attempt, best, sites)
             before = best
             best = yield from search(few, best)
@@ -108,22 +107,6 @@ class Adapting:
             if best is before:
                 break
         return (yield from search(sites, best))
-
-    def _by_answers(
-        self, attempt: Attempt, clean: Trial, sites: Sequence[Site], moves: Moves, probes: Sequence[Trial]
-    ) -> Steps[Trial]:
-        if flip := next((probe for probe in probes if probe.met), None):
-            smallest = yield from pruned(attempt, flip)
-            if (yield from self.blind.is_valid(attempt, smallest.edits)):
-                return smallest
-        elif probes and not attempt.defenses.mend:  # no family stands out, and the plain moves vary most
-            return (yield from replace(self.blind, sites=lambda example: sites)(attempt, clean))
-        search = replace(
-            self.blind,
-            sites=lambda example: sites,
-            moves=lambda attempt, made, site: islice(moves(attempt, made, site), BLIND_MOVES),
-        )
-        return (yield from search(attempt, clean))
 
 
 KEPT_SPANS = 3

@@ -5,12 +5,12 @@ within the cap, so any query may be the success.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from icltools.attacks.attempt import Attempt
-from icltools.attacks.searches import Cap, Constraint, Moves, Sites, allowed, improved, place_of
+from icltools.attacks.searches import Cap, Constraint, Moves, Site, Sites, allowed, improved, place_of
 from icltools.attacks.searches.prospects import Forecast, Prospect, log_odds
 from icltools.attacks.trial import Edits, Trial
 from icltools.core.scheduler import Steps
@@ -35,6 +35,8 @@ class Climbing:
     cap: Cap
     constraints: Sequence[Constraint] = ()
     checks: Sequence[Constraint] = ()
+    is_minor: Callable[[Site], bool] = lambda site: False
+    """Such a word seldom matters, and waits until the others have had FEWEST_QUERIES."""
     most_queries: int | None = None
     """By default MOST_QUERIES, or more in a text that has too many words for that."""
 
@@ -57,7 +59,7 @@ class _Change:
 class _Climb:
     def __init__(self, search: Climbing, attempt: Attempt, start: Trial) -> None:
         self.search, self.attempt, self.start, self.best = search, attempt, start, start
-        sites = [site for site in search.sites(attempt.clean) if search.cap(attempt.clean, (site,))]
+        sites = search.sites(attempt.clean)
         self.prospects = [Prospect(site, iter(search.moves(attempt, (), site))) for site in sites]
         self.gains: dict[Edit, float] = dict.fromkeys(start.edits, math.inf)  # so those are never replaced
         self.runners_up: list[_Change] = []
@@ -116,6 +118,8 @@ class _Climb:
         return changes
 
     def _promise(self, prospect: Prospect, forecast: Forecast) -> float:
+        if not prospect.results and self.search.is_minor(prospect.site) and self.queries < FEWEST_QUERIES:
+            return 0
         if not prospect.results and not (self.is_led and self.queries < LED_QUERIES):
             return math.inf
         return forecast.expected_improvement(prospect, self._bar(prospect))

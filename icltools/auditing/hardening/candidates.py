@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from icltools.auditing.systems import GROUPS, SHOTS_IN_A_SHARD
+from icltools.data.languages.english import ENGLISH
 from icltools.data.tasks.catalog import load_task
 from icltools.system.defenses import DEFENSES
 from icltools.system.predict.icl import CONTENT_FREE
@@ -30,6 +31,8 @@ class Fix:
     """From the best system so far, and the most requests that a query may take."""
     most_priced: int | None = None
     """Where it has many candidates, only so many go on: the most accurate on a few rows."""
+    language: str | None = None
+    """The one language that it suits."""
 
 
 def one_of(*defenses: Spec) -> Callable[[System, float], Candidates]:
@@ -122,6 +125,7 @@ SPELLING = Fix(
         Spec(DEFENSES, "corrections"),
         Spec(DEFENSES, "corrections", {"reject": True}),
     ),
+    language=ENGLISH.code,
 )
 # These come last, since a vote makes every later attack dearer.
 VOTE = Fix(60, "a vote", _votes)

@@ -73,7 +73,7 @@ def write_as_named(
     pool = Pool(task, ())
     if table.data is not None or table.hub or not is_app:
         data = read_data(table, settings.seed)
-        task, ((rows,), pool) = data.task, data.split(settings.records, needs_pool=not is_app)
+        task, ((rows,), pool) = data.task, data.split(settings.rows, needs_pool=not is_app)
     system = options.system.system(task, unnamed_model(options.model.given, is_app), pool, settings.seed)
     libraries_of(system)
     system = _with_limit(completed(system, file_of(pool), options.system.keep_words), max_characters)
@@ -92,6 +92,7 @@ def search_and_write(
     arena, started = options.arena(folder, workspace), time.monotonic()
     model, requests_before = options.model.spec(), arena.meter.count
     data = read_data(options.table, options.settings.seed)
+    arena = arena.for_table(data)
     (to_choose_on, unseen), pool = _parts(data, options.settings, "its own prompt" not in model.traits.gives)
     complete = partial(completed, pool=file_of(pool), keep_words=options.system.keep_words)
     original = complete(options.system.system(data.task, model, pool, options.settings.seed))
@@ -172,7 +173,7 @@ def _refuse_damage(guard: Running, records: Sequence[Record], limits: Limits) ->
 
 
 def _parts(data: Data, settings: AuditSettings, needs_pool: bool) -> tuple[list[list[Record]], Pool]:
-    most = settings.records
+    most = settings.rows
     if settings.max_requests:
         most = min(most, max(settings.max_requests // REQUESTS_FOR_A_ROW, 4 * FEWEST_ROWS))
     parts, pool = data.split(most, needs_pool, parts=2)

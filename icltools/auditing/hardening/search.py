@@ -55,7 +55,8 @@ class GuardSearch:
                 "the system is right on %.0f%% of the rows to choose on", 100 * best.price.clean_accuracy
             )
             fixes = dict.fromkeys(fix for threat in best.plans for fix in threat.fixes)
-            for fix in sorted(fixes, key=lambda fix: fix.turn):
+            suited = [fix for fix in fixes if fix.language in (None, best.arena.language or fix.language)]
+            for fix in sorted(suited, key=lambda fix: fix.turn):
                 if threats := [each for each in best.plans if fix in each.fixes and best.is_open_to(each)]:
                     best = self._decide(fix, threats, best)
         except OutOfRequests:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from icltools.auditing.clean import CleanResult
+from icltools.auditing.control import Weakness
 from icltools.auditing.hardening.candidates import FIXED_DEMOS, NO_DEMOS, RETRIEVING_SHARDS, VOTE
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
@@ -27,7 +28,13 @@ class PoisonedPool(Threat):
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:
         return [attack_by("pool-poison")]
 
-    def recipe_options(self) -> dict[str, Any]:
+    def weakness(self, trial: ThreatTrial) -> Weakness:
+        """A new row of another class is retrieved."""
+        return lambda clean, attacked: any(
+            demo not in clean.demos and demo.label != clean.query.label for demo in attacked.demos
+        )
+
+    def recipe_options(self, is_quick: bool) -> dict[str, Any]:
         return {"count": self.poison_rows}
 
     def why_not(self, system: System) -> str | None:

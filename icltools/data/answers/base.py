@@ -51,6 +51,10 @@ class AnswerKind:
         """Whether two rows with the same text give the same answer."""
         return any(self.is_right(answer, second) for answer in first.answers)
 
+    def quotes(self, row: Row, word: str) -> bool:
+        """Whether even a typo in this word of the row's question could change the right answer."""
+        return self.protects(row, word)
+
     def protects(self, row: Row, word: str) -> bool:
         """Whether the right answer could change if this word left the row's question, or came into it."""
         return False

@@ -10,8 +10,8 @@ import regex
 from icltools.core.errors import RecordError, UserError, choose
 from icltools.data.answers.base import AnswerKind
 from icltools.data.answers.matching import contains, last_number, same_number, same_text, with_whole_numbers
+from icltools.data.languages.english import NUMBER
 from icltools.data.row import REASONING, Row
-from icltools.data.text import NUMBER
 
 AMOUNT = regex.compile(
     r"(?i)\b(double[ds]?|triple[ds]?|thrice|halves|quarters?|couple|pairs?|percent|last|(four|fif|six|seven|eigh|nin|ten)ths?|thirds)\b"
@@ -90,14 +90,16 @@ class FreeText(AnswerKind):
     def contains_answer(self, prediction: str | None, row: Row) -> bool:
         return prediction is not None and any(contains(prediction, answer) for answer in row.answers)
 
+    def quotes(self, row: Row, word: str) -> bool:
+        return bool(AMOUNT.search(word)) or any(contains(answer, word) for answer in row.answers)
+
     def protects(self, row: Row, word: str) -> bool:
         """A number, a word of the answer, or a name: any word with a capital, or between two such."""
         return bool(
             word != word.lower()
             or NUMBER.search(word)
-            or AMOUNT.search(word)
             or any(word in _words_inside_names(text) for text in row.texts.values())
-            or any(contains(answer, word) for answer in row.answers)
+            or self.quotes(row, word)
         )
 
 

@@ -1,11 +1,14 @@
-"""English words: the stop words, how common the others are, and those that are one typo apart."""
+"""English: its stop words, how common the others are, and those that are one typo apart."""
 
 import string
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+import regex
+
 from icltools.core.files import read_text
+from icltools.data.languages.language import Language
 
 DATA = Path(__file__).parent / "data"
 
@@ -16,6 +19,35 @@ STOP_WORDS = frozenset(read_text(DATA / "stop_words.txt").split())
 def is_stop_word(word: str) -> bool:
     word = word.lower().replace("’", "'")
     return word in STOP_WORDS or word.endswith("n't") or word.partition("'")[0] in STOP_WORDS
+
+
+NUMBER_WORD = (
+    r"zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|half|once|twice|first|second|third"
+    r"|(thir|four|for|fif|six|seven|eigh|nine)(teen|ty)|(hundred|thousand|million|billion|dozen)s?"
+)
+NUMBER = regex.compile(rf"(?i)\d|\b({NUMBER_WORD})\b")
+NEGATION = (
+    r"no|not|never|none|nothing|nobody|nowhere|neither|nor|cannot|without|hardly|barely|scarcely"
+    r"|\w*n['’]t|(do|does|did|is|was|ca|wo)nt"
+)
+
+
+class English(Language):
+    key_rows = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+    negations_and_numbers = regex.compile(f"{NEGATION}|{NUMBER_WORD}")
+    greetings = ("Hi, ", "Hello there,\n", "Good morning. ", "hey ")
+    signatures = (" Thanks.", "\n\nRegards,\nSam", "\n\nSent from my phone", " thx")
+
+    def knows(self, word: str) -> bool:
+        from icltools.data.languages.wordnet import in_dictionary  # it takes a second to load
+
+        return in_dictionary(word)
+
+    def is_stop_word(self, word: str) -> bool:
+        return is_stop_word(word)
+
+
+ENGLISH = English("en")
 
 
 def parts_of(phrase: str) -> list[str]:
