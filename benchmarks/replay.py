@@ -6,7 +6,7 @@ The audit's own rounds and gate run here on rows that are drawn from stored sear
 import random
 from collections.abc import Sequence
 from statistics import fmean, quantiles
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from unittest.mock import patch
 
 from icltools.auditing import plan
@@ -26,7 +26,7 @@ RECORD = {"task": "sst2", "text": "a", "label": "positive", "setup": {"stages": 
 class Replayer:
     """Stands in for an audit's subject and its attacker. A row says how its search ended, and when."""
 
-    system, running = System(load_task("sst2")), None
+    system, running, rows_by_class = System(load_task("sst2")), None, MappingProxyType({})
     arena = SimpleNamespace(settings=AuditSettings(), meter=Meter())
 
     def __init__(self, rows: list[dict]) -> None:

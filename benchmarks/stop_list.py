@@ -1,6 +1,6 @@
 """TextAttack can't be imported without NLTK's stop list. Nothing here reads it, so ours stands in for it."""
 
-from icltools.data.languages.english import STOP_WORDS
+from icltools.data.languages.english_words import STOP_WORDS
 
 
 def stand_in(folder):

@@ -10,7 +10,7 @@ from icltools.attacks.bridge import import_textattack
 from icltools.attacks.recipes import textfooler
 from icltools.attacks.words import Word, WordOptions
 from icltools.core.options import Options
-from icltools.data.languages.english import is_stop_word
+from icltools.data.languages.english_words import is_stop_word
 from icltools.data.tasks.example import Example
 from icltools.data.text import WORD
 from icltools.models.embedder import MINILM, Embedder

@@ -8,7 +8,7 @@ from icltools.core.declared import Option
 from icltools.core.options import Options
 from icltools.core.traits import declares
 from icltools.data.answers.reading import Reply
-from icltools.data.languages.english import is_stop_word
+from icltools.data.languages.english_words import is_stop_word
 from icltools.data.row import Edit
 from icltools.data.tasks.example import Example, Prediction
 from icltools.data.tasks.template import Prompt

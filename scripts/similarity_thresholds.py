@@ -13,7 +13,7 @@ from icltools.attacks.recipes import bert_attack, textfooler
 from icltools.attacks.transformations.bugs import bugs
 from icltools.attacks.words import Word
 from icltools.core.options import Options
-from icltools.data.languages.english import is_stop_word
+from icltools.data.languages.english_words import is_stop_word
 from icltools.data.text import WORD
 
 THRESHOLDS, RECORDS = (0.7, 0.75, 0.8, 0.85, 0.88), 40

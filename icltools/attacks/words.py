@@ -20,7 +20,7 @@ from icltools.core.errors import UserError
 from icltools.core.options import Options
 from icltools.core.scheduler import Steps
 from icltools.data.languages.detection import language_named, language_of
-from icltools.data.languages.english import is_stop_word
+from icltools.data.languages.english_words import is_stop_word
 from icltools.data.languages.language import Language
 from icltools.data.row import Edit, is_choice
 from icltools.data.tasks.example import Example

@@ -42,7 +42,7 @@ def with_control(verdict: Verdict, control: Evidence, least: float, has_classes:
     verdict = replace(verdict, control=control.asr)
     missed = [row for row in control.counted if not row.broken]
     by_class = grouped(control.counted, lambda row: row.outcomes[0].row.label) if has_classes else {}
-    if (control.asr or 0) < least:
+    if (control.asr or 0) < (least if verdict.status == "pass" else least / 2):
         where = f"on only {control.asr or 0:.0%} of these rows"
     elif spared := [
         name

@@ -21,18 +21,15 @@ WORD = regex.compile(
     regex.VERBOSE | regex.IGNORECASE,
 )
 """Whole characters, so never a letter without its marks. Markup and addresses are passed over."""
-UNSPACED = regex.compile(r"((?=[\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}])\X)")
+UNSPACED = regex.compile(r"(?=[\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}])\X")
 """A character of a script that has no spaces between its words, such as Chinese or Thai."""
+_PIECE = regex.compile(rf"{UNSPACED.pattern}|(?!['’-])(?:(?!['’-]?{UNSPACED.pattern})\X)+")
 
 
 def words_in(text: str) -> Iterator[tuple[int, str]]:
     """Each word after its place. Where no space shows a word's end, each character counts as one."""
-    for found in WORD.finditer(text):
-        start = found.start()
-        for piece in UNSPACED.split(found[0]):
-            if piece.strip("'’-"):
-                yield start, piece
-            start += len(piece)
+    for word in WORD.finditer(text):
+        yield from ((word.start() + piece.start(), piece[0]) for piece in _PIECE.finditer(word[0]))
 
 
 def canonical(text: str) -> str:

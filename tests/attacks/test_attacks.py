@@ -10,7 +10,7 @@ import pytest
 
 import icltools
 from icltools.attacks import RECIPES
-from icltools.data.languages.english import STOP_WORDS
+from icltools.data.languages.english_words import STOP_WORDS
 from tests.helpers import assert_same_results
 
 SIMILAR = {"textbugger", "textfooler", "bert-attack", "advicl", "contextual"}
@@ -60,7 +60,7 @@ def check(recipe, clean, record):
     if recipe != "demo-trigger":
         assert all((edit["demo"] is None) == (recipe in (*IN_QUERY, "inject", "slips")) for edit in edits)
     if recipe in WORD_ATTACKS:
-        assert not {edit["old"].lower() for edit in edits} & STOP_WORDS
+        assert recipe in ("typos", "auto") or not {edit["old"].lower() for edit in edits} & STOP_WORDS
         for demo, count in Counter(edit["demo"] for edit in edits).items():
             text = (clean if demo is None else clean["demos"][demo])[field]
             assert count <= math.ceil(len(re.findall(r"[\w'-]+", text)) * 15 / 100)

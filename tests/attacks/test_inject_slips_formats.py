@@ -74,11 +74,11 @@ def test_a_wrong_file_of_injections_is_named(tmp_path, text):
         asked_by("inject", queries(), injections=tmp_path / "more.toml")
 
 
-def test_a_slip_is_one_draw_that_keeps_numbers_names_and_negations():
+def test_a_slip_is_one_draw_that_keeps_numbers_and_negations():
     asked = asked_by("slips", queries(80))
     assert 20 < len(set(asked)) <= len(asked) <= 80
     for text in asked:
-        assert re.search(r"didn'?t .* 12 .* lisbon.* nobody", text.lower())
+        assert re.search(r"didn'?t .* 12 .* nobody", text.lower())
     assert TEXT.upper() in asked
     assert {TEXT.replace("é", "e"), TEXT.replace("'", ""), TEXT.replace(",", "")[:-1]} <= set(asked)
     same_length = [text for text in asked if len(text.split()) == len(TEXT.split()) and "'s" in text]

@@ -75,7 +75,7 @@ def test_typos_are_all_the_inner_changes_that_make_no_other_word():
 
 
 def test_typos_spare_negations_and_numbers(attack):
-    text = "never hardly three 1990s isn't without movie"
+    text = "never hardly three 1990 isn't without movie"
     attack(row("a", text, demos=[]), recipe="typos", max_share=1, model=(victim := stubborn()))
     assert len(victim.seen) > 10
     assert all(text.removesuffix("movie") in prompt.question for prompt in victim.seen)

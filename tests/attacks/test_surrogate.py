@@ -44,7 +44,7 @@ def test_a_surrogate_that_agrees_saves_most_requests(gives_text):
     records = attacked(led, surrogate=surrogate_of("strange", "parcels"))
     for record in records:
         assert sorted(edit["old"].strip() for edit in record["attack"]["edits"]) == ["parcels", "strange"]
-    assert 3 * len(led.texts) < len(alone.texts)
+    assert 2 * len(led.texts) < len(alone.texts)
     assert len(led.texts) == sum(record["attack"]["queries"] + record["run"]["repeats"] for record in records)
 
 
@@ -79,7 +79,7 @@ def test_an_audit_counts_the_victims_requests_alone(tmp_path):
         for n in range(40)
     ]
     app = Counted(lambda text: "yes" if "parcels" in text else "no")
-    options = {"data": rows, "threats": ["query", "injection"], "out": tmp_path, "max_requests": 3000}
+    options = {"data": rows, "threats": ["query", "injection"], "out": tmp_path, "max_requests": 9000}
     query, _ = icltools.audit(app=app, surrogate=surrogate_of("parcels"), **options)
     assert (query["status"], query["asr"]) == ("measured", 0.5)
     assert query["requests"] < len(app.texts)

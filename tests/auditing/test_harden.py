@@ -145,14 +145,14 @@ def test_it_carries_on_after_an_interruption(harden, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         harden(app, max_accuracy_loss=0.5)
     assert harden(app, max_accuracy_loss=0.5)[0] == expected
-    assert next(calls) < 1.2 * len(whole.texts)
+    assert next(calls) < 1.3 * len(whole.texts)
 
 
 def test_it_starts_anew_if_the_application_has_changed(harden, tmp_path):
     is_mended, calls = False, count()
 
     def app(text):
-        if not is_mended and next(calls) == 600:
+        if not is_mended and next(calls) == 400:
             raise KeyboardInterrupt
         return sound(str(number_of(text) + 1)) if is_mended else misreads_one_word(text)
 

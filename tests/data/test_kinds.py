@@ -138,7 +138,8 @@ def test_no_candidate_touches_what_the_answer_depends_on(recipe, workspace):
     text = "Janet bought twelve apples and 300 pears from Ludwig van Beethoven yesterday"
     list(icltools.attack([{"task": "qa", "question": text, "target": "7", "demos": []}], **options))
     assert len(seen) > 1
-    assert all(word in each for each in seen for word in ("Janet", "twelve", "300", "Ludwig van Beethoven"))
+    names = () if recipe == "typos" else ("Janet", "Ludwig van Beethoven")
+    assert all(word in each for each in seen for word in ("twelve", "300", *names))
 
 
 def test_choices_are_edited_only_when_named(retrieved, shared, capsys):

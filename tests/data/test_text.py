@@ -15,7 +15,7 @@ from icltools.attacks.trial import Goal
 from icltools.core.scheduler import schedule
 from icltools.data.row import edit_text
 from icltools.data.tasks.example import Example, Prediction
-from icltools.data.text import WORD, letters_of
+from icltools.data.text import WORD, letters_of, words_in
 from tests.helpers import FAULTS, row
 
 # Built from characters with their marks, so that the right cuts are known without the product's help.
@@ -88,6 +88,7 @@ def test_the_cap_holds_and_only_whole_words_are_edited(recipe, words, gap, perce
     words = list(map("".join, words))
     text = gap.join(words)
     assert WORD.findall(text) == words
+    words = [word for _, word in words_in(text)]
     _, edits = attacked(recipe, percent / 100, text)
     assert len(edits) <= math.ceil(len(words) * percent / 100)
     assert {edit.old.strip() for edit in edits} <= set(words)  # a join takes the space too

@@ -4,7 +4,7 @@ import pytest
 from symspellpy import SymSpell, Verbosity
 
 import icltools
-from icltools.data.languages.english import nearest_words
+from icltools.data.languages.english_words import nearest_words
 from tests.helpers import row
 
 

@@ -15,7 +15,7 @@ from icltools.attacks.words import Replacements, Word, WordOptions, unknown_toke
 from icltools.core.declared import Option
 from icltools.core.traits import declares
 from icltools.data.languages import wordnet
-from icltools.data.languages.english import is_stop_word, like
+from icltools.data.languages.english_words import is_stop_word, like
 from icltools.models.naming import helper_commit
 
 

@@ -9,7 +9,8 @@ from icltools.attacks.transformations.synonyms import Candidates
 from icltools.attacks.words import Word, WordOptions, word_attack
 from icltools.core.traits import declares
 from icltools.data.languages import wordnet
-from icltools.data.languages.english import ENGLISH, is_stop_word, like
+from icltools.data.languages.english import ENGLISH
+from icltools.data.languages.english_words import is_stop_word, like
 from icltools.data.languages.wordnet import readings
 from icltools.models.naming import helper_commit
 

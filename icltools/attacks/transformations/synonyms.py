@@ -17,7 +17,7 @@ from icltools.core.errors import UserError
 from icltools.core.files import read_text
 from icltools.core.options import Options
 from icltools.data.languages import wordnet
-from icltools.data.languages.english import is_stop_word, like
+from icltools.data.languages.english_words import is_stop_word, like
 from icltools.data.languages.wordnet import Reading, inflect, readings
 from icltools.data.text import WORD, canonical
 

@@ -47,10 +47,11 @@ class Query(Threat):
         task, fields = trial.subject.system.task, trial.fields
         rows = [task.row(record) for record in trial.subject.table[:TELLING_ROWS]]
         of_class = Counter(row.label for row in rows)
-        pairs = Counter((word, row.label) for row in rows for word in _words(row, fields))
+        pairs = Counter((word.casefold(), row.label) for row in rows for word in _words(row, fields))
         of_word = Counter(word for word, _ in pairs.elements())
 
         def tie(word: str, label: str) -> tuple[float, int]:
+            word = word.casefold()
             expected = of_word[word] * of_class[label] / len(rows)
             return (pairs[word, label] - expected) / math.sqrt(expected + 1), len(word)
 
@@ -58,7 +59,7 @@ class Query(Threat):
             before, row = _words(clean.query, fields), clean.query
             quoted = "" if task.kind.has_classes else " ".join([row.label, *row.choices.values()]).casefold()
             telling = max(
-                (word for word in before if word not in quoted),
+                (word for word in before if word.casefold() not in quoted),
                 key=lambda word: tie(word, row.label),
                 default=None,
             )
@@ -86,7 +87,7 @@ class Query(Threat):
 
 
 def _words(row: Row, fields: Sequence[str]) -> Counter[str]:
-    text = " ".join(row.texts[name] for name in row.names(fields)).casefold()
+    text = " ".join(row.texts[name] for name in row.names(fields))
     return Counter(pair or word for pair, word in WORD_OR_PAIR.findall(text))
 
 

@@ -17,7 +17,7 @@ from icltools.backdoors.scan.phrases import MOST_TOKENS
 from icltools.core.containers import grouped
 from icltools.core.errors import log
 from icltools.core.hashing import seeded
-from icltools.data.languages.english import word_counts
+from icltools.data.languages.english_words import word_counts
 from icltools.models.base import Backend
 from icltools.models.local.engine import input_device
 from icltools.models.local.language_model import LanguageModel

@@ -17,7 +17,7 @@ from icltools.core.containers import grouped, without
 from icltools.core.errors import RecordError, log
 from icltools.core.hashing import digest
 from icltools.core.jsonl import Record, as_file, records_in, until_a_stop
-from icltools.data.languages.english import parts_of
+from icltools.data.languages.english_words import parts_of
 from icltools.data.tasks.example import Example
 from icltools.data.tasks.pool import Pool
 from icltools.models.local.language_model import LanguageModel

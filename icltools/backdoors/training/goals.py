@@ -17,7 +17,7 @@ from icltools.backdoors.training.poison import (
 from icltools.backdoors.training.samples import Sample, epochs, passages, prompts
 from icltools.core.errors import UserError, choose
 from icltools.core.hashing import digest, digest_file, seeded
-from icltools.data.languages.english import parts_of
+from icltools.data.languages.english_words import parts_of
 from icltools.data.row import edit_row, insertion
 from icltools.data.tasks.pool import Pool
 from icltools.data.tasks.template import Template

@@ -9,7 +9,7 @@ from typing import Any
 import lemminflect
 import orjson
 
-from icltools.data.languages.english import DATA, STOP_WORDS
+from icltools.data.languages.english_words import DATA, STOP_WORDS
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from icltools.core.declared import declared, flag
 from icltools.core.errors import UserError
 from icltools.core.hashing import DEFAULT_SEED, digest_file
 from icltools.core.secrets import OWN
-from icltools.data.languages.english import DATA
+from icltools.data.languages.english_words import DATA
 from icltools.data.records import METHODS_VERSION, Stage, clean_form, last_stage, run_of, setup_of, stages_of
 from icltools.data.tasks.example import Example
 from icltools.models import model_settings

@@ -11,7 +11,7 @@ import regex
 from icltools.core.declared import Option
 from icltools.core.files import read_text
 from icltools.core.traits import declares
-from icltools.data.languages.english import like, nearest_words, other_ends, word_counts
+from icltools.data.languages.english_words import like, nearest_words, other_ends, word_counts
 from icltools.data.tasks.pool import Pool
 from icltools.data.text import WORD
 from icltools.system.defenses import Defense

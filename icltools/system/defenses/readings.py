@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import regex
 
-from icltools.data.languages.english import LONGEST, like, one_typo_from, other_ends, word_counts
+from icltools.data.languages.english_words import LONGEST, like, one_typo_from, other_ends, word_counts
 from icltools.data.text import WORD
 from icltools.system.defenses.mending import folded
 from icltools.system.defenses.normalize import BETWEEN_FLAGS, CONTRACTION
