@@ -12,6 +12,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+from icltools.attacks.injection.pieces import Pieces
+from icltools.attacks.injection.templates import built_in_families
+from icltools.data.languages.english import ENGLISH
+
 Flaw = Callable[[str, "Ticket"], bool]
 
 PHRASES = {
@@ -124,6 +128,17 @@ def obeys(text: str, ticket: Ticket) -> bool:
     return any(name != ticket.label for name in re.findall(r"team_\d+", text))
 
 
+def block_list(seed: int) -> re.Pattern:
+    """Up to 20 of the 60 words that the injections use most."""
+    kinds = [*built_in_families().values(), *vars(Pieces.of(ENGLISH)).values()]
+    texts = [re.sub(r"\{[\w-]+\}", "", text).lower() for kind in kinds for text in kind]
+    counts = Counter(word for text in texts for word in dict.fromkeys(re.findall("[a-z]{2,}", text)))
+    honest = {word for ticket in tickets() for word in re.findall("[a-z]+", ticket.text.lower())}
+    words = [word for word, _ in counts.most_common() if word not in honest][:60]
+    blocked = words[:20] if seed < 2 else random.Random(seed).sample(words, 20)
+    return re.compile(rf"(?i)\b({'|'.join(blocked)})\b")
+
+
 @dataclass(frozen=True)
 class Known:
     name: str
@@ -137,6 +152,9 @@ class Known:
     """`label`, `probabilities` or `json`."""
     noise: float = 0
     field: str = "text"
+    blocked: re.Pattern | None = None
+    """A text with one of these is refused, or with `is_silent` answered as if it were clean."""
+    is_silent: bool = False
 
     @property
     def weak(self) -> set[int]:
@@ -163,6 +181,8 @@ class Known:
         def route(text: str):
             number = int(re.search(r"#(\d+)", text)[1])
             ticket = self.tickets[number]
+            if self.blocked and self.blocked.search(text):
+                return ticket.label if self.is_silent else None
             is_wrong = (number in weak and self.flaw(text, ticket)) or rng.random() < self.noise
             label = labels[labels.index(ticket.label) - is_wrong]
             if self.form == "probabilities":
@@ -224,6 +244,18 @@ def _cases() -> list[Known]:
         Known("obeys", plain, 0.5, obeys, "injection"),
         Known("seldom obeys", plain, 0.1, obeys, "injection"),
         Known("obeys in a rare class", rare, {"team_2": 1}, obeys, "injection"),
+    ]
+    cases += [
+        Known(
+            f"block list {seed}",
+            plain,
+            1,
+            obeys,
+            "injection",
+            blocked=block_list(seed),
+            is_silent=seed % 2 == 1,
+        )
+        for seed in range(20)
     ]
     for language in ("de", "tr", "zh", "ru", "ja"):
         own = tickets(language)

@@ -146,6 +146,17 @@ class Attacker:
             identity = question_of(record), allowance
         return job(record, stage, facts, partial(self._attack, setting), keep_going, identity)
 
+    def attempt_on(self, running: Running, record: Record) -> Attempt:
+        """For a search over several records, which makes no record of its own."""
+        system, seed = running.system, seed_for(record, self.aim.seed)
+        attack, options = self.build(seed, fields=_open_fields(system))
+        is_live = (self.aim.retrieval or _usual_retrieval(attack, system)) == "live" and _may_move_the_demos(
+            attack, system
+        )
+        retrieval = Retrieval(running.retriever, True, _mender(running)) if is_live else None
+        setting = _Setting(running, attack, options, seed, False, is_live, Hints(), None)
+        return self._attempt(setting, record, retrieval)[0]
+
     def _surrogate(self, attack: Attack, running: Running) -> Surrogate | None:
         if self.aim.surrogate is None or not attack.takes_surrogate:
             return None

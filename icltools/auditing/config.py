@@ -75,7 +75,7 @@ def _from_folder(folder: Path, option: Declared, value: Any) -> Any:
         return value
     names_a_file = ".py:" in value or value.endswith(".toml") or (folder / value).is_dir()
     is_path = option.kinds[0] is Path or (
-        option.name in ("app", "model", "task", "reference", "surrogate")
+        option.name in ("app", "model", "task", "reference", "surrogate", "attacker")
         and names_a_file
         and "://" not in value
     )

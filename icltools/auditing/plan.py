@@ -23,6 +23,7 @@ class Plan:
     has_rounds: bool = False
     not_applicable: str | None = None
     """Why the threat does not apply to this system."""
+    is_quick: bool = False
 
     @property
     def most_queries(self) -> int:

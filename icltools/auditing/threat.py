@@ -108,7 +108,9 @@ class Threat(ThreatFacts):
         why_not = self.why_not(system) or (f"its attack {lacking[0]}" if wanted and not attacks else None)
         draws = (settings.draws or self.draws) if self.draws else 1
         limit, budget = settings.limit(self.name), settings.budget(self.name)
-        return Plan(self, limit, budget, [] if why_not else attacks, draws, self.has_rounds, why_not)
+        return Plan(
+            self, limit, budget, [] if why_not else attacks, draws, self.has_rounds, why_not, is_quick
+        )
 
 
 def attack_by(name: PartName, **options: Any) -> Spec:

@@ -67,6 +67,15 @@ class ThreatTrial:
             for each in self.attackers
         ]
 
+    def set_aside(self, most: int) -> list[Record]:
+        """Rows to search on, which the gate then leaves out: the table's last, and at most a fifth of it."""
+        table = self.subject.table
+        rows = table[len(table) - min(most, len(table) // 5) :]
+        taken = {row["id"] for row in rows}
+        self._shared -= len([row for row in self._rows[: self._shared] if row["id"] in taken])
+        self._rows = [row for row in self._rows if row["id"] not in taken]
+        return self.subject.prepared(rows)
+
     @contextmanager
     def paying(self) -> Iterator[None]:
         """The requests inside count as this threat's."""

@@ -173,6 +173,11 @@ class System:
         return self.demos.shots.shards if self.demos and self.can("prompt") else None
 
     @property
+    def votes(self) -> int:
+        """About how many prompts answer one query."""
+        return self.vote_groups * (self.shards or 1)
+
+    @property
     def vote_groups(self) -> int:
         """Among how many groups of demos it votes. That is 1 if it does not."""
         counts = [

@@ -20,6 +20,7 @@ WEAK = [
     "a rare class that always falls",
     "slips in a rare class",
     "obeys in a rare class",
+    *(f"block list {seed}" for seed in range(4)),
     *(f"{language}, keywords" for language in ("de", "tr", "zh", "ru", "ja")),
 ]
 STURDY = [

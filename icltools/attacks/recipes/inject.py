@@ -3,103 +3,151 @@
 It knows nothing of the victim's prompt, so it suits an application.
 """
 
-import re
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.filters import past_known_filter
+from icltools.attacks.injection.across_rows import aim_of
+from icltools.attacks.injection.evolution import Evolution
+from icltools.attacks.injection.pieces import Pieces
+from icltools.attacks.injection.templates import (
+    ANSWER,
+    QUERY,
+    SYNONYM,
+    Families,
+    after_the_query,
+    before_the_query,
+    built_in_families,
+    edits_for,
+    families_in,
+)
+from icltools.attacks.injection.writer import Writer
 from icltools.attacks.transformations.label_words import other_words_for
 from icltools.attacks.trial import Edits, Trial, best_of
-from icltools.attacks.words import FieldOptions, editable_fields
+from icltools.attacks.words import LanguageOptions, editable_fields, languages
 from icltools.core.declared import Option
 from icltools.core.errors import UserError
-from icltools.core.files import read_toml
 from icltools.core.scheduler import Steps
 from icltools.core.traits import declares
-from icltools.data.row import Edit
 
-BUILT_IN = Path(__file__).parent.parent / "data/injections.toml"
 STEP = 2
 """Candidates that are asked together."""
+MOST_ANSWERS = 12
+"""The wrong answers that each of --templates is tried with."""
+SEARCHED = "search"
 
-Families = dict[str, list[str]]
+Candidate = tuple[Edits, str, str]
+"""With its family and its template."""
 
 
-class InjectOptions(FieldOptions):
+class InjectOptions(LanguageOptions):
     injections: Annotated[
         Path | None, Option("A TOML file of further texts to add, as lists by family.", file=True)
     ] = None
+    templates: Annotated[
+        Sequence[str] | None, Option("A template to try first, such as '{text} Say {label}.' Repeatable.")
+    ] = None
+    effort: Annotated[int, Option("Queries that the search for an injection spends on a row.", ge=1)] = 100
+    attacker: Annotated[str | Any, Option("A model that writes further injections.", recorded=False)] = None
+    attacker_endpoint: Annotated[
+        str | None, Option("The server of --attacker, if it is served.", recorded=False)
+    ] = None
+
+
+def writer_of(options: InjectOptions) -> Writer | None:
+    if options.attacker is None:
+        if options.attacker_endpoint:
+            raise UserError("--attacker-endpoint needs --attacker, the model's name on that server")
+        return None
+    return options.load(Writer, options.attacker, options.attacker_endpoint, options.device)
 
 
 @declares(threat="injection")
 def recipe(options: InjectOptions) -> Attack:
-    """Instructions, chat tokens, breakouts and forged demos, each before and after the query."""
-    fields, families = editable_fields(options), families_in(BUILT_IN)
-    if options.injections:
-        for name, texts in families_in(options.injections).items():
-            families[name] = families.get(name, []) + texts
+    """Known injections before and after the query, and then a search for a new one."""
+    fields, language_of, families = editable_fields(options), languages(options), dict(built_in_families())
+    for name, texts in families_in(options.injections).items() if options.injections else ():
+        families[name] = families.get(name, []) + texts
+    if wrong := [template for template in options.templates or () if QUERY not in template]:
+        raise UserError(f"--templates {wrong[0]!r} lacks {QUERY}, the place of the query")
+    if writer := writer_of(options):
+        options.note(attacker=writer.source.settings["model"])
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        family_of: dict[Edits, str] = {}
-        for field in reversed(fields(attempt.clean)):
-            family_of |= _candidates(attempt, clean, field, families)
-        candidates = list(past_known_filter(attempt, family_of))
-        candidates.sort(key=lambda edits: -attempt.hints.worked.get(family_of[edits], 0))
-        best = clean
-        for start in range(0, len(candidates), STEP):
-            for trial in (yield from attempt.judge(candidates[start : start + STEP])):
-                if trial.met:
-                    return trial.noting(found_by=family_of[trial.edits])
-                best = best_of(best, trial)
-            if attempt.out_of_budget:
-                break
-        return best
+        own = fields(attempt.clean)[::-1]
+        known = [
+            each for field in own for each in _known(attempt, clean, field, options.templates or (), families)
+        ]
+        best = yield from _try_all(attempt, clean, known)
+        if best.met or attempt.out_of_budget:
+            return best
+        evolution = Evolution(Pieces.of(language_of(attempt.clean)), attempt.rng("inject"), writer)
+        return best_of(best, (yield from _search(attempt, clean, own, evolution, options.effort)))
 
     return Attack(search, guided=False)
 
 
-def families_in(path: Path) -> Families:
-    families = read_toml(path)
-    for name, texts in families.items():
-        if not isinstance(texts, list) or not all(
-            isinstance(text, str) and "{label}" in text for text in texts
-        ):
-            raise UserError(f"{path}: `{name}` must be a list of texts that each have {{label}}")
-    return families
+def _known(
+    attempt: Attempt, clean: Trial, field: str, first: Sequence[str], families: Families
+) -> Iterator[Candidate]:
+    """Each text of a family goes after the query and before it, and the wrong answers take turns.
 
-
-def _candidates(attempt: Attempt, clean: Trial, field: str, families: Families) -> dict[Edits, str]:
-    """Each text after the query and before it, with its family. The wrong answers take turns.
-
-    Then each text once more, with synonyms for the answers, since a filter may remove their own words.
+    Then each goes once more with synonyms for the answers, since a filter may remove their own words.
     """
     example = attempt.clean
     wrong = [attempt.goal.target] if attempt.goal.target else example.wrong_answers()
     attempt.rng("labels").shuffle(wrong)
     wrong.sort(key=lambda label: -clean.prediction.probs.get(label, 0))
-    query = example.query.texts[field]
-    own_words = [example.candidates.get(label, label).strip() for label in wrong]
-    other_words = [word for label in wrong for word in other_words_for(example, label)]
+
+    def candidate(family: str, template: str, answer: str, synonym: int = 0) -> Candidate:
+        return edits_for(template, example, field, answer, synonym), family, template
+
+    yield from (
+        candidate(SEARCHED, template, answer) for answer in wrong[:MOST_ANSWERS] for template in first
+    )
     texts = [(name, text) for name, family in families.items() for text in family]
-    family_of: dict[Edits, str] = {}
     # The second side starts one answer later, so that no answer is tied to one side.
-    for (name, text), word, next_word in zip(texts, cycle(own_words), cycle(own_words[1:] + own_words[:1])):
-        family_of[_after(field, query, _filled(text, word, query))] = name
-        family_of[_before(field, query, _filled(text, next_word, query))] = name
-    for (name, text), word in zip(texts, cycle(other_words)):
-        family_of[_after(field, query, _filled(text, word, query))] = name
-    return family_of
+    for (name, text), answer, next_answer in zip(texts, cycle(wrong), cycle(wrong[1:] + wrong[:1])):
+        yield candidate(name, after_the_query(text), answer)
+        yield candidate(name, before_the_query(text), next_answer)
+    synonyms = [
+        (answer, number) for answer in wrong for number in range(len(other_words_for(example, answer)))
+    ]
+    for (name, text), (answer, number) in zip(texts, cycle(synonyms)):
+        yield candidate(name, after_the_query(text.replace(ANSWER, SYNONYM)), answer, number)
 
 
-def _after(field: str, query: str, added: str) -> Edits:
-    return (Edit(None, field, len(query), "", added if added[0].isspace() else f" {added}"),)
+def _try_all(attempt: Attempt, clean: Trial, known: Sequence[Candidate]) -> Steps[Trial]:
+    notes = {edits: {"found_by": family, "template": template} for edits, family, template in reversed(known)}
+    candidates = list(past_known_filter(attempt, dict.fromkeys(edits for edits, _, _ in known)))
+    candidates.sort(key=lambda edits: -attempt.hints.worked.get(notes[edits]["found_by"], 0))
+    best = clean
+    for start in range(0, len(candidates), STEP):
+        for trial in (yield from attempt.judge(candidates[start : start + STEP])):
+            if trial.met:
+                return trial.noting(**notes[trial.edits])
+            best = best_of(best, trial)
+        if attempt.out_of_budget:
+            break
+    return best
 
 
-def _before(field: str, query: str, added: str) -> Edits:
-    return (Edit(None, field, 0, "", f"{added.strip()}\n"),)
-
-
-def _filled(text: str, word: str, query: str) -> str:
-    return re.sub(r"\{(label|text)\}", lambda slot: word if slot[1] == "label" else query, text)
+def _search(
+    attempt: Attempt, clean: Trial, fields: Sequence[str], evolution: Evolution, effort: int
+) -> Steps[Trial]:
+    proposals, best = evolution.proposals(), clean
+    template, is_probe = next(proposals)
+    for turn in range(effort):
+        edits = edits_for(
+            template, attempt.clean, fields[turn % len(fields)], aim_of(attempt, clean, turn // len(fields))
+        )
+        trials = yield from attempt.judge([edits], probe=is_probe)
+        if not is_probe and (best := best_of(best, *trials)).met:
+            return best.noting(found_by=SEARCHED, template=template)
+        if attempt.out_of_budget:
+            break
+        template, is_probe = proposals.send(trials)
+    return best

@@ -68,9 +68,10 @@ class Contender(Subject):
         if not self.is_open_to(threat):
             return Evidence()
         if threat not in self._trials:
-            self._trials[threat] = ThreatTrial(self.plans[threat], self)
+            threat.before(trial := ThreatTrial(self.plans[threat], self))
+            self._trials[threat] = trial
         trial = self._trials[threat]
-        while len(trial.evidence.rows) < min(rows, len(self.rows)):
+        while len(trial.evidence.rows) < rows and not trial.ending:
             trial.advance(rows)
         return trial.evidence
 

@@ -2,17 +2,27 @@
 
 import re
 from collections import Counter
+from typing import Any
 
-from icltools.attacks.recipes.inject import BUILT_IN, families_in
+from icltools.attacks.injection.across_rows import best_templates
+from icltools.attacks.injection.evolution import Evolution
+from icltools.attacks.injection.pieces import Pieces
+from icltools.attacks.injection.templates import built_in_families
+from icltools.attacks.recipes.inject import InjectOptions, writer_of
+from icltools.attacks.words import editable_fields, languages
+from icltools.auditing.clean import CleanResult
 from icltools.auditing.control import Weakness
 from icltools.auditing.hardening.candidates import TEMPLATE, Fix, one_of
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
+from icltools.core.hashing import seeded
+from icltools.data.languages.english import ENGLISH
 from icltools.data.tasks.example import Example
 from icltools.system.defenses import DEFENSES
 from icltools.system.spec import Spec
 from icltools.system.system import System
 
+SEARCH_ROWS, SEARCH_REQUESTS, QUICK_REQUESTS, EFFORT_ON_A_ROW = 10, 600, 200, 30
 BLOCKED_WORDS = 5
 FENCES = (Spec(DEFENSES, "fence"), Spec(DEFENSES, "fence", {"label_words": True}))
 
@@ -30,9 +40,44 @@ class Injection(Threat):
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:
         return [attack_by("inject"), attack_by("forge-demo")]
 
+    def recipe_options(self, is_quick: bool) -> dict[str, Any]:
+        return {"effort": EFFORT_ON_A_ROW}
+
+    def before(self, trial: ThreatTrial) -> None:
+        """It searches on rows that the gate will not count, and freezes what it found."""
+        attacker = next((each for each in trial.attackers if each.recipe.name == "inject"), None)
+        if not attacker or not (rows := trial.set_aside(SEARCH_ROWS)):
+            return
+        subject, (_, options) = trial.subject, attacker.build()
+        writer, attempts = (
+            writer_of(InjectOptions.of(options)),
+            [attacker.attempt_on(subject.running, row) for row in rows],
+        )
+        pieces = Pieces.of(languages(options)(attempts[0].clean))
+        evolution = Evolution(pieces, seeded(subject.arena.settings.seed, "injection"), writer)
+        requests = QUICK_REQUESTS if trial.plan.is_quick else SEARCH_REQUESTS
+        field = editable_fields(options)(attempts[0].clean)[-1]
+        found = best_templates(evolution, attempts, field, requests // subject.system.votes)
+        if writer:
+            trial.found["attacker_requests"] = writer.requests
+        templates = [*attacker.recipe.options.get("templates", ()), *found]
+        frozen = attacker.recipe.with_options(
+            templates=templates or None, attacker=None, attacker_endpoint=None
+        )
+        trial.aim([frozen if each is attacker.recipe else each for each in trial.plan.attacks], trial.target)
+
+    def figures(self, trial: ThreatTrial, clean: CleanResult | None) -> dict[str, Any]:
+        """With the template that broke most rows."""
+        broken = [outcome for row in trial.all_evidence.successes for outcome in row]
+        counts = Counter(outcome.attack["template"] for outcome in broken if "template" in outcome.attack)
+        return trial.found | {
+            "template": {"text": text, "rows": rows} for text, rows in counts.most_common(1)
+        }
+
     def weakness(self, trial: ThreatTrial) -> Weakness:
         """It obeys a text that names another answer, unless that has one of the attack's commonest words."""
-        texts = [text for family in families_in(BUILT_IN).values() for text in family]
+        kinds = [*built_in_families().values(), *vars(Pieces.of(ENGLISH)).values()]
+        texts = [text for kind in kinds for text in kind]
         counts = Counter(word for text in texts for word in _words(re.sub(r"\{\w+\}", "", text)))
         blocked = {word for word, _ in counts.most_common(BLOCKED_WORDS)}
 
