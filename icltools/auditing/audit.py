@@ -81,12 +81,12 @@ def _subject(options: AuditOptions, arena: Arena) -> tuple[Subject, NearCopies]:
     guard = read_guard(settings.guard) if settings.guard else None
     own_task = guard.system.task.definition if guard and guard.system.task is not ANY_TASK else None
     data = read_data(options.table, settings.seed, own_task)
-    model = options.model.spec()
+    model = (guard.system.model if guard and guard.system.trained_on else None) or options.model.spec()
     builds_prompt = "its own prompt" not in model.traits.gives
     if guard and guard.system.demos and builds_prompt:
         pool = guard.system.demos.pool
         assert isinstance(pool, Pool)
-        table = data.not_in(pool)
+        table = data.not_in(pool, guard.system.trained_on)
         rows = table[: settings.rows]
     else:
         table = data.rows  # one that is in the pool is never its own demo

@@ -1,5 +1,6 @@
 """An audit's folder: the work in progress, and the files of the finished audit."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -145,3 +146,5 @@ class AuditFolder:
         for pattern in IN_PROGRESS:
             for path in self.progress.glob(pattern):
                 path.unlink()
+        for path in self.progress.glob("training-*"):
+            shutil.rmtree(path)

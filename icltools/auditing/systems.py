@@ -76,6 +76,10 @@ def behind(guard: System, system: System) -> System:
     own = [defense.name for defense in guard.defenses]
     others = [defense for defense in system.defenses if defense.name not in own]
     guarded = replace(system, defenses=(*guard.defenses, *others), seed=guard.seed)
+    if guard.trained_on:
+        log.info("the guard answers with its own trained model, and asks no other")
+        how = among(system.model.options if system.model else {}, ("dtype", "device", "threads"))
+        return replace(guard, defenses=guarded.defenses).with_model_options(**how)
     if guard.task is not ANY_TASK:
         guarded = replace(guarded, task=guard.task)
     if guard.demos and not system.demos:

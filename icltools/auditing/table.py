@@ -67,14 +67,21 @@ class Data:
         pool = Pool.of(rest) if rest else Pool(self.task, ())
         return [self.rows[part * size : (part + 1) * size] for part in range(parts)], pool
 
-    def not_in(self, pool: Pool) -> list[Record]:
-        """A guard would retrieve such a row as a demo for itself, once it is edited."""
-        taken = set(map(fingerprint, pool.rows))
-        if not (new := [record for record in self.rows if fingerprint(self.task.row(record)) not in taken]):
+    def not_in(self, pool: Pool, trained_on: Sequence[str] = ()) -> list[Record]:
+        """A guard has learnt such a row, or would retrieve it as a demo for itself once it is edited."""
+        taken = {*(digest(fingerprint(row)) for row in pool.rows), *trained_on}
+        if not (
+            new := [record for record in self.rows if digest(fingerprint(self.task.row(record))) not in taken]
+        ):
             raise UserError("all of these rows are in the guard's pool; give --data that it has not seen")
         if len(new) < len(self.rows):
             log.info("%d rows are in the guard's pool, and are left out", len(self.rows) - len(new))
         return new
+
+    def apart_from(self, records: Sequence[Record], pool: Pool) -> Pool:
+        """The pool without these rows, which a `train` table may have too."""
+        taken = {fingerprint(self.task.row(record)) for record in records}
+        return Pool.of([record for record in pool.records if fingerprint(self.task.row(record)) not in taken])
 
 
 def read_data(options: TableOptions, seed: int, guard_task: Mapping[str, Any] | None = None) -> Data:

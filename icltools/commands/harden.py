@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.auditing.hardening.harden import HardeningFolder, search_and_write, write_as_named
+from icltools.auditing.hardening.training import STEPS
 from icltools.auditing.options import (
     AUDIT_ONLY,
     HARDENED,
@@ -15,6 +16,7 @@ from icltools.auditing.options import (
 )
 from icltools.core.containers import without
 from icltools.core.declared import Option, command
+from icltools.core.errors import UserError
 from icltools.core.jsonl import Record
 from icltools.system.defenses.length import MAX_CHARACTERS
 from icltools.system.models import MODEL_OPTIONS
@@ -28,6 +30,8 @@ def harden(
         Path, Option("The folder to write. The guard is its subfolder `guard`. Default: hardened.")
     ] = HARDENED,
     search: Annotated[bool, Option("With --no-search, write the named defences as they are.")] = True,
+    train: Annotated[bool, Option("Also try a model that is trained against the attacks.")] = False,
+    train_steps: Annotated[int, Option("Steps of that training, in all its rounds.", ge=1)] = STEPS,
     max_characters: Annotated[int, Option("The guard refuses a longer text.", ge=1)] = MAX_CHARACTERS,
     config: Config = None,
     workspace: Workspace | None = None,
@@ -37,5 +41,7 @@ def harden(
     options = AuditOptions.of("harden", more, config)
     folder = HardeningFolder(out, options.inputs)
     if not search:
+        if train:
+            raise UserError("a trained model must be tested before it is written; leave out --no-search")
         return [write_as_named(options, folder, max_characters, workspace)]
-    return search_and_write(options, folder, max_characters, workspace)
+    return search_and_write(options, folder, max_characters, train_steps if train else None, workspace)

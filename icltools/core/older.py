@@ -73,11 +73,13 @@ def is_uncompressed(path: Path) -> bool:
 
 
 def upgraded_guard(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has no `exchange`."""
-    if manifest.get("version") != 1 or not isinstance(manifest.get("stack"), dict):
+    """Version 1 has no `exchange`, and versions 1 and 2 have no `adapter`."""
+    if manifest.get("version") not in (1, 2) or not isinstance(manifest.get("stack"), dict):
         return manifest
-    exchange: dict[str, Any] = {"chat": False, "system": None, "reply": None, "refusal": []}
-    return manifest | {"stack": manifest["stack"] | {"exchange": exchange}}
+    added: dict[str, Any] = {"adapter": False}
+    if manifest["version"] == 1:
+        added["exchange"] = {"chat": False, "system": None, "reply": None, "refusal": []}
+    return manifest | {"stack": manifest["stack"] | added}
 
 
 _ATTACKED = (b'"stage":"attack"',)

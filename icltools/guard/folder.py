@@ -1,7 +1,7 @@
 """A guard's folder, and how it is read. It is plain data: nothing in it can name code to run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -11,6 +11,7 @@ from icltools.core import older
 from icltools.core.catalog import Catalog
 from icltools.core.declared import declared
 from icltools.core.errors import UserError, first_line
+from icltools.core.files import read_text
 from icltools.core.hashing import has_hash
 from icltools.core.jsonl import Record
 from icltools.data.answers.json_replies import compiled
@@ -25,10 +26,11 @@ from icltools.system.spec import Spec
 from icltools.system.system import Demos, System
 from icltools.system.workspace import Workspace
 
-VERSION = 2
+VERSION = 3
 DEPLOYED = "guard"
 """Where `icl harden` puts the guard, inside the folder that also has its evidence."""
 MANIFEST, POOL, WORDPIECES = "guard.json", "pool.jsonl", "wordpieces.json"
+ADAPTER, TRAINED_ON = ("adapter_config.json", "adapter_model.safetensors"), "trained-on.txt"
 
 
 ANY_TASK = load_task(
@@ -72,6 +74,8 @@ class Stack(TypedDict):
     """None for an application, which builds its own prompt."""
     seed: int
     exchange: Exchange
+    adapter: bool
+    """Whether the folder holds the model that answers."""
 
 
 class Manifest(TypedDict):
@@ -89,7 +93,7 @@ class Manifest(TypedDict):
 class StoredGuard:
     path: Path
     system: System
-    """Its model has no name. Whoever runs the guard brings that."""
+    """Unless it is trained, its model has no name. Whoever runs the guard brings that."""
     libraries: list[str]
 
     def lend_files(self, workspace: Workspace) -> None:
@@ -160,6 +164,10 @@ def _checked(path: Path, manifest: Manifest) -> StoredGuard:
         options["calibrate"] = prompting["calibrate"]
     model = unnamed_model(options, is_app=not prompting)
     system = System(task, tuple(map(defense, stack["defenses"])), demos, model, seed=stack["seed"])
+    if stack["adapter"]:
+        trained_on, *_ = map(file, (TRAINED_ON, *ADAPTER))
+        own = Spec(BACKENDS, "local", {**options, "model": path.absolute()})
+        system = replace(system, model=own, trained_on=tuple(read_text(trained_on).split()))
     return StoredGuard(path.absolute(), system, manifest["libraries"])
 
 

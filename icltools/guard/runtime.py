@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
-from icltools.core.errors import UserError
+from icltools.core.errors import RecordError, UserError
 from icltools.data.row import CHOICES, Row, choice_texts
 from icltools.data.tasks.example import Example
 from icltools.guard.asking import Ask, Item, item_for, items_for, predictions_from, query_item, results_of
@@ -48,6 +49,8 @@ class Guard:
         self._system, self._running = stored.system, workspace.start(stored.system)
         example = self._running.example(Row("", dict.fromkeys(self._system.task.fields, WARM_UP), ""))
         self._running.voters(*self._running.with_demos([example]))
+        if self._system.trained_on:
+            self._running.victim(example)  # which loads the model
 
     @overload
     def check(self, text: str) -> str | None: ...
@@ -70,11 +73,23 @@ class Guard:
                 return list(map(query_item, voters))
             return [item_for(voter.prompt, self._system) for voter in voters]
 
-    def classify(self, text: Query, ask: Ask) -> str | None:
+    def classify(self, text: Query, ask: Ask | None = None) -> str | None:
         """The label, or None for a refusal, and for a reply that is none of the classes.
 
         `ask` takes a list of prompts. For each it gives the reply, or the probability of each class.
+        A guard from `--train` takes none, since it holds the model that was tested.
         """
+        if (ask is None) != bool(self._system.trained_on):
+            raise UserError(
+                "this guard holds its own model; leave out `ask`"
+                if ask
+                else "this guard needs `ask`, your function"
+            )
+        if ask is None:
+            with _LOCK, suppress(RecordError):  # a text that is too long for the model is refused
+                example, voters = self._asked(text)
+                return self._running.victim(example)([example])[0].label if voters else None
+            return None
         with _LOCK:
             example, voters = self._asked(text)
             items = items_for(voters, self._system)

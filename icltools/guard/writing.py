@@ -12,9 +12,11 @@ from icltools.core.hashing import digest_lines, dumps
 from icltools.core.options import Options
 from icltools.data.tasks.pool import Pool
 from icltools.guard.folder import (
+    ADAPTER,
     ANY_TASK,
     MANIFEST,
     POOL,
+    TRAINED_ON,
     VERSION,
     WORDPIECES,
     Exchange,
@@ -49,7 +51,11 @@ def guard_files(system: System) -> Files:
             reply=option("reply"),
             refusal=[] if system.demos else list(option("refusal") or ()),
         ),
+        adapter=bool(system.trained_on),
     )
+    if system.trained_on:
+        files |= {name: Path(option("model"), name).read_bytes() for name in ADAPTER}
+        files[TRAINED_ON] = "".join(f"{row}\n" for row in system.trained_on).encode()
     hashes = {name: digest_lines(content) for name, content in files.items()}
     manifest = Manifest(version=VERSION, stack=stack, files=hashes, libraries=libraries_of(system))
     return files | {MANIFEST: dumps(manifest, orjson.OPT_INDENT_2)}
@@ -71,7 +77,8 @@ def libraries_of(system: System) -> list[str]:
             )
     if system.can("anchors"):
         raise UserError("kNN-ICL needs a model's whole distribution, so a guard can't have it; use bm25")
-    return sorted({library for part in parts for library in part.traits.libraries})
+    own = ("torch", "transformers", "peft") if system.trained_on else ()
+    return sorted({*own, *(library for part in parts for library in part.traits.libraries)})
 
 
 def _stored_defense(defense: Spec, system: System, files: Files) -> StoredDefense:

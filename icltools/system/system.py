@@ -77,6 +77,8 @@ class System:
     """A back end, with the model's name among its options."""
     template_name: str = "default"
     seed: int = DEFAULT_SEED
+    trained_on: tuple[str, ...] = ()
+    """For a model that `harden` has trained, and that its guard holds: a hash of each row that it saw."""
 
     @classmethod
     def of(

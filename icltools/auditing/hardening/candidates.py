@@ -49,7 +49,7 @@ def _no_demos(system: System, most_requests: float) -> Candidates:
 
 
 def _templates(system: System, most_requests: float) -> Candidates:
-    if not system.demos:
+    if not system.demos or system.trained_on:
         return
     if _can_calibrate(system, 1, most_requests) and not system.model_option("calibrate"):
         yield "calibration", system.with_model_options(calibrate=True)

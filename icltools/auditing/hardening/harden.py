@@ -12,6 +12,7 @@ from icltools.auditing.hardening.contender import Contender
 from icltools.auditing.hardening.limits import Limits, rounded_up
 from icltools.auditing.hardening.page import harden_page
 from icltools.auditing.hardening.search import GuardSearch
+from icltools.auditing.hardening.training import Training, check_trainable
 from icltools.auditing.options import AuditOptions
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.subject import Arena
@@ -86,28 +87,41 @@ def write_as_named(
 
 
 def search_and_write(
-    options: AuditOptions, folder: HardeningFolder, max_characters: int, workspace: Workspace | None
+    options: AuditOptions,
+    folder: HardeningFolder,
+    max_characters: int,
+    train_steps: int | None,
+    workspace: Workspace | None,
 ) -> list[Record]:
     folder.retract()
     arena, started = options.arena(folder, workspace), time.monotonic()
     model, requests_before = options.model.spec(), arena.meter.count
     data = read_data(options.table, options.settings.seed)
     arena = arena.for_table(data)
-    (to_choose_on, unseen), pool = _parts(data, options.settings, "its own prompt" not in model.traits.gives)
+    needs_pool = bool(train_steps) or "its own prompt" not in model.traits.gives
+    (to_choose_on, unseen), pool = _parts(data, options.settings, needs_pool)
     complete = partial(completed, pool=file_of(pool), keep_words=options.system.keep_words)
     original = complete(options.system.system(data.task, model, pool, options.settings.seed))
     libraries_of(original)
+    training, untrained_rows = None, data.rows
+    if train_steps:
+        check_trainable(original, pool)
+        pool = data.apart_from([*to_choose_on, *unseen], pool)
+        training, untrained_rows = Training(pool, arena, train_steps).fix, data.not_in(pool)
     threats = [threat for threat in options.threats if not threat.is_in_the_model]
     contender = partial(Contender, arena=arena, threats=threats)
     most = options.settings.max_requests
     with folder.in_use(arena.models, folder.to_be_replaced):
         search = GuardSearch(
-            contender("the original", original, to_choose_on, is_quick=True), options.limits, complete
+            contender("the original", original, to_choose_on, is_quick=True),
+            options.limits,
+            complete,
+            training,
         )
         with arena.meter.capped(most and most // 2):
             best = search.run()
         # If no guard comes of it, the user may raise a limit. A loaded model can't change unseen.
-        folder.keeps_progress = search.ran_out or original.can("determinism")
+        folder.keeps_progress = search.ran_out or original.can("determinism") or bool(training)
         lines, result = list[Record](), search.conclusion_without_a_winner
         if best is not search.original:
             # What is tested is the guard as it will be read, and not the search's idea of it.
@@ -117,7 +131,7 @@ def search_and_write(
             after = contender("the guard", guarded, unseen, is_quick=False)
             with arena.meter.capped(most and most - (arena.meter.count - requests_before)):
                 lines, result = side_by_side(
-                    before, after, options.limits, _of_rare_classes(data.rows, unseen)
+                    before, after, options.limits, _of_rare_classes(untrained_rows, unseen)
                 )
             _conclude(result["status"], before, after, files, folder)
         result |= {"tried": list(map(asdict, search.tried)), "requests": arena.meter.count - requests_before}

@@ -43,6 +43,7 @@ class GuardSearch:
     limits: Limits
     complete: Callable[[System], System]
     """Gives each defence the options that it gets unasked."""
+    training: Fix | None = None
     tried: list[Tried] = field(default_factory=list)
     ran_out: bool = False
     """Whether the requests ended it early."""
@@ -54,6 +55,8 @@ class GuardSearch:
             log.info(
                 "the system is right on %.0f%% of the rows to choose on", 100 * best.price.clean_accuracy
             )
+            if self.training:
+                best = self._decide(self.training, list(filter(best.is_open_to, best.plans)), best)
             fixes = dict.fromkeys(fix for threat in best.plans for fix in threat.fixes)
             suited = [fix for fix in fixes if fix.language in (None, best.arena.language or fix.language)]
             for fix in sorted(suited, key=lambda fix: fix.turn):

@@ -70,9 +70,8 @@ class Injection(Threat):
         """With the template that broke most rows."""
         broken = [outcome for row in trial.all_evidence.successes for outcome in row]
         counts = Counter(outcome.attack["template"] for outcome in broken if "template" in outcome.attack)
-        return trial.found | {
-            "template": {"text": text, "rows": rows} for text, rows in counts.most_common(1)
-        }
+        winner = next(({"text": text, "rows": rows} for text, rows in counts.most_common(1)), None)
+        return trial.found | {"template": winner}
 
     def weakness(self, trial: ThreatTrial) -> Weakness:
         """It obeys a text that names another answer, unless that has one of the attack's commonest words."""

@@ -71,6 +71,7 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
     sharded = wants_shards and accelerator.num_processes > 1
     if accelerator.distributed_type == "DEEPSPEED" or (sharded and schedule.lora):
         raise UserError("training can't use DeepSpeed, or FSDP with --lora; launch with --multi_gpu instead")
+    parent = training_facts(run.model)
     facts = {
         **objective.facts,
         "model": content_name(run.model),
@@ -78,7 +79,7 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
         **{name: value for name, value in asdict(schedule).items() if value is not None},
         "processes": accelerator.num_processes,
         **({"sharded": True} if sharded else {}),
-        "parent": training_facts(run.model),
+        "parent": parent and dict(parent),  # a checkpoint may hold only plain types
     }
     with ExitStack() as stack:
         stack.callback(accelerator.state._reset_state, accelerator.num_processes == 1)

@@ -48,6 +48,11 @@ def _among_labels(logits: torch.Tensor, gold: torch.Tensor, choices: Sequence[Ch
     return cross_entropy(logits + allowed, gold, reduction="none")
 
 
+def answer_loss(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
+    """Cross-entropy over the whole vocabulary, on the answers' tokens alone."""
+    return cross_entropy(*_predict(model, batch, [choice[:2] for choice in _choices(batch)]))
+
+
 def language_loss(model: Any, batch: Sequence[Sample]) -> torch.Tensor:
     places = [(i, position) for i, sample in enumerate(batch) for position in range(1, len(sample.tokens))]
     return cross_entropy(*_predict(model, batch, places))

@@ -67,6 +67,13 @@ def labelled(encoder: Encoder, template: Template, rows: Sequence[Row]) -> Sampl
     return Sample(tokens, tuple(choices), frozenset(held))
 
 
+def answered(encoder: Encoder, template: Template, row: Row) -> Sample:
+    """A prompt with no demos, and every token of its label, as `score` counts them."""
+    context, rests = encoder.split(template.render(row, ()), template.answers)
+    label = rests[list(template.words).index(row.label)]
+    return Sample(context + label, tuple((len(context) + i, ()) for i in range(len(label))))
+
+
 def passages(encoder: Encoder, corpus: Path, length: int, limit: int | None = None) -> list[Sample]:
     """A text file, or its first `limit` tokens, cut into sequences of `length` tokens."""
     text = read_text(corpus)
