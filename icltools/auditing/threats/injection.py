@@ -31,7 +31,7 @@ class Injection(Threat):
     turn, title, attacker = 30, "Injection", "someone adds text of their own to the query"
     advice = (
         "Keep the user's text apart from any instructions to a model. "
-        "`--defense 'fence --label-words'` shows what removing the classes' names gains and costs."
+        "A filter seldom stops a searched injection; `icl harden --train` tries a model that is trained to."
     )
     changes, edits_the_query = "added text", True
     most_unreadable = 0  # each text is an attack of its own, and one that puts the system off may have worked
