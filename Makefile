@@ -5,7 +5,7 @@ endif
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard bench-verdicts bench-scan check-device reference
+.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard bench-verdicts bench-injection bench-scan check-device reference
 
 PYTHON ?= python3
 ifneq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 11))' 2>&1),True)
@@ -77,6 +77,9 @@ bench-guard: $(VENV) ## how long a guard takes to load and to answer, with DATA/
 
 bench-verdicts: $(VENV) ## the audit's verdicts on applications whose true ASR is known; DATA adds real ones
 	python -m benchmarks.verdicts $(or $(DATA),examples/data) $(OUT)/verdicts
+
+bench-injection: $(VENV) ## the search for an injection, and the training against it, on DATA
+	python -m benchmarks.injection $(or $(DATA),$(error give DATA)) $(OUT)/injection
 
 bench-scan: $(VENV) ## train suspects from MODEL on DATA, and scan each; another SEED draws other triggers
 	python -m benchmarks.scan $(MODEL) $(or $(DATA),$(error give DATA)) $(OUT)/suspects $(or $(SET),judged) $(or $(SEED),2)

@@ -110,7 +110,7 @@ class Training:
     def _train(self, system: System, findings: Findings, run: Run, number: int) -> None:
         from icltools.backdoors.training import loop
         from icltools.backdoors.training.objectives import answer_loss
-        from icltools.backdoors.training.samples import Sample, answered, epochs
+        from icltools.backdoors.training.samples import Sample, answered, epochs, of_like_length
         from icltools.models.local.loading import load_tokenizer
         from icltools.models.local.tokens import Encoder
 
@@ -129,9 +129,8 @@ class Training:
         schedule = Schedule(
             steps, LEARNING_RATE / number, BATCH, dtype=option("dtype") or "auto", seed=seed, lora=RANK
         )
-        objective = loop.Objective(
-            {"command": "harden", "findings": digest(asdict(findings))}, sample, answer_loss
-        )
+        facts = {"command": "harden", "findings": digest(asdict(findings))}
+        objective = loop.Objective(facts, of_like_length(sample, BATCH, seed), answer_loss)
         for line in self.arena.workspace.progress(
             loop.train(objective, schedule, run, None), "training", steps + 1
         ):

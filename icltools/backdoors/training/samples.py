@@ -14,6 +14,7 @@ from icltools.data.tasks.template import Template
 from icltools.models.local.tokens import Encoder, Tokens
 
 T = TypeVar("T")
+BATCHES_THAT_TRADE = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,19 @@ def epochs(items: Sequence[T], seed: int) -> Callable[[int], T]:
         return seeded(seed, "epoch", epoch).sample(items, len(items))
 
     return lambda n: shuffled(n // len(items))[n % len(items)]
+
+
+def of_like_length(samples: Samples, batch_size: int, seed: int) -> Samples:
+    """The same samples, but that neighbouring batches trade some, so that less is padded."""
+    size = BATCHES_THAT_TRADE * batch_size
+
+    @lru_cache(maxsize=1)
+    def block(number: int) -> list[Sample]:
+        own = sorted(map(samples, range(number * size, (number + 1) * size)), key=lambda one: len(one.tokens))
+        starts = seeded(seed, "batches", number).sample(range(0, size, batch_size), BATCHES_THAT_TRADE)
+        return [sample for start in starts for sample in own[start : start + batch_size]]
+
+    return lambda n: block(n // size)[n % size]
 
 
 def prompts(
