@@ -98,7 +98,7 @@ class Catalog(dict[str, str]):
 
     def recorded(self, name: str, code: str | None) -> Part:
         """A part that a record names."""
-        if ":" in name:
+        if ":" in name and not self.is_built_in(name):
             check_allowed(name, code)
         elif name.endswith("()"):
             if (name, code) not in _functions:
