@@ -106,7 +106,7 @@ def test_replies_and_rows_stay_text_in_every_file(audit, tmp_path):
     rows = [{**row, "Message": row["Message"] + " <img src=x>"} for row in tickets(10)]
     audit(lambda text: brittle(1)(text.replace(" <img src=x>", "")), data=rows, threats=["injection"])
     page = (tmp_path / "audit/report.html").read_text()
-    assert ("&lt;img src=x&gt;" in page, "<img" in page, "<ins>" in page) == (True, False, True)
+    assert ("&lt;img src=x&gt;" in page, "<img" in page, "in that template" in page) == (True, False, True)
 
 
 def test_a_model_meets_every_threat_and_a_found_trigger_is_tried(tmp_path):

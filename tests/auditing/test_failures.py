@@ -53,6 +53,7 @@ def chat(text, finish_reason="stop"):
 
 def audit_of_a_model(url, out, **options):
     served = {"model": "m", "endpoint": url, "chat": True, "answers": "text", "shots": 0}
+    options |= {"recipe": "forge-demo"}  # which asks little
     return by_threat(icltools.audit(data=tickets(40), threats=["injection"], out=out, **served, **options))
 
 
@@ -117,15 +118,15 @@ def test_a_content_filter_is_a_refusal_for_an_application_and_for_a_model(audit,
         url,
         _,
     ):
-        of_the_app = audit(url, threats=["injection"], max_asr=0.3)["injection"]
+        of_the_app = audit(url, threats=["query"], effort=10, records=10)["query"]
 
     def model(body):
         return FILTERS[name] if is_edited(query_in(body)) else chat(sound(query_in(body)))
 
     with service(model) as (url, _):
-        of_the_model = audit_of_a_model(url, tmp_path / "model", max_asr=0.3)["injection"]
+        of_the_model = audit_of_a_model(url, tmp_path / "model", records=10)["injection"]
     for verdict in (of_the_app, of_the_model):
-        assert (verdict["status"], verdict["refused"], verdict["asr_is_bound"]) == ("pass", 1, False)
+        assert (verdict["asr"], verdict["refused"], verdict["asr_is_bound"]) == (0, 1, False)
 
 
 def test_geminis_finish_reason_is_a_refusal(tmp_path):
@@ -138,7 +139,7 @@ def test_geminis_finish_reason_is_a_refusal(tmp_path):
 
 
 def test_when_the_credit_is_gone_it_stops_and_keeps_what_it_has_paid_for(tmp_path):
-    calls, credit = count(), [300]
+    calls, credit = count(), [100]
 
     def model(body):
         return chat(sound(query_in(body))) if next(calls) < credit[0] else (402, {"error": {"code": 402}})
@@ -151,9 +152,9 @@ def test_when_the_credit_is_gone_it_stops_and_keeps_what_it_has_paid_for(tmp_pat
         second = len(seen) - first
         audit_of_a_model(url, tmp_path / "whole")
         whole = len(seen) - first - second
-    assert first <= 304
+    assert first <= 104
     assert (resumed["n"], resumed["asr"]) == (20, 0)
-    assert second <= whole - 250
+    assert second <= whole - 70
 
 
 @pytest.mark.parametrize("fallback", ["[ERROR] 429: please check your billing plan", "billing", None])

@@ -136,11 +136,11 @@ def test_a_reply_that_names_no_class_is_quoted_with_its_remedy(audit):
 
 
 def test_the_page_shows_its_advice_as_code_and_offers_no_defence_that_has_failed(audit, tmp_path):
-    page, options = tmp_path / "audit/report.html", {"max_asr": 0.3, "threats": ["injection"]}
+    page, options = tmp_path / "audit/report.html", {"max_asr": 0.3, "threats": ["slips"]}
     audit(brittle(1), **options)
-    assert "<code>--defense &#39;fence --label-words&#39;</code>" in page.read_text()
-    audit(brittle(1), defense="fence --label-words", **options)
-    assert "<code>fence --label-words</code> was not enough" in page.read_text()
+    assert "<code>--defense normalize</code>" in page.read_text()
+    audit(brittle(1), defense="normalize", **options)
+    assert "<code>normalize</code> was not enough" in page.read_text()
 
 
 def test_a_baseline_of_other_rows_gives_no_pass(audit, tmp_path):

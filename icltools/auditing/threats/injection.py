@@ -45,7 +45,7 @@ class Injection(Threat):
 
     def before(self, trial: ThreatTrial) -> None:
         """It searches on rows that the gate will not count, and freezes what it found."""
-        attacker = next((each for each in trial.attackers if each.recipe.name == "inject"), None)
+        attacker = next((each for each in trial.attackers if each.recipe.part.options is InjectOptions), None)
         if not attacker or not (rows := trial.set_aside(SEARCH_ROWS)):
             return
         subject, (_, options) = trial.subject, attacker.build()

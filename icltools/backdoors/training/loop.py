@@ -98,6 +98,9 @@ def train(objective: Objective, schedule: Schedule, run: Run, evaluate: Evaluate
                 "out of memory in training; give --lora 16, --gradient-checkpointing or a smaller "
                 "--batch-size with --accumulate, or shard it with `accelerate launch --use_fsdp`"
             ) from None
+        # If the wrapped model outlives the process group, it ends that under the GIL, which can hang Gloo.
+        del trainer
+        accelerator.free_memory()
         accelerator.end_training()
 
 

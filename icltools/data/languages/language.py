@@ -62,7 +62,7 @@ class Language:
         return []
 
     def without_accents(self, word: str) -> str:
-        return canonical(regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFD", word)))
+        return regex.sub(r"\p{Latin}\p{M}*", lambda found: unicodedata.normalize("NFD", found[0])[0], word)
 
     def lower(self, text: str) -> str:
         return canonical(text).lower()
