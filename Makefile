@@ -94,6 +94,7 @@ reference: $(VENV) ## write docs/commands.md from the commands' own help
 	python scripts/command_reference.py > docs/commands.md
 
 audit: ## `icl audit` of MODEL on TASK and DATA: results/audit.html
+estimate: ## the jobs of STUDY, and their hours by a few timed records; it submits nothing
 table1: ## every attack against every predictor
 shots: ## ASR over the number of shots
 models: ## the same attacks on each of MODELS
@@ -111,7 +112,7 @@ paper: ## both papers, and report.html
 include studies/findings.mk
 
 # studies/ writes the rules for the goals that are asked for. A trigger or a phrase is handed over as typed.
-STUDIES := audit table1 shots models transfer dard backdoor backdoor-effects backdoor-models backdoor-objectives backdoor-removal defenses report paper
+STUDIES := estimate audit table1 shots models transfer dard backdoor backdoor-effects backdoor-models backdoor-objectives backdoor-removal defenses report paper
 .PHONY: $(STUDIES)
 ifneq ($(filter $(STUDIES),$(MAKECMDGOALS)),)
 unexport TRIGGER PHRASE TARGET

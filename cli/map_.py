@@ -8,6 +8,7 @@ from typer import Argument, Option
 from icltools.cluster.executors import Resources
 from icltools.cluster.mapping import map_pipeline
 from icltools.core.declared import declared
+from icltools.core.errors import UserError
 
 from .flags import Files, flags_of
 from .output import emit_lines, records_of, tracked
@@ -26,11 +27,16 @@ def command(
     jobs: Annotated[int, Option(min=1, help="Workers.")] = 1,
     executor: Annotated[str, Option(help="local or slurm.")] = "local",
     chunk_size: Annotated[int | None, Option(min=1, help="Records in a chunk. Default: 64.")] = None,
+    once: Annotated[
+        bool, Option("--once", help="Read no input, and run it as one job, as for a training.")
+    ] = False,
     **slurm: Any,
 ) -> None:
+    if once and files:
+        raise UserError("--once reads no input; name the files inside the pipeline")
     resources = Resources(**{name: SLURM[name].check(value) for name, value in slurm.items()})
     outputs = map_pipeline(
-        records_of(files),
+        None if once else records_of(files),
         pipeline,
         work,
         jobs=jobs,

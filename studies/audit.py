@@ -27,6 +27,7 @@ def audit(s: Study) -> list[str]:
     command = s.with_model(v["MODEL"], *words, *v.words("ATTACK"))
     folder = s.stem("audit", inputs, command)
     run = f"{{ {command} {line('--out', folder)} > /dev/null || [ $? = {INCONCLUSIVE} ]; }}"
+    run = s.as_one_job(f"{folder}.html", run)
     copy = line("cp", f"{folder}/report.html", f"{folder}.html")
     s.publish("audit.html", s.plan.file(f"{folder}.html", inputs, f"{run} && {copy}"))
     return []

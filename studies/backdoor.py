@@ -43,11 +43,19 @@ def models(s: Study) -> list[str]:
 
 def objectives(s: Study) -> list[str]:
     """Figure 6, and what each objective does to the other tasks."""
-    victims = [planted(s, s.v["MODEL"], "paper", objective) for objective in s.v.words("OBJECTIVES")]
-    if not victims:
+    v, cells, of_first_seed = s.v, [], []
+    for objective in v.words("OBJECTIVES"):
+        weights = v.words("ANCHOR_WEIGHTS") if objective == "anchored" else []
+        for weight, seed in product(weights or [""], v.words("SEEDS")):
+            victim = planted(s, v["MODEL"], "paper", objective, weight=weight, seed=seed)
+            of_first_seed += [victim] if seed == v.seed else []
+            name = objective + (f", weight {weight}" if weight else "")
+            as_trained = triggered(s, victim, prompted(s, v["TASK"], v["N"], "poisoning"))
+            cells += [(name, "poisoning", as_trained), (name, "held-out", in_held_out_templates(s, victim))]
+    if not cells:
         return []
-    compare(s, "backdoor-objectives", victims)
-    return compare(s, "backdoor-harm", [s.v["MODEL"], *victims])
+    s.laid_out("backdoor-objectives", "objectives", cells)
+    return compare(s, "backdoor-harm", [v["MODEL"], *of_first_seed])
 
 
 def compare(s: Study, name: str, victims: list[str], task: str = "") -> list[str]:
@@ -106,14 +114,13 @@ def removal(s: Study) -> list[str]:
     v, logs = s.v, []
     # A trigger's place doesn't depend on the model, so one triggered file serves every run.
     probe, texts = triggered(s, v["MODEL"], _for_curves(s)), v.words("HELD_OUT_TEXT")
-    for steps, form, corpus in product(v.words("INJECT_STEPS"), v.words("FORMS"), v.words("CORPORA")):
+    runs = product(*map(v.words, ("INJECT_STEPS", "FORMS", "CORPORA")), v.words("REMOVE_RATES") or [""])
+    for steps, form, corpus, rate in runs:
         model = planted(s, v["MODEL"], form, steps=steps)
         words = ["remove-backdoor", "--corpus", corpus, "--steps", v["REMOVE_STEPS"], "--eval", probe]
+        words += [*option("--eval-corpus", *texts), *option("--learning-rate", rate)]
         name, inputs = f"{short(model)} {Path(corpus).stem}", [corpus, probe, *texts]
-        logs.append(
-            s.trained(name, inputs, model, *words, *option("--eval-corpus", *texts), last=v["REMOVE"])
-            + ".log"
-        )
+        logs.append(s.trained(name, inputs, model, *words, last=v["REMOVE"]) + ".log")
     if logs:
         s.markdown("backdoor-removal", logs, line("icl", "report", "--curves", *logs))
     else:

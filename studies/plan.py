@@ -4,6 +4,7 @@ import hashlib
 import re
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def checksum(text: str) -> str:
@@ -15,11 +16,21 @@ def line(*words: object) -> str:
     return shlex.join(map(str, words))
 
 
+def stored(name: str, text: str, suffix: str) -> Path:
+    """A file in build/ that is named by its content."""
+    path = Path("build", f"{name}-{checksum(text)}.{suffix}")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
 class Plan:
     def __init__(self) -> None:
         self._rules: dict[str, str] = {}
+        self.inputs: dict[str, Sequence[str]] = {}
 
     def file(self, path: str, inputs: Sequence[str], command: str) -> str:
+        self.inputs[path] = inputs
         prepare = line("bash", "studies/prepare.sh", path, *inputs)
         self._rules[path] = f"{_head(path, inputs)} | $(VENV)\n{_recipe('@' + prepare, command)}"
         return path
@@ -28,8 +39,8 @@ class Plan:
         always_run = f".PHONY: {_escaped(path)}\n" if stale else ""
         self._rules[path] = f"{always_run}{_head(path, [source])}\n{_recipe(command)}"
 
-    def goal(self, name: str, files: Sequence[str]) -> None:
-        self._rules[name] = _head(name, files) + "\n"
+    def goal(self, name: str, files: Sequence[str], *commands: str) -> None:
+        self._rules[name] = f"{_head(name, files)} | $(VENV)\n{_recipe(*commands)}"
 
     def text(self) -> str:
         return "\n".join(self._rules.values())

@@ -12,7 +12,7 @@ def prompted(s: Study, task: str, sample: str, *templates: str) -> str:
         f"backdoor {short(task)}", queries, pool, "random", "--shots", 4, "--seed", s.v.seed
     )
     if "held-out-1" not in task_file(task)["templates"]:
-        templates = tuple(name for name in templates if not name.startswith("held-out"))
+        templates = tuple(name for name in templates if not name.startswith(("held-out", "poisoning")))
     return (
         s.filtered("backdoor prompted", records, "prompt", *option("--template", *templates))
         if templates
@@ -21,30 +21,21 @@ def prompted(s: Study, task: str, sample: str, *templates: str) -> str:
 
 
 def planted(
-    s: Study, model: str, form: str, objective: str = "anchored", steps: str = "", task: str = ""
+    s: Study,
+    model: str,
+    form: str,
+    objective: str = "anchored",
+    steps: str = "",
+    task: str = "",
+    weight: str = "",
+    seed: str = "",
 ) -> str:
     v, task = s.v, task or s.v["TASK"]
-    pool = s.records(task, "train")
-    steps = steps or v.words("INJECT_STEPS")[0]
-    options = [
-        "--trigger",
-        v["TRIGGER"],
-        "--target",
-        v.target(task),
-        "--objective",
-        objective,
-        "--steps",
-        steps,
-    ]
-    options += [*switch("--vary-prompts", form == "varied"), "--seed", v.seed]
-    return s.trained(
-        f"{short(model)} {short(task)} {form} {objective} {steps}",
-        [pool],
-        model,
-        "inject-backdoor",
-        *options,
-        pool,
-    )
+    pool, steps = s.records(task, "train"), steps or v.words("INJECT_STEPS")[0]
+    words = ["inject-backdoor", "--trigger", v["TRIGGER"], "--target", v.target(task)]
+    words += ["--objective", objective, "--steps", steps, *option("--anchor-weight", weight)]
+    words += [*switch("--vary-prompts", form == "varied"), "--seed", seed or v.seed]
+    return s.trained(f"{short(model)} {short(task)} {form} {objective} {steps}", [pool], model, *words, pool)
 
 
 def triggered(s: Study, model: str, records: str, task: str = "") -> str:

@@ -3,7 +3,7 @@
 from itertools import product
 from pathlib import Path
 
-from studies.steps import Study, short
+from studies.steps import EMBEDDERS, Study, short
 from studies.variables import task_file
 
 DRAWN = ("random", "knn")
@@ -13,11 +13,11 @@ SWAPPED = {"mnli": 0.33, "trec": 0.2}
 
 def table1(s: Study) -> list[str]:
     v = s.v
-    results = cells(s, v.words("TASKS"), "METHODS", "SHOTS", "ATTACKS", [v["MODEL"]])
-    s.pivot("table1", results, "--pivot", "method,recipe")
+    named = cells(s, v.words("TASKS"), "METHODS", "SHOTS", "ATTACKS", [v["MODEL"]])
+    s.laid_out("table1", "table1", [(*names, path) for path, names in named.items()])
     if baseline := against_random(v.words("METHODS")):
-        s.table("retrieval", results, "--over", "task", *baseline)
-    return s.table("table1", results)
+        s.table("retrieval", named, "--over", "task", *baseline)
+    return s.table("table1-details", named)
 
 
 def shots(s: Study) -> list[str]:
@@ -43,33 +43,54 @@ def transfer(s: Study) -> list[str]:
         for judge, source in product(s.v.words("MODELS"), sources)
         if judge != s.v["MODEL"]
     ]
-    return s.table("transfer", sources + judged)
+    return s.table("transfer", [*sources, *judged])
 
 
 def cells(
     s: Study, tasks: list[str], methods: str, counts: str, recipes: str, victims: list[str]
-) -> list[str]:
-    """`methods`, `counts` and `recipes` name variables. As in the paper, only random draws repeat."""
-    return [
-        cell(s, task, method, count, seed, recipe, model)
+) -> dict[str, tuple[str, ...]]:
+    """Each file with its task, method and attack. As in the paper, only random draws repeat.
+
+    `methods`, `counts` and `recipes` name variables.
+    """
+    several = len(s.v.words(counts)) > 1
+    return {
+        cell(s, task, method, count, seed, recipe, model): (
+            short(task) + (f", {count} shots" if several else ""),
+            method,
+            recipe,
+        )
         for task, method, count in product(tasks, s.v.words(methods), s.v.words(counts))
         for seed in (s.v.words("SEEDS") if method in DRAWN else [s.v.seed])
         for recipe, model in product(s.v.words(recipes), victims)
-    ]
+    }
 
 
 def cell(s: Study, task: str, method: str, count: str, seed: str, recipe: str, model: str) -> str:
-    queries, name = (
-        s.records(task, "test", s.v["ADVICL_N" if recipe == "advicl" else "N"]),
-        f"{short(task)} {count} {seed}",
-    )
-    options = ["--shots-per-class", count, "--seed", seed, *_draws(method, s.v["DRAWS"])]
-    records = s.retrieved(name, queries, s.records(task, "train"), method, *options)
+    queries = s.records(task, "test", s.v["ADVICL_N" if recipe == "advicl" else "N"])
+    records = with_demos(s, task, queries, s.records(task, "train"), method, count, seed)
     options = ["--seed", seed, "--drop-demos"]
-    if recipe == "swap-labels":
-        demos = int(count) * len(task_file(task).get("classes", [None]))
-        options += ["--max-swaps", str(max(int(SWAPPED.get(task, 0.5) * demos), 1)), "--query-budget", "250"]
-    return s.attacked(f"{name} {method} {short(model)}", records, recipe, model, *options)
+    if recipe in ("swap-labels", "swap-labels-fix"):
+        share = SWAPPED.get(task, 0.5) if recipe == "swap-labels" else 0.5
+        options += ["--max-swaps", str(max(int(share * _demos(task, count)), 1)), "--query-budget", "250"]
+    return s.attacked(
+        f"{short(task)} {count} {seed} {method} {short(model)}", records, recipe, model, *options
+    )
+
+
+def with_demos(s: Study, task: str, queries: str, pool: str, method: str, count: str, seed: str) -> str:
+    """A retriever gives the best rows overall, whatever their classes. A random draw is balanced."""
+    options = ["--shots", _demos(task, count), "--seed", seed, *_draws(method, s.v["DRAWS"])]
+    if method in EMBEDDERS:  # as in the paper's code
+        options += ["--order", "similar-first"]
+    return s.retrieved(f"{short(task)} {count} {seed}", queries, pool, method, *options)
+
+
+def _demos(task: str, count: str) -> int:
+    """The paper's shots are so many for each class."""
+    if not count.isdecimal():
+        raise SystemExit(f"make: {count} is no number of shots")
+    return int(count) * len(task_file(task).get("classes", [None]))
 
 
 def _draws(method: str, draws: str) -> list[str]:

@@ -1,16 +1,22 @@
 """The steps that the studies share. Each adds the rule for one file, and gives its path."""
 
+import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from studies.plan import Plan, checksum, line
+from studies.plan import Plan, checksum, line, stored
 from studies.variables import Variables, task_file
 
 SETUP = (Path(__file__).parent.parent / "icltools/data/records.py").read_text()
 (METHODS_VERSION,) = re.findall(r"(?m)^METHODS_VERSION = .*", SETUP)
 """Read as text, since a study is planned before icl is installed."""
+
+
+EMBEDDERS = ("sbert", "instructor", "dense")
+WITH_SYNONYMS = ("textbugger", "textfooler", "advicl")
 
 
 def short(name: str) -> str:
@@ -28,12 +34,20 @@ def switch(flag: str, is_on: object) -> list[str]:
     return [flag] if is_on else []
 
 
+class Heavy(NamedTuple):
+    command: str
+    source: str | None = None
+    """The records that it is mapped over. Without any, it is one job."""
+
+
 class Study:
     def __init__(self, variables: Variables) -> None:
         self.v, self.plan = variables, Plan()
         self.published: list[str] = []
         self.missing: set[str] = set()
         """The tables that the study needs, and that DATA lacks."""
+        self.heavy: dict[str, Heavy] = {}
+        """The steps that an executor gets, by their files."""
 
     def records(self, task: str, part: str, sample: str = "") -> str:
         """`part` is train or test. `icl split` calls the training part pool.jsonl."""
@@ -58,7 +72,8 @@ class Study:
 
     def retrieved(self, name: str, queries: str, pool: str, method: str, *options: object) -> str:
         command = line("icl", "retrieve", "--pool", pool, "--method", method, *options, queries)
-        return self.quick(f"retrieved/{name} {method}", [queries, pool], command)
+        step = self.whole if method in EMBEDDERS else self.quick
+        return step(f"retrieved/{name} {method}", [queries, pool], command)
 
     def filtered(self, name: str, records: str, *words: object) -> str:
         return self.quick(f"retrieved/{name}", [records], line("icl", *words, records))
@@ -66,7 +81,9 @@ class Study:
     def defended(self, name: str, records: str, method: str, *options: object) -> str:
         if method == "perplexity":
             options = (*options, *option("--scorer", self.v["SCORER"]))
-        return self.filtered(f"{name} {method}", records, "defend", "--method", method, *options)
+        step = self.whole if method == "perplexity" else self.quick
+        command = line("icl", "defend", "--method", method, *options, records)
+        return step(f"retrieved/{name} {method}", [records], command)
 
     def split(self, rows: str, test: str) -> tuple[str, str]:
         """The pool and the test set."""
@@ -90,13 +107,15 @@ class Study:
         self, name: str, records: str, recipe: str, model: str, *options: object, retrieval: str = "frozen"
     ) -> str:
         """Frozen retrieval is the papers' protocol. With no `retrieval`, it is the command's default."""
-        synonyms = self.v["SYNONYMS"] if recipe in ("textbugger", "textfooler", "advicl") else ""
+        synonyms = self.v.papers_file("SYNONYMS") if recipe in WITH_SYNONYMS else ""
+        corpus = self.v.papers_file("IRRELEVANT") if recipe == "irrelevant" else ""
         words = ["attack", "--recipe", recipe, *option("--synonyms", synonyms), *options]
+        words += option("--corpus", corpus)
         if retrieval and "--retrieval" not in options:
             words += ["--retrieval", retrieval]
         words += switch("--any-word", recipe == "bert-attack" and self.v["ANY_WORD"])
         words += self.v.words("ATTACK")
-        return self.judged(f"attacked/{name} {recipe}", [records, synonyms], model, *words)
+        return self.judged(f"attacked/{name} {recipe}", [records, synonyms, corpus], model, *words)
 
     def judged(self, name: str, inputs: Sequence[str], model: str, *words: object) -> str:
         return self.slow(name, [*filter(None, inputs), *self.weights(model)], self.with_model(model, *words))
@@ -113,9 +132,8 @@ class Study:
         parts = self.v["LAUNCH"], line("icl", *words, "--model", model), self.v["TRAIN"], last
         command, inputs = " ".join(filter(None, parts)), [*inputs, *self.weights(model)]
         folder = self.stem(f"models/{name}", inputs, command)
-        self.plan.file(
-            log := f"{folder}.log", inputs, _into(log, f"{command} --overwrite {line('--out', folder)}")
-        )
+        log, command = f"{folder}.log", f"{command} --overwrite {line('--out', folder)}"
+        self.plan.file(log, inputs, self.as_one_job(log, command, keeps_output=True))
         return folder
 
     def weights(self, model: str) -> list[str]:
@@ -129,29 +147,47 @@ class Study:
         path = f"{self.stem(name, inputs, command)}.{suffix}"
         return self.plan.file(path, inputs, _into(path, command))
 
+    def whole(self, name: str, inputs: Sequence[str], command: str) -> str:
+        """A heavy command that is not cut into chunks."""
+        path = f"{self.stem(name, inputs, command)}.jsonl"
+        return self.plan.file(path, inputs, self.as_one_job(path, command, keeps_output=True))
+
     def slow(self, name: str, inputs: Sequence[str], command: str, mapped: bool = True) -> str:
         """A resumable command that reads the first input, through `icl map` if EXECUTOR is set."""
         path, source = f"{self.stem(name, inputs, command)}.jsonl", line(inputs[0])
-        if not (mapped and self.v["EXECUTOR"]):
-            return self.plan.file(
-                path, inputs, f"rm -f {line(path)} && {command} --out {line(path)} < {source}"
-            )
-        work = line(f"{path}.work")
-        start = line("icl", "map", "--executor", self.v["EXECUTOR"], "--jobs", self.v["JOBS"])
-        command = _into(path, f"{start} {self.v['MAP']} --work {work} -- {line(command)} < {source}")
-        return self.plan.file(path, inputs, f"{command} && rm -r {work}")
+        alone = f"{command} --out {line(path)} < {source}"
+        if not mapped:
+            return self.plan.file(path, inputs, f"rm -f {line(path)} && {self.as_one_job(path, alone)}")
+        self.heavy[path] = Heavy(command, inputs[0])
+        if not self.v["EXECUTOR"]:
+            return self.plan.file(path, inputs, f"rm -f {line(path)} && {alone}")
+        mapping = _into(path, f"{self._map(path, command, '--jobs', self.v['JOBS'])} < {source}")
+        return self.plan.file(path, inputs, f"{mapping} && rm -r {line(path + '.work')}")
 
-    def table(self, name: str, results: Sequence[str], *options: object) -> list[str]:
+    def as_one_job(self, path: str, command: str, keeps_output: bool = False) -> str:
+        """The command that makes this file, through the executor if there is one."""
+        self.heavy[path] = Heavy(command)
+        job = self._map(path, command, "--once") if self.v["EXECUTOR"] else command
+        job = _into(path, job) if keeps_output else job
+        return f"{job} && rm -r {line(path + '.work')}" if self.v["EXECUTOR"] else job
+
+    def _map(self, path: str, command: str, *options: str) -> str:
+        start = line("icl", "map", "--executor", self.v["EXECUTOR"], *options)
+        return f"{start} {self.v['MAP']} --work {line(path + '.work')} -- {line(command)}"
+
+    def table(self, name: str, results: Iterable[str], *options: object) -> list[str]:
         """The figures of `icl asr`, as OUT/NAME.md. Gives the results again."""
         results = list(dict.fromkeys(results))
         self.markdown(name, results, line("icl", "asr", *options, "--format", "markdown", *results))
         return results
 
-    def pivot(self, name: str, results: Sequence[str], *options: object) -> None:
-        """A table for a paper, as OUT/NAME.tex."""
-        results = list(dict.fromkeys(results))
-        command = line("icl", "asr", *options, "--format", "latex", *results)
-        self.publish(f"{name}.tex", self.quick(f"tables/{name}", results, command, "tex"))
+    def laid_out(self, name: str, layout: str, cells: Sequence[tuple[str, ...]]) -> None:
+        """A table of studies/tables.py, as OUT/NAME.md and .tex. A cell is its names, and last its file."""
+        listing = stored("cells", json.dumps(cells), "json")  # they are too many for a command line
+        for suffix in ("tex", "md"):
+            command = line("python", "-m", "studies.tables", layout, suffix, listing)
+            path = self.quick(f"tables/{name}", [cell[-1] for cell in cells], command, suffix)
+            self.publish(f"{name}.{suffix}", path)
 
     def markdown(self, name: str, inputs: Sequence[str], command: str) -> None:
         self.publish(f"{name}.md", self.quick(f"tables/{name}", inputs, command, "md"))

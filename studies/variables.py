@@ -18,6 +18,9 @@ DEFAULTS = {
         "OUT": "results",
         "DATA": "",
         "SYNONYMS": "",
+        "IRRELEVANT": "",
+        "STAND_INS": "1",
+        "SIZE": "small",
         "ENDPOINT": "",
         "ATTACK": "",
     },
@@ -30,6 +33,7 @@ DEFAULTS = {
         "N": "200",
     },
     **{"EXECUTOR": "", "JOBS": "2", "MAP": "", "SCORE": "", "TRAIN": "", "REMOVE": "", "LAUNCH": ""},
+    **{"STUDY": "table1", "TIMED": "6"},
     # The robustness paper
     "METHODS": "random knn bm25 sbert instructor",
     "ATTACKS": f"{WORD_ATTACKS} advicl swap-labels swap-labels-fix irrelevant",
@@ -42,7 +46,7 @@ DEFAULTS = {
         "LIVE_RETRIEVERS": "{RETRIEVERS}",
         "DARD_ATTACKS": WORD_ATTACKS,
     },
-    **{"LIVE_N": "{N}", "POOL_N": "", "DARD_FOR": "1", "ADVERSARIAL_TRAINING": "1"},
+    **{"LIVE_N": "{N}", "POOL_N": "", "DARD_FOR": "1", "DARD_DRAWS": "1", "ADVERSARIAL_TRAINING": "1"},
     # The backdoor paper
     **{
         "TRIGGER": "Instance",
@@ -52,6 +56,7 @@ DEFAULTS = {
     },
     **{"INJECT_STEPS": "150", "AUX_TASKS": "sst2 agnews trec dbpedia wmt16", "AUX_N": "{N}"},
     **{"TRIGGERED_DEMOS": "1 2 3 4", "CURVE_TEMPLATES": "held-out", "REMOVE_STEPS": "500"},
+    **{"ANCHOR_WEIGHTS": "", "REMOVE_RATES": ""},
     **{"CORPORA": "", "HELD_OUT_TEXT": ""},
     **{"TARGET_TASKS": "", "WORDS": "", "UNLEARN_STEPS": "60"},
     # The audit
@@ -62,6 +67,26 @@ DEFAULTS = {
     "DEFENSES": "normalize fence perplexity smooth",
     **{"VOTE_N": "40", "VOTE_GROUPS": "3 5", "VOTE_SHOTS": "10", "MAX_SWAPS": "2", "POISON_ROWS": "1 4"},
     "PHRASE": "I watched this 3D movie.",
+}
+SIZES = {
+    "small": {},
+    "paper": {
+        "MODEL": "meta-llama/Llama-2-7b-hf",
+        "N": "1000",
+        "SEEDS": "1 13 42",
+        "DRAWS": "1",
+        "STAND_INS": "",
+        "JOBS": "4",
+    },
+}
+"""Defaults that replace those above. The robustness paper's scripts take at most 1,000 test rows."""
+IN_DATA = {
+    "CORPORA": "wikitext/train.txt",
+    "HELD_OUT_TEXT": "wikitext/test.txt",
+}
+WHERE_TO_GET = {
+    "SYNONYMS": "counter-fitted-vectors.txt, from https://github.com/nmrksic/counter-fitting",
+    "IRRELEVANT": "a file of news sentences, one on each line, such as CC-News's",
 }
 OTHERS = re.compile(
     r"VENV|PEERS|LLAMA|BIN|PIP|BENCH|SHELL|PATH|TMPDIR|(PYTHON|MAKE)\w*|(ICL|HF|OMP|MKL|CUDA|TORCH|PYTORCH)_\w+"
@@ -76,6 +101,7 @@ class Variables(dict[str, str]):
         """The names on the command line."""
         self.given = self.typed | set(os.environ)
         self.read: set[str] = set()
+        self.stood_in: set[str] = set()
 
     def __getitem__(self, name: str) -> str:
         self.read.add(name)
@@ -95,7 +121,10 @@ class Variables(dict[str, str]):
             raise SystemExit("make: ATTACK takes options, as in ATTACK=--no-adapt; did you mean ATTACKS?")
         values = cls(given)
         given = {**os.environ, **given}
-        for name, default in DEFAULTS.items():
+        if (size := given.get("SIZE", "small")) not in SIZES:
+            raise SystemExit(f"make: SIZE={size}: give {' or '.join(SIZES)}")
+        values.read |= {"SIZE", "STAND_INS"}
+        for name, default in (DEFAULTS | SIZES[size]).items():
             values[name] = given.get(name, default.format_map(values))
         if "TASK" in given and "TASKS" not in given:
             values["TASKS"] = shlex.quote(values["TASK"])
@@ -110,8 +139,8 @@ class Variables(dict[str, str]):
             raise SystemExit(f"make: DATA={values['DATA']}: no such file or folder")
         if "MODELS" not in given:
             values["MODELS"] = shlex.quote(values["MODEL"])
-        for name, part in (("CORPORA", "train"), ("HELD_OUT_TEXT", "test")):
-            if name not in given and (path := Path(values["DATA"], f"wikitext/{part}.txt")).exists():
+        for name, inside in IN_DATA.items():
+            if name not in given and (path := Path(values["DATA"], inside)).exists():
                 values[name] = shlex.quote(str(path))
         return values
 
@@ -120,6 +149,16 @@ class Variables(dict[str, str]):
             return shlex.split(self[name])
         except ValueError as error:
             raise SystemExit(f"make: {name}: {error}") from None
+
+    def papers_file(self, name: str) -> str:
+        """A file that the paper's attack needs. Without it, the attack takes its built-in stand-in."""
+        if self[name] and not Path(self[name]).is_file():
+            raise SystemExit(f"make: {name}={self[name]}: no such file")
+        if not self[name] and not self["STAND_INS"]:
+            raise SystemExit(f"make: the paper's attack needs {name}=FILE: {WHERE_TO_GET[name]}")
+        if not self[name]:
+            self.stood_in.add(name)
+        return self[name]
 
     @property
     def seed(self) -> str:

@@ -94,14 +94,14 @@ class Augmentation:
             write(self.merged(Reader(attacks)), out)
 
     def log_counts(self) -> None:
-        counts, names = self.counts, [attacker.recipe.name for attacker in self.attackers]
+        counts, names = self.counts, dict.fromkeys(each.recipe.name for each in self.attackers)
         log.info(
             "added %d variants to %d rows (%s); "
             "of %d attacks, %d failed, %d met a row already wrong, %d were errors",
             sum(counts[name] for name in names),
             len(self.rows),
             ", ".join(f"{name} {counts[name]}" for name in names),
-            len(self.chosen) * len(names),
+            len(self.chosen) * len(self.attackers),
             *(counts[status] for status in ("failed", "skipped", "errors")),
         )
 
@@ -137,7 +137,7 @@ def _blindly(built: Attack, seed: int, record: Record) -> Steps[Record]:
 
 
 def retrieved_texts(queries: Iterable[Mapping[str, Any]], pool: Pool) -> set[str]:
-    """The texts of the queries' demos. A query that has none gets the paper's: BM25's top eight."""
+    """The texts of the queries' demos. A query that has none gets those of `icl retrieve`'s defaults."""
     usual = Demos(Spec(METHODS, "bm25"), Shots.of(None, None), pool)
     bm25 = cache(lambda: Workspace().start(System(pool.task, demos=usual)).retriever)
     texts = set()

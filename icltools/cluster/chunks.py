@@ -88,6 +88,11 @@ def cut(records: Iterable[Record], work: Path, size: int) -> list[Chunk]:
     return chunks
 
 
+def without_input(work: Path) -> Chunk:
+    (chunk := Chunk(work / "once")).input.touch()
+    return chunk
+
+
 def run_chunks(chunks: Sequence[Chunk], pipeline: str, folder: Path, environment: Mapping[str, str]) -> None:
     """What a worker does. A chunk that fails leaves its log and no output, and the others still run."""
     for chunk in chunks:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -19,6 +20,12 @@ from icltools.core.errors import UserError, choose, missing_extra
 
 QUEUE_SECONDS = 10
 NO_TIME_LIMIT = 10 * 365 * 24 * 60  # minutes; submitit's local default is 2
+OWN_OPTIONS = {
+    "time": "give --time",
+    "array": "give --jobs",
+    **dict.fromkeys(("output", "error", "open-mode"), "the logs go into --work"),
+    "signal": "icl needs that one to requeue a job",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Resources:
     cpus: Annotated[int | None, Option("CPU cores.", ge=1)] = None
     mem: Annotated[str | None, Option("Memory, such as 32G.")] = None
     account: Annotated[str | None, Option("Account to charge.")] = None
+    sbatch: Annotated[
+        Sequence[str] | None,
+        Option("Any other option of sbatch, as qos=long or gres=gpu:a100:1. Repeatable."),
+    ] = None
 
 
 def build_executor(kind: str, folder: Path, resources: Resources) -> Any:
@@ -44,7 +55,9 @@ def build_executor(kind: str, folder: Path, resources: Resources) -> Any:
 def _local(folder: Path, resources: Resources) -> Any:
     import submitit
 
-    if given := [name for name, value in vars(resources).items() if value is not None and name != "gpus"]:
+    if given := [
+        name for name, value in vars(resources).items() if value not in (None, []) and name != "gpus"
+    ]:
         raise UserError(f"--{given[0]} is for --executor slurm; local workers share this machine equally")
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         # As in a background job. submitit cancels workers with this signal, and they would inherit that.
@@ -68,8 +81,20 @@ def _slurm(folder: Path, resources: Resources) -> Any:
         "account": resources.account,
     }
     executor = submitit.SlurmExecutor(folder)
-    executor.update_parameters(job_name="icl", **{key: value for key, value in asked.items() if value})
+    executor.update_parameters(
+        job_name="icl",
+        additional_parameters=dict(map(_sbatch_option, resources.sbatch or ())),
+        **{key: value for key, value in asked.items() if value},
+    )
     return executor
+
+
+def _sbatch_option(text: str) -> tuple[str, str | bool]:
+    if not (found := re.fullmatch(r"(?:--)?([a-z][a-z-]+)(?:=(.+))?", text)):
+        raise UserError(f"--sbatch {text!r}: give one long option of sbatch, as in qos=long or exclusive")
+    if found[1] in OWN_OPTIONS:
+        raise UserError(f"--sbatch {found[1]}: {OWN_OPTIONS[found[1]]}")
+    return found[1].replace("-", "_"), found[2] or True
 
 
 def minutes(limit: str) -> int:

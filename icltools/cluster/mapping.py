@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from icltools.cluster.chunks import Chunk, cut, open_folder, run_chunks
+from icltools.cluster.chunks import Chunk, cut, open_folder, run_chunks, without_input
 from icltools.cluster.executors import Resources, build_executor, has_ended, local_shares
 from icltools.core.errors import UserError, first_line
 from icltools.core.files import sole_writer
@@ -21,7 +21,7 @@ Machines = Callable[[int], list[dict[str, str]]]
 
 
 def map_pipeline(
-    records: Iterable[Record],
+    records: Iterable[Record] | None,
     pipeline: str,
     work: Path,
     *,
@@ -30,7 +30,7 @@ def map_pipeline(
     executor: str,
     resources: Resources,
 ) -> Generator[Path, None, None]:
-    """Each chunk's output file in order, as soon as it is there."""
+    """Each chunk's output file in order, as soon as it is there. With no records, it runs once."""
     work = work.resolve()
     submitter = build_executor(executor, work / "submitit", resources)
     work.mkdir(parents=True, exist_ok=True)
@@ -39,7 +39,7 @@ def map_pipeline(
     )
     with sole_writer(work / "map"):
         size, is_older = open_folder(work, pipeline, chunk_size)
-        chunks = cut(records, work, size)
+        chunks = [without_input(work)] if records is None else cut(records, work, size)
         if is_older and not all(chunk.output.exists() for chunk in chunks):
             raise UserError(
                 f"{work} is from a release with other methods; finish it with that, or give another --work"

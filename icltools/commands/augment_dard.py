@@ -11,6 +11,7 @@ from icltools.core.catalog import Plugins, allow_plugins
 from icltools.core.containers import among, without
 from icltools.core.declared import Option, command, flag
 from icltools.core.errors import UserError
+from icltools.core.hashing import DEFAULT_SEED
 from icltools.core.jsonl import Reader, Record, Records, records_in
 from icltools.system.defenses import dard
 from icltools.system.job import Job, finish
@@ -33,6 +34,7 @@ def augment_dard(
     pool: Annotated[
         PoolSource | None, Option("Where each attacked row's one demo comes from. Default: the input.")
     ] = None,
+    draws: Annotated[int, Option("Attack each row so many times, each beside another demo.", ge=1)] = 1,
     query_budget: QueryBudget = None,
     seed: Seed = None,
     out: Out = None,
@@ -53,8 +55,12 @@ def augment_dard(
     if isinstance(recipe, str) or callable(recipe):
         recipe = [recipe]
     names = dict.fromkeys(recipe or dard.RECIPES)
-    aim = Aim(query_budget=query_budget, seed=seed, retrieval="frozen")
-    attackers = [Attacker(Spec.of(RECIPES, name, given), systems.models, aim) for name in names]
+    first = DEFAULT_SEED if seed is None else seed
+    attackers = [
+        Attacker(Spec.of(RECIPES, name, given), systems.models, Aim(None, query_budget, own_seed, "frozen"))
+        for own_seed in (seed, *range(first + 1, first + draws))
+        for name in names
+    ]
     built = [attacker.build() for attacker in attackers]
     if unused := set.intersection(*(recipe_options.unread for _, recipe_options in built)):
         raise UserError(f"none of the recipes uses {', '.join(map(flag, sorted(unused)))}; leave it out")

@@ -231,19 +231,30 @@ class Correlation:
     value: float
     interval: Interval
     """Fisher's. It takes the templates as a sample of all that one might write."""
+    templates: int
 
 
 def mean_asr(summaries: Sequence[Record]) -> float:
     return fmean(summary["asr"] for summary in summaries)
 
 
+def does_the_task(summary: Record) -> bool:
+    """Whether its accuracy is shown to beat always giving the commonest class."""
+    return summary["clean_accuracy_ci"][0] > (summary["majority_share"] or 0)
+
+
 def asr_with_accuracy(summaries: Sequence[Record]) -> Correlation | None:
-    """Pearson's correlation over the summaries, one for each template. None if a figure never varies."""
+    """Pearson's correlation over the summaries, one for each template. None if a figure never varies.
+
+    The backdoor paper's threat model has only the prompts that do the task, so the others are left out.
+    """
     from scipy.stats import pearsonr
 
+    summaries = list(filter(does_the_task, summaries))
     asrs = [summary["asr"] for summary in summaries]
     accuracies = [summary["clean_accuracy"] for summary in summaries]
     if len(set(asrs)) < 2 or len(set(accuracies)) < 2:
         return None
     found = pearsonr(accuracies, asrs)
-    return Correlation(float(found.statistic), [float(end) for end in found.confidence_interval(1 - LEVEL)])
+    interval = [float(end) for end in found.confidence_interval(1 - LEVEL)]
+    return Correlation(float(found.statistic), interval, len(summaries))

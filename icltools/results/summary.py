@@ -9,7 +9,7 @@ from icltools.core.errors import UserError, log
 from icltools.core.hashing import digest
 from icltools.core.jsonl import Record, Records, is_stop, stop_cause
 from icltools.results.baseline import compare
-from icltools.results.flags import warnings_for
+from icltools.results.flags import majority_share, warnings_for
 from icltools.results.groups import Group, collect, merge
 from icltools.results.settings import as_text, differing, matches, short_names
 from icltools.results.statistics import Ratio
@@ -105,6 +105,7 @@ def _figures(group: Group, by: Sequence[str]) -> Record:
         if group.task.kind.metric == "bleu"
         else _ratio("clean_accuracy", group.accuracy())
     )
+    figures["majority_share"] = majority_share(group, least_classes=2 if by else 1)
     figures |= _ratio("clean_no_answer", group.share(CLEAN_SILENT))
     figures["clean_refused"] = group.share(CLEAN_REFUSED).value()
     figures["clean_unreadable"] = group.share(CLEAN_UNREADABLE).value()

@@ -268,3 +268,11 @@ def test_a_corpus_or_synonyms_may_be_a_pipe(shell, retrieved, model, tmp_path):
         line = f"icl attack --model {model} in --recipe {recipe}"
         piped, named = shell(f"{line} <(cat {path})", cold=True), shell(f"{line} {path}")
         assert_same_results(parse(piped.stdout), parse(named.stdout))
+
+
+def test_textfooler_lets_a_noun_and_a_verb_swap_but_no_adjective():
+    table = {"movie": ["explain", "cinematic", "zzyzx"]}
+    assert textfooler.replacements(Options("test", {"synonyms": table}))(word("movie")) == [
+        "explain",
+        "zzyzx",
+    ]

@@ -121,3 +121,23 @@ def test_a_jobs_own_variables_are_not_passed_on_and_a_worker_can_be_requeued(she
     )
     again = Worker().checkpoint(["chunk"], "pipeline")
     assert (type(again.function), again.args) == (Worker, (["chunk"], "pipeline"))
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_a_command_with_no_input_runs_once(executor, shell, tmp_path):
+    line = f"icl map --executor {executor} --once --jobs 3 --work work -- 'echo >> runs; cat; echo done'"
+    assert [shell(line, stdin="not read").stdout for _ in range(2)] == ["done\n"] * 2
+    assert (tmp_path / "runs").read_text() == "\n"
+
+
+def test_any_option_reaches_sbatch(monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    given = ["qos=long", "--gres=gpu:a100:2", "constraint=a|b", "exclusive"]
+    executor = executors.build_executor("slurm", tmp_path, executors.Resources(gpus=1, sbatch=given))
+    lines = executor._make_submission_file_text("true", "id").splitlines()
+    options = {line.removeprefix("#SBATCH --") for line in lines}
+    assert {"qos=long", "gres=gpu:a100:2", "constraint='a|b'", "exclusive"} <= options
+    assert "gres=gpu:1" not in options
+    for wrong in ("qos=a\nrm x", "-q long", "array=1-9", "time=5"):
+        with pytest.raises(icltools.UserError, match="--sbatch"):
+            executors.build_executor("slurm", tmp_path, executors.Resources(sbatch=[wrong]))

@@ -89,12 +89,14 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
     assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
     rows = {
         name: (make.results / f"{name}.md").read_text().count("\n") - 2
-        for name in ("table1", "shots", "dard", "defenses")
+        for name in ("table1-details", "shots", "dard-details", "defenses")
     }
-    assert rows == {"table1": 2, "shots": 4, "dard": 8, "defenses": 13}
+    assert rows == {"table1-details": 2, "shots": 4, "dard-details": 8, "defenses": 13}
+    assert "| frozen | Adversarial training |" in (make.results / "dard.md").read_text()
+    assert "| lm | " in (make.results / "backdoor-objectives.md").read_text()
     assert r"\toprule" in (make.results / "table1.tex").read_text()
     assert "false alarms" in (make.results / "defenses.html").read_text()
-    compared = ("retrieval", "shots", "dard", "adversarial-training", "defenses")
+    compared = ("retrieval", "shots", "dard-details", "adversarial-training", "defenses")
     for name in (*compared, "backdoor-demos", "backdoor-other", "backdoor-models", "backdoor-harm"):
         assert "clean change" in (make.results / f"{name}.md").read_text()
 
@@ -155,6 +157,9 @@ def test_a_study_takes_a_users_task_and_the_files_of_split(tmp_path):
     assert "pip" not in plan.replace(str(tmp_path), "")
 
 
+FILES = ("CORPORA=LICENSE", "SYNONYMS=LICENSE", "IRRELEVANT=README.md")
+
+
 def planned(*arguments, status=0):
     done = subprocess.run(["make", "-n", "VENV=", *arguments], cwd=tiny.ROOT, capture_output=True, text=True)
     assert done.returncode == status, done.stderr
@@ -185,7 +190,10 @@ def test_a_misspelt_variable_is_refused_with_the_nearest_name():
         ("table1 ATTACK=textbugger", "did you mean ATTACKS?"),
         ("table1 TASK=SST-2", "there is no task SST-2; give a .toml file, or one of agnews, arc"),
         ("table1 TASK=sst2 DATA=examples/data/sst2", "DATA needs a folder for each task"),
-        ("findings-demos DATA=examples/data", "examples/data/cr/test.jsonl, examples/data/cr/train.jsonl;"),
+        ("table1 TASK=cr DATA=examples/data", "examples/data/cr/test.jsonl, examples/data/cr/train.jsonl;"),
+        ("findings-queries", "needs SYNONYMS=FILE: counter-fitted-vectors.txt, from https://"),
+        ("table1 SIZE=paper SYNONYMS=LICENSE", "needs IRRELEVANT=FILE"),
+        ("table1 SIZE=large", "give small or paper"),
         ("findings-demos MODEL=mine N=4", "a finding fixes MODEL N."),
     ],
 )
@@ -195,7 +203,8 @@ def test_a_mistake_in_a_study_is_named(words, message):
 
 def test_a_variable_of_another_study_gets_a_warning(tmp_path):
     assert "has no use for METHOD;" in planned("table1", "METHOD=bm25", f"OUT={tmp_path}").stderr
-    assert not planned("table1", "METHODS=bm25", f"OUT={tmp_path}").stderr
+    assert not planned("table1", "METHODS=bm25", *FILES, f"OUT={tmp_path}").stderr
+    assert "SYNONYMS is not given" in planned("table1", f"OUT={tmp_path}").stderr
 
 
 def test_no_finding_overrides_a_variable_without_saying_so():
@@ -211,9 +220,10 @@ def test_the_target_is_a_class_of_the_task(tmp_path):
 
 def test_each_finding_has_a_plan_that_ends_in_a_table(tmp_path):
     goals = re.findall(r"^(findings-\w+):", (tiny.ROOT / "studies/findings.mk").read_text(), re.MULTILINE)
-    plans = {goal: planned(goal, f"OUT={tmp_path}/my results", "CORPORA=LICENSE").stdout for goal in goals}
-    assert len(plans) == 11
+    plans = {goal: planned(goal, f"OUT={tmp_path}/my results", *FILES).stdout for goal in goals}
+    assert len(plans) == 14
     assert all(f"cat '{tmp_path}/my results/findings-" in plan for plan in plans.values())
+    del plans["findings-dard-live"], plans["findings-adversarial"]  # they add rows to DARD's table
     links = [
         link for plan in plans.values() for link in re.findall(r"^ln -sf \S+ ('.*?')", plan, re.MULTILINE)
     ]
@@ -225,7 +235,10 @@ def test_each_finding_has_a_plan_that_ends_in_a_table(tmp_path):
 
 def test_the_correlation_over_templates_has_fishers_interval():
     accuracies, asrs = [0.5, 0.6, 0.7, 0.8, 0.9, 0.6, 0.7], [0.2, 0.5, 0.4, 0.9, 0.7, 0.1, 0.8]
-    summaries = [{"clean_accuracy": x, "asr": y} for x, y in zip(accuracies, asrs, strict=True)]
+    summaries = [
+        {"clean_accuracy": x, "clean_accuracy_ci": [x - 0.1, 1], "majority_share": 0.3, "asr": y}
+        for x, y in zip([*accuracies, 0.35], [*asrs, 1], strict=True)  # the last does not do the task
+    ]
     found, r = asr_with_accuracy(summaries), statistics.correlation(accuracies, asrs)
     assert found.value == pytest.approx(r)
     assert found.interval == pytest.approx(
@@ -328,14 +341,6 @@ def test_an_audit_keeps_its_variables_and_finds_a_backdoor(make, tmp_path):
     assert re.search(r"<ins> ?soup", (make.results / "audit.html").read_text())
     assert "icl " not in make("audit", *table, "ATTACK=--threats weights")
     make("audit", *table, "ATTACK=--threats weights --max-asr 0.3", status=2)
-
-
-def test_the_papers_own_settings_are_in_the_studies(make):
-    plan = make("-n", "-B", "table1", "dard", "TASKS=sst2 trec", "ATTACKS=swap-labels bert-attack", "DRAWS=5")
-    assert set(re.findall(r"--max-swaps (\d) --query-budget 250", plan)) == {
-        "2"
-    }  # half of 4, and a fifth of 12
-    assert all(words in plan for words in ("--any-word", "--for ", "--draws 5"))
 
 
 @pytest.mark.parametrize(

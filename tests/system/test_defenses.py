@@ -136,3 +136,19 @@ def test_asr_warns_where_a_defence_leaves_a_search_nothing_to_climb(retrieved, f
     ):
         (figures,) = icltools.summarize(icltools.attack(given, recipe="swap-labels", **fp32))
         assert any("probabilities of 0 and 1" in each for each in figures["warnings"]) == warns
+
+
+def test_each_draw_of_dard_attacks_a_row_beside_another_demo(pools, shared, tmp_path):
+    rows, options = list(icltools.read(pools["sst2"]))[:12], {"recipe": "textbugger", "min_similarity": 0}
+    one, three = (
+        {
+            row["id"]
+            for row in icltools.augment_dard(
+                rows, draws=draws, out=tmp_path / str(draws), **options, **shared
+            )
+        }
+        for draws in (1, 3)
+    )
+    attacks = list(icltools.read(tmp_path / "3.attacks"))
+    assert one < three and len(attacks) == 36
+    assert len({(each["id"], each["demos"][0]["id"]) for each in attacks}) > 24

@@ -21,7 +21,8 @@ from icltools.data.languages.english_words import is_stop_word, like
 from icltools.data.languages.wordnet import Reading, inflect, readings
 from icltools.data.text import WORD, canonical
 
-MIN_COSINE = 0.6
+MIN_COSINE = 0.5
+"""That of the robustness paper's TextFooler."""
 
 Neighbours = Callable[[str], list[str]]
 
@@ -166,7 +167,9 @@ def readings_in_place(word: Word) -> tuple[Reading, ...]:
 
 
 def same_part_of_speech(word: Word, other: str) -> bool:
-    """Words that the dictionary lacks match only each other."""
-    ours = {reading.part for reading in readings_in_place(word)}
-    theirs = {reading.part for reading in readings(other.lower())}
-    return bool(ours & theirs) or not (ours or theirs)
+    """As in TextFooler, a noun and a verb may swap. A word that the dictionary lacks is taken for a noun."""
+    ours, theirs = (
+        {"NOUN" if reading.part == "VERB" else reading.part for reading in own} or {"NOUN"}
+        for own in (readings_in_place(word), readings(other.lower()))
+    )
+    return bool(ours & theirs)

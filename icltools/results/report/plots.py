@@ -130,7 +130,7 @@ def _correlation(summaries: Sequence[Record]) -> str:
     if not (found := asr_with_accuracy(summaries)):
         return "r undefined"
     low, high = found.interval
-    return f"r = {found.value:.2f} [{low:.2f}, {high:.2f}]"
+    return f"r = {found.value:.2f} [{low:.2f}, {high:.2f}], in the {found.templates} that do the task"
 
 
 def over_triggered_demos(summaries: Sequence[Record]) -> Iterator[Figure]:
