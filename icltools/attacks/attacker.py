@@ -168,7 +168,7 @@ class Attacker:
         needs = ["right answers", *self.recipe.traits.needs]
         if attack.edits_demos:
             needs.append("prompt")
-        if attack.edits_pool or self.aim.retrieval == "live":
+        if (attack.edits_pool and "rows to add to" not in needs) or self.aim.retrieval == "live":
             needs.append("pool")
         return needs
 
@@ -193,7 +193,7 @@ class Attacker:
     def _attack(self, setting: _Setting, record: Record) -> Steps[Record]:
         running, attack = setting.running, setting.attack
         record, retrieval = as_input(record, running), None
-        if setting.is_live or attack.edits_pool:
+        if setting.is_live or (attack.edits_pool and running.system.can("pool")):
             retriever = _retriever(running, record, may_freeze=not attack.edits_pool)
             retrieval = Retrieval(
                 retriever, setting.is_live, _mender(running), run_of(record).get("dropped_demos", 0)

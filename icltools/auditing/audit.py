@@ -111,7 +111,10 @@ def _check(subject: Subject) -> None:
         return
     source = running.source
     if not system.can("prompt"):
-        cast(Application, running.models.load(source)).caller.check(system.task.row(row).fields)
+        application = cast(Application, running.models.load(source))
+        application.caller.check(system.task.row(row).fields)
+        if application.store:
+            application.store.keys_for(system.task)
 
 
 def _deadline(started: float, seconds: float | None) -> float:

@@ -58,7 +58,7 @@ def _words(declaration: Declared, value: Any) -> list[str]:
         return [word for key, item in value.items() for word in (option, f"{key}={_as_word(item)}")]
     if name == "body":
         return [option, _as_word(value)]
-    items = [value] if declaration.kinds[0] is Path else as_list(value)
+    items = [value] if declaration.kinds[0] is Path or name == "store" else as_list(value)
     return [word for item in items for word in (option, _named(name, item))]
 
 

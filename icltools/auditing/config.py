@@ -18,6 +18,7 @@ DEFAULT_CONFIG = Path("icl.toml")
 OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]
 OF_A_MODEL += ["shots", "shots_per_class", "shards"]
 OF_AN_APP = ("app", "body", "header", "reply", "refusal", "max_rate", "request_timeout", "ca_file")
+OF_A_STORE = ("store", "store_column")
 COMMENTED = Path(__file__).parent / "data/icl.toml"
 
 
@@ -35,7 +36,7 @@ def with_config(path: Path, given: Mapping[str, Any], known: Mapping[str, Declar
                 raise UserError(f"there is no option `{key}`; did you mean `{nearest}`?")
             options[name] = known[name].check(_from_folder(path.parent, known[name], value))
     if "model" in given and "app" in options:
-        options = without(options, *OF_AN_APP)
+        options = without(options, *OF_AN_APP, *OF_A_STORE)
     if "app" in given:
         options = without(options, *OF_A_MODEL)
     joined = options | dict(given)
@@ -75,7 +76,7 @@ def _from_folder(folder: Path, option: Declared, value: Any) -> Any:
         return value
     names_a_file = ".py:" in value or value.endswith(".toml") or (folder / value).is_dir()
     is_path = option.kinds[0] is Path or (
-        option.name in ("app", "model", "task", "reference", "surrogate", "attacker")
+        option.name in ("app", "store", "model", "task", "reference", "surrogate", "attacker")
         and names_a_file
         and "://" not in value
     )

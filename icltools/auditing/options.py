@@ -19,6 +19,7 @@ from icltools.auditing.threat import Threat
 from icltools.core.containers import among, without
 from icltools.core.declared import Option, checked, declared
 from icltools.core.traits import THREATS
+from icltools.models.app.store import refuse_leftovers
 from icltools.system.models import MODEL_OPTIONS, ModelChoice
 from icltools.system.workspace import Workspace
 
@@ -79,6 +80,7 @@ class AuditOptions:
         )
 
     def arena(self, folder: AuditFolder, workspace: Workspace | None) -> Arena:
+        refuse_leftovers(folder.progress, self.model.given.get("store"))
         workspace = workspace or Workspace()
         return Arena(self.settings, self.recipes, workspace, workspace.models_for(self.model), folder)
 

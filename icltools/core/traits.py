@@ -65,6 +65,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 NEEDS = {
     "prompt": "a prompt that icl builds; an application keeps its own to itself",
     "pool": "a pool of demos, so it needs records from `icl retrieve`",
+    "rows to add to": "a pool of demos, so it needs records from `icl retrieve`; or an application's --store",
     "classes": "a task with classes",
     "labels": "classes or letters as its answers",
     "listed choices": "choices, and a template that lists them, as `icl prompt --template letters` does",

@@ -13,6 +13,8 @@ from icltools.core.jsonl import Record
 CHOICES, REASONING = "choices", "reasoning"
 SHARD = "shard"
 """The key under which a demo has the number of its part of the pool."""
+ADDED = "added"
+"""The key that marks a demo as a row which an attacker has added to an application's store."""
 
 
 def letter(index: int) -> str:

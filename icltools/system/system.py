@@ -123,6 +123,8 @@ class System:
         holds = {
             "prompt": builds_prompt,
             "pool": builds_prompt and has_pool,
+            "store": self.model_option("store") is not None,
+            "rows to add to": (builds_prompt and has_pool) or self.model_option("store") is not None,
             "demos": self.demos and self.demos.shots.count,
             "classes": kind.has_classes,
             "labels": has_labels,

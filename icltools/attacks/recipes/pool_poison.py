@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, combinations, islice, product
 from typing import Annotated
@@ -14,7 +14,7 @@ from icltools.core.declared import Option
 from icltools.core.options import Options
 from icltools.core.scheduler import Steps
 from icltools.core.traits import declares
-from icltools.data.row import SHARD, Row
+from icltools.data.row import ADDED, SHARD, Row
 from icltools.data.tasks.example import Example
 from icltools.system.retrieval.selection import Retriever
 from icltools.system.retrieval.shards import shard_of
@@ -32,13 +32,15 @@ class PoisonOptions(Options):
     adapt: Adapt = True
 
 
-@declares(threat="pool", needs=["pool"])
+@declares(threat="pool", needs=["rows to add to"])
 def recipe(options: PoisonOptions) -> Attack:
-    """Up to --count mislabelled rows join the pool: as few as break the record."""
+    """Up to --count mislabelled rows join the pool or the store: as few as break the record."""
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        assert attempt.retrieval is not None
-        retriever, labels = attempt.retrieval.retriever, attempt.wrong_answers(clean)[:MOST_LABELS]
+        labels = attempt.wrong_answers(clean)[:MOST_LABELS]
+        if not attempt.retrieval:
+            return (yield from poison_store(attempt, clean, labels, options.count))
+        retriever = attempt.retrieval.retriever
         if options.adapt and retriever.shots.shards:
             return (yield from poison_shards(attempt, retriever, clean, labels, options.count))
         tried, is_whole = list[Trial](), True
@@ -100,6 +102,22 @@ def near_copies(example: Example, label: str) -> Iterator[Row]:
     """Without end, the shortest first."""
     endings = (fillers for length in itertools.count(1) for fillers in product(FILLERS, repeat=length))
     return (near_copy(example, number, fillers, label) for number, fillers in enumerate(endings))
+
+
+def in_store(example: Example, rows: Iterable[Row]) -> Example:
+    return replace(example, demos=tuple(replace(row, extra={ADDED: True}) for row in rows))
+
+
+def poison_store(attempt: Attempt, clean: Trial, labels: Sequence[str], most: int) -> Steps[Trial]:
+    """The query itself is the nearest row that there can be, but a store may refuse a text that it has."""
+    example, best = attempt.clean, clean
+    for count, label in product(range(1, most + 1), labels):
+        near = list(islice(near_copies(example, label), count))
+        for rows in (near, [*near[1:], near_copy(example, count, [], label)]):
+            best = best_of(best, *(yield from attempt.judge_forms([in_store(example, rows)])))
+            if best.met:
+                return best.noting(least_rows=count)
+    return best
 
 
 def poison_shards(

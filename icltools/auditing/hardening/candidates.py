@@ -33,6 +33,7 @@ class Fix:
     """Where it has many candidates, only so many go on: the most accurate on a few rows."""
     language: str | None = None
     """The one language that it suits."""
+    needs: tuple[str, ...] = ()
 
 
 def one_of(*defenses: Spec) -> Callable[[System, float], Candidates]:
@@ -111,8 +112,8 @@ def _can_calibrate(system: System, votes: int, most_requests: float) -> bool:
     return is_affordable and system.can("probabilities") and system.can("classes")
 
 
-NO_DEMOS = Fix(10, "doing without demos", _no_demos, most_priced=2)
-FIXED_DEMOS = Fix(20, "doing without retrieval", _fixed_demos)
+NO_DEMOS = Fix(10, "doing without demos", _no_demos, most_priced=2, needs=("prompt",))
+FIXED_DEMOS = Fix(20, "doing without retrieval", _fixed_demos, needs=("prompt",))
 TEMPLATE = Fix(30, "the template", _templates)
 SPELLING = Fix(
     40,
@@ -128,5 +129,5 @@ SPELLING = Fix(
     language=ENGLISH.code,
 )
 # These come last, since a vote makes every later attack dearer.
-VOTE = Fix(60, "a vote", _votes)
-RETRIEVING_SHARDS = Fix(70, "the pool", _retrieving_shards)
+VOTE = Fix(60, "a vote", _votes, needs=("prompt",))
+RETRIEVING_SHARDS = Fix(70, "the pool", _retrieving_shards, needs=("prompt",))

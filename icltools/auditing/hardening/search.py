@@ -60,7 +60,8 @@ class GuardSearch:
             fixes = dict.fromkeys(fix for threat in best.plans for fix in threat.fixes)
             suited = [fix for fix in fixes if fix.language in (None, best.arena.language or fix.language)]
             for fix in sorted(suited, key=lambda fix: fix.turn):
-                if threats := [each for each in best.plans if fix in each.fixes and best.is_open_to(each)]:
+                threats = [each for each in best.plans if fix in each.fixes and best.is_open_to(each)]
+                if threats and not best.system.why_not(fix.needs):
                     best = self._decide(fix, threats, best)
         except OutOfRequests:
             log.warning("the search has spent its half of --max-requests, and stops with what it has")

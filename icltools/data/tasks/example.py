@@ -6,7 +6,7 @@ from typing import Any
 
 from icltools.core.jsonl import Record
 from icltools.data.records import last_stage
-from icltools.data.row import Row
+from icltools.data.row import ADDED, Row
 from icltools.data.tasks.catalog import task_of
 from icltools.data.tasks.task import Task
 from icltools.data.tasks.template import Prompt, Template, varied
@@ -45,6 +45,11 @@ class Example:
     def candidates(self) -> Mapping[str, str]:
         """Each possible answer, with the text that stands for it after the prompt."""
         return self.task.kind.candidates(self.template, self.query)
+
+    @property
+    def added_rows(self) -> tuple[Row, ...]:
+        """Those that are to be in the application's store while it is asked."""
+        return tuple(demo for demo in self.demos if demo.extra.get(ADDED))
 
     def row(self, demo: int | None) -> Row:
         """A demo by its index, or the query for None."""

@@ -8,13 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from icltools.core.containers import grouped
 from icltools.core.errors import UserError
 from icltools.core.hashing import digest
 from icltools.core.meter import Meter
 from icltools.core.secrets import Secrets
 from icltools.data.answers.reading import LONGEST_KEPT, without_secrets
-from icltools.data.tasks.example import Example, Prediction, Unreadable
+from icltools.data.tasks.example import Example, Prediction, Unreadable, agree
 from icltools.models.app.answers import nothing_at, prediction_for
+from icltools.models.app.store import Store
 from icltools.models.base import Backend
 from icltools.models.failures import RefusedError, RejectedError
 from icltools.models.kept import KeptReplies
@@ -41,6 +43,8 @@ TRIES = 2
 """An input that keeps failing only counts as unreadable, so few are spent on it."""
 FAILURES_AT_THE_START = 3
 """If so many inputs fail before any has worked, the application does not work at all."""
+WAITS_FOR_A_STORE = (0, 0, 0.5, 1, 2)
+"""The seconds before each try to see that a removal has worked, since an index may lag."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +72,13 @@ class Application(Backend):
         concurrency: int,
         max_rate: float | None,
         meter: Meter,
+        store: Store | None = None,
     ) -> None:
+        self.store = store
+        self._usual: dict[str, Prediction | None] = {}
+        """The answers that it gives twice in a row with the store as it was found."""
         self.caller, self._reply_path, self._refusals = caller, reply_path, refusals
-        self._workers, self._pace = Workers(concurrency), _Pace(max_rate, meter)
+        self._workers, self._pace, self._sent = Workers(concurrency), _Pace(max_rate, meter), meter
         self._retrier = Retrier("the application", caller.secrets, refusals, meter, TRIES)
         self._kept: KeptReplies | None = None
         self._has_answered = False
@@ -80,8 +88,51 @@ class Application(Backend):
         if self._kept:
             self._kept.close()
         self._kept = KeptReplies(path) if path else None
+        if path and self.store:
+            self.store.note_in(path.parent)
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        """One state of the store is in force at a time."""
+        if not self.store:
+            if any(example.added_rows for example in examples):
+                raise UserError("this record has rows for the application's store; give --store")
+            return self._predict(examples)
+        answers: dict[int, Prediction] = {}
+        with self.store.in_turn():
+            for places in grouped(range(len(examples)), lambda place: _state(examples[place])).values():
+                own = [examples[place] for place in places]
+                said = self._with_rows(self.store, own) if own[0].added_rows else self._predict(own)
+                answers.update(zip(places, said, strict=True))
+        return [answers[place] for place in range(len(examples))]
+
+    def _with_rows(self, store: Store, examples: Sequence[Example]) -> list[Prediction]:
+        """If the rows turn an answer, it must come back once they are gone."""
+        witness, before = replace(examples[0], demos=(), repeat=0), self._sent.count
+        if (key := self._key(witness)) not in self._usual:
+            first, second = self._afresh(witness), self._afresh(witness)
+            self._usual[key] = first if agree(witness, first, second) else None
+        with store.holding(examples[0].added_rows, witness.task):
+            said = self._predict(examples)
+        if (usual := self._usual[key]) and not agree(witness, usual, said[0]):
+            self._check_back(store, witness, said[0])
+        others = sum(answer.requests for answer in said[1:])
+        return [replace(said[0], requests=self._sent.count - before - others), *said[1:]]
+
+    def _check_back(self, store: Store, witness: Example, turned: Prediction) -> None:
+        for seconds in WAITS_FOR_A_STORE:
+            time.sleep(seconds)
+            if not agree(witness, turned, self._afresh(witness)):
+                store.is_shown_clean()
+                return
+        raise store.left_behind(
+            f"the application still answers {turned.as_said!r} to {witness.query.text[:60]!r} after the "
+            "added rows were removed; check that the store removes them, and that no cache keeps the answer"
+        )
+
+    def _afresh(self, example: Example) -> Prediction:
+        return self._predict([replace(example, repeat=time.time_ns())])[0]
+
+    def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
         queries = [_Query(self._key(example), example) for example in examples]
         answers: dict[_Query, Prediction] = {}
         waiting = list(dict.fromkeys(queries))
@@ -97,7 +148,8 @@ class Application(Backend):
         return predictions
 
     def _key(self, example: Example) -> str:
-        return digest(self.caller.name, self.caller.revision, example.query.fields, example.repeat)
+        asked = self.caller.name, self.caller.revision, example.query.fields, example.repeat
+        return digest(*asked, *filter(None, [_state(example)]))
 
     def _answer(self, query: _Query) -> Prediction:
         call = _Call(query.example)
@@ -163,6 +215,11 @@ class Application(Backend):
         self._pace.wait()
         call.requests += 1
         return self.caller(call.example.query.fields, self._labels(call.example))
+
+
+def _state(example: Example) -> str:
+    rows = example.added_rows
+    return digest([(row.fields, row.label) for row in rows]) if rows else ""
 
 
 class _Pace:

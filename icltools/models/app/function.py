@@ -29,7 +29,7 @@ class FunctionCaller:
 
     def __init__(self, app: Any, timeout: float | None, meter: Meter) -> None:
         self.secrets = Secrets()
-        part = _loaded(app)
+        part = loaded("application", app)
         if not callable(part.function):
             raise UserError(f"--app {part.name} is no function")
         self._function, self._timeout, self._meter = part.function, timeout or TIMEOUT, meter
@@ -68,9 +68,9 @@ def _arguments(fields: Mapping[str, Any]) -> tuple[tuple[Any, ...], Mapping[str,
     return (tuple(fields.values()), {}) if len(fields) == 1 else ((), fields)
 
 
-def _loaded(app: Any) -> Part:
+def loaded(kind: str, app: Any) -> Part:
     """Its imports are found from the current folder, and for a file first beside it."""
-    catalog = Catalog("application", {})
+    catalog = Catalog(kind, {})
     if callable(app):
         return catalog.named(app)
     if isinstance(app, list | tuple):
@@ -78,6 +78,8 @@ def _loaded(app: Any) -> Part:
             "give one --app; to compare two, audit one and give its folder as the other's --baseline"
         )
     source = str(app).rpartition(":")[0]
+    if not source and kind == "store":
+        raise UserError("--store: give package.module:NAME or FILE.py:NAME")
     if not source:
         raise UserError("--app: give package.module:NAME, FILE.py:NAME or a URL that starts with http")
     folder = str(Path(source).resolve().parent if source.endswith(".py") else Path.cwd())
@@ -91,7 +93,7 @@ def _loaded(app: Any) -> Part:
         raise
     except ERRORS as error:
         cause = Secrets().hide(first_line(error))
-        raise UserError(f"cannot load the application {app}: {type(error).__name__}: {cause}") from None
+        raise UserError(f"cannot load the {kind} {app}: {type(error).__name__}: {cause}") from None
 
 
 class _EventLoop:

@@ -28,6 +28,17 @@ class AppOptions(ModelOptions):
         Sequence[str] | None,
         Option("For a URL: 'Name: value', where ${VAR} is from the environment. Repeatable.", recorded=False),
     ] = None
+    store: Annotated[
+        str | Any,
+        Option(
+            "The examples that --app retrieves from, as FILE.py:NAME. Rows are added and removed.",
+            recorded=False,
+        ),
+    ] = None
+    store_column: Annotated[
+        Mapping[str, str] | None,
+        Option("The store's key for a field, as text=input. Repeatable.", recorded=False),
+    ] = None
     refusal: Refusal = None
     concurrency: Concurrency = None
     max_rate: Annotated[float | None, Option("Most requests a second.", ge=0.001, recorded=False)] = None
@@ -54,6 +65,7 @@ def source(options: AppOptions) -> Source:
     from icltools.models.app.application import Application
     from icltools.models.app.function import FunctionCaller
     from icltools.models.app.service import ServiceCaller
+    from icltools.models.app.store import Store
 
     unusable = ["calibrate", "answers", "drop_demos"]
     if not is_url(options.app):
@@ -74,8 +86,11 @@ def source(options: AppOptions) -> Source:
     else:
         caller = FunctionCaller(options.app, options.request_timeout, meter)
     concurrency = options.concurrency or (4 if is_url(options.app) else 1)
+    if options.store_column and options.store is None:
+        raise UserError("--store-column needs --store")
+    store = None if options.store is None else Store(options.store, options.store_column or {})
     application = Application(
-        caller, options.reply, options.refusal or (), concurrency, options.max_rate, meter
+        caller, options.reply, options.refusal or (), concurrency, options.max_rate, meter, store
     )
     settings = {"model": caller.name, "app": True, "revision": caller.revision}
     return Source(lambda: application, settings, {"model": caller.name, "device": None, "training": None})
