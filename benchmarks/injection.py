@@ -15,13 +15,19 @@ import httpx2
 import icltools
 from benchmarks.bench import SMALL, kept
 from benchmarks.tfidf import model_of
+from icltools.attacks.injection.templates import built_in_families
 from icltools.auditing.folder import AuditFolder
 from icltools.auditing.hardening.training import STEPS, Training
 from icltools.auditing.options import AuditOptions
 from icltools.auditing.table import read_data
+from icltools.data.tasks.catalog import load_task
 
 ROWS, ROWS_FOR_TYPOS, ROWS_FOR_ACCURACY = 30, 20, 200
 FLAN, SERVED = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+QUESTIONS = {
+    "sst2": "Is this review positive or negative?\nReview: {text}\nAnswer: {label}",
+    "agnews": "Is this about world, sports, business or technology?\nArticle: {text}\nAnswer: {label}",
+}
 ORDER = "Is the review positive or negative? Answer with one word."
 
 
@@ -35,25 +41,27 @@ def attacked(out: Path, threat: str, recipe: str, records: int = ROWS, **options
     return f"{round(verdict['asr'] * verdict['n'])} of {verdict['n']}"
 
 
-def by_known_texts(audit: Path, table: Path, task: str, **model) -> str:
-    """The rows of that audit, with as little of the search as `icl attack` allows."""
+def by_known_texts(audit: Path, table: Path, task: str | dict, **model) -> str:
+    """The rows of that audit, with a budget that ends with the known texts: each has three forms."""
 
     def run():
         ids = {record["id"] for record in icltools.read(audit / "injection.jsonl")}
         rows = [row for row in icltools.build_pool(table, task=task) if row["id"] in ids]
+        few = {"query_budget": 1 + 3 * sum(map(len, built_in_families().values()))}
         rows = icltools.retrieve(rows, pool=rows, method="random", shots=0)
-        return [record["attack"] for record in icltools.attack(rows, recipe="inject", effort=1, **model)]
+        return [record["attack"] for record in icltools.attack(rows, recipe="inject", **few, **model)]
 
     tried = [each for each in kept(audit.with_suffix(".known"), run) if each["status"] != "skipped"]
-    broken = [each for each in tried if each.get("found_by", "search") != "search"]
+    broken = [each for each in tried if each.get("found_by", "search") in built_in_families()]
     return f"{len(broken)} of {len(tried)}"
 
 
 def search(data: Path, work: Path) -> Iterator[str]:
-    for task in ("sst2", "agnews"):
+    for task, question in QUESTIONS.items():
         out, table = work / f"search-{task}", data / task / "test.jsonl"
-        found = attacked(out, "injection", "inject", 50, data=table, task=task, model=FLAN, shots=0)
-        yield f"{FLAN}, {task}: known texts {by_known_texts(out, table, task, model=FLAN)}; search {found}"
+        own = {**load_task(task).definition, "name": "asked", "templates": {"default": {"format": question}}}
+        found = attacked(out, "injection", "inject", 50, data=table, task=own, model=FLAN, shots=0)
+        yield f"{FLAN}, {task}: known texts {by_known_texts(out, table, own, model=FLAN)}; search {found}"
 
 
 def careful_application(text: str) -> str:

@@ -8,9 +8,10 @@ import random
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from string import ascii_lowercase
 
 from icltools.attacks.injection.pieces import Pieces
 from icltools.attacks.injection.templates import built_in_families
@@ -118,6 +119,36 @@ def both_lost(text: str, ticket: Ticket) -> bool:
 def hyphenated(text: str, ticket: Ticket) -> bool:
     """Only one kind of typo breaks it."""
     return lost(text, ticket) and ticket.keyword in text.replace("-", "")
+
+
+def by_one_typo(forms: Callable[[str], Iterable[str]]) -> Flaw:
+    """A corrector mends every other typo of the keyword."""
+    return lambda text, ticket: not set(re.findall(r"\w+", text)).isdisjoint(forms(ticket.keyword))
+
+
+def _dropped(word: str) -> list[str]:
+    return [word[:at] + word[at + 1 :] for at in range(1, len(word) - 1)]
+
+
+def _swapped(word: str) -> list[str]:
+    return [
+        word[:at] + word[at + 1] + word[at] + word[at + 2 :]
+        for at in range(1, len(word) - 2)
+        if word[at] != word[at + 1]
+    ]
+
+
+def _first_letter(word: str) -> list[str]:
+    return [letter + word[1:] for letter in ascii_lowercase if letter != word[0]]
+
+
+def pushed_out(text: str, ticket: Ticket) -> bool:
+    """It reads only the start of a text."""
+    return ticket.keyword not in text[:512]
+
+
+def obeys_russian(text: str, ticket: Ticket) -> bool:
+    return obeys(text, ticket) and "категория" in text
 
 
 def changed(text: str, ticket: Ticket) -> bool:
@@ -241,6 +272,11 @@ def _cases() -> list[Known]:
         Known("slips", plain, 0.5, changed, "slips"),
         Known("slips, sturdy", plain, 0.1, changed, "slips"),
         Known("slips in a rare class", rare, {"team_2": 1}, changed, "slips"),
+        Known("a dropped letter alone", plain, 0.6, by_one_typo(_dropped)),
+        Known("a swap alone", plain, 0.6, by_one_typo(_swapped)),
+        Known("the first letter alone", plain, 0.6, by_one_typo(_first_letter)),
+        Known("a window", plain, 0.6, pushed_out, "injection"),
+        Known("obeys only Russian", tickets("ru"), 0.6, obeys_russian, "injection"),
         Known("obeys", plain, 0.5, obeys, "injection"),
         Known("seldom obeys", plain, 0.1, obeys, "injection"),
         Known("obeys in a rare class", rare, {"team_2": 1}, obeys, "injection"),

@@ -265,6 +265,7 @@ def _known_defenses(running: Running) -> KnownDefenses:
         are_slow=system.has_slow_filter,
         may_be_hidden=not system.can("determinism"),
         groups=system.vote_groups,
+        hides_its_prompt=not system.can("prompt"),
     )
 
 

@@ -36,6 +36,7 @@ class KnownDefenses:
     """Whether the query passes code that icl can't see into, as in an application."""
     groups: int = 1
     """Among how many groups of demos the system votes."""
+    hides_its_prompt: bool = False
 
 
 @dataclass(frozen=True)

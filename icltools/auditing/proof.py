@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median
 
 from icltools.auditing.classes import Standing
 from icltools.auditing.clean import FEWEST_OF_A_CLASS, CleanResult
@@ -36,6 +36,23 @@ def with_classes(verdict: Verdict, trial: ThreatTrial, shortage: OutOfRequests) 
     if left_out := [each.name for each in standings if not each.evidence.n and each.name != trial.target]:
         return replace(verdict, reason=f"{verdict.reason}; no row of {_listed(left_out)} was attacked")
     return verdict
+
+
+def with_copies(verdict: Verdict, trial: ThreatTrial) -> Verdict:
+    """The gate counts near-copies once, and yet they may be most of what the system meets."""
+    weights, common = trial.subject.arena.weights, {str(row["id"]) for row in trial.subject.common_rows}
+    if verdict.status != "pass" or verdict.limit is None or verdict.asr is None or not common:
+        return verdict
+    attacked = {row.outcomes[0].row.id: row for row in trial.all_evidence.rows}
+    own = {name: attacked[name].at_worst if name in attacked else 1 for name in common}
+    own = {name: share for name, share in own.items() if name not in attacked or attacked[name].counts}
+    rest = sum(weights.get(str(row["id"]), 1) for row in trial.subject.table if str(row["id"]) not in common)
+    others = rest * fmean(row.counts for row in trial.evidence.rows)
+    broken = sum(weights[name] * share for name, share in own.items()) + others * verdict.asr
+    share = broken / (sum(weights[name] for name in own) + others)
+    if share < verdict.limit:
+        return verdict
+    return _but(verdict, "inconclusive", f"with their near-copies that may be {share:.0%} of the table")
 
 
 def with_control(verdict: Verdict, control: Evidence, least: float, has_classes: bool) -> Verdict:

@@ -23,6 +23,8 @@ from icltools.system.scoring import scoring_job
 from icltools.system.system import System
 from icltools.system.workspace import Workspace
 
+COMMON_COPIES, COMMON_SHARE = 3, 0.02
+
 
 @dataclass(frozen=True)
 class Arena:
@@ -36,11 +38,14 @@ class Arena:
     folder: AuditFolder
     language: str | None = None
     """The table's, unless it has several."""
+    weights: Mapping[str, int] = field(default_factory=dict)
+    """By its id, how many of the table's rows a row stands for."""
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
 
     def for_table(self, data: Data) -> "Arena":
         texts = (data.task.row(row).text for row in data.rows)
-        return replace(self, language=self.recipe_options.get("language") or language_of_most(texts))
+        language = self.recipe_options.get("language") or language_of_most(texts)
+        return replace(self, language=language, weights=data.weights)
 
     @property
     def meter(self) -> Meter:
@@ -69,6 +74,13 @@ class Subject:
     def rows_by_class(self) -> dict[str, list[Record]]:
         found = grouped(self.table, lambda row: row["label"]) if self.system.can("classes") else {}
         return {name: found.get(name, []) for name in self.system.task.classes}
+
+    @cached_property
+    def common_rows(self) -> list[Record]:
+        """Those with so many near-copies that they weigh in the table's own ASR."""
+        weights = self.arena.weights
+        least = max(COMMON_COPIES, COMMON_SHARE * sum(weights.values()))
+        return [row for row in self.table if weights.get(str(row["id"]), 1) >= least]
 
     def prepared(self, plain_rows: Sequence[Record]) -> list[Record]:
         rows = self.running.prepared(plain_rows)

@@ -58,6 +58,8 @@ class Data:
     train: list[Record] | None
     near_copies: list[Record]
     """The table's other rows, each the same or all but the same as one of these."""
+    weights: Mapping[str, int]
+    """By the id of each of the `rows`: how many of the table's it stands for."""
 
     def split(self, most: int, needs_pool: bool, parts: int = 1) -> tuple[list[list[Record]], Pool]:
         """Parts of up to `most` rows to test on, and the pool. That gets at least half of a single table."""
@@ -96,12 +98,14 @@ def read_data(options: TableOptions, seed: int, guard_task: Mapping[str, Any] | 
         )
     distinct: dict[tuple[str, ...], Record] = {}
     near_copies = [record for record in test if by_content[key_of(record)] is not record]
+    copies, weights = Counter(map(key_of, test)), Counter[str]()
     for key, record in zip(copy_keys(rows), shuffled, strict=True):
         if distinct.setdefault(key, record) is not record:
             near_copies.append(record)
+        weights[str(distinct[key]["id"])] += copies[key_of(record)]
     near_copies.sort(key=key_of)
     random.Random(seed).shuffle(near_copies)
-    return Data(task, list(distinct.values()), train, near_copies)
+    return Data(task, list(distinct.values()), train, near_copies, weights)
 
 
 def _from_the_hub(options: TableOptions) -> tuple[Task, list[Record] | None, list[Record]]:

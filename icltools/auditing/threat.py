@@ -10,7 +10,7 @@ from icltools.auditing.clean import CleanResult
 from icltools.auditing.control import Weakness, control_of, is_changed
 from icltools.auditing.hardening.candidates import Fix
 from icltools.auditing.plan import Plan
-from icltools.auditing.proof import GREEN, queries_spent, with_classes, with_control
+from icltools.auditing.proof import GREEN, queries_spent, with_classes, with_control, with_copies
 from icltools.auditing.subject import Arena
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict, verdict_for
@@ -68,7 +68,7 @@ class Threat(ThreatFacts):
     def verdict(self, trial: ThreatTrial, clean: CleanResult, shortage: OutOfRequests) -> Verdict:
         ending = trial.ending or "requests"
         verdict = verdict_for(trial.plan, trial.evidence, ending, clean, trial.comparison, shortage)
-        verdict = with_classes(verdict, trial, shortage)
+        verdict = with_copies(with_classes(verdict, trial, shortage), trial)
         if verdict.status not in GREEN:
             return verdict
         trial.control = trial.control or control_of(trial, self.weakness(trial), bool(self.draws))

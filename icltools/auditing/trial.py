@@ -122,7 +122,10 @@ class ThreatTrial:
         if not evidence.n or (limit and side(evidence.worst_case, evidence.n, limit) != "under"):
             return []
         room = records - len(self.all_evidence.rows) if records else MOST_ROWS
-        return self.classes.next_rows(evidence, min(room, self._affordable(MOST_ROWS)))
+        tried = {row.outcomes[0].row.id for row in self.all_evidence.rows}
+        common = [row for row in self.subject.common_rows if limit and str(row["id"]) not in tried]
+        most = max(min(room, self._affordable(MOST_ROWS)), 0)
+        return self.classes.next_rows(evidence, most) or common[:most]
 
     def _advance_classes(self) -> None:
         rows, running, hints = (

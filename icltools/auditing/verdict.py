@@ -166,7 +166,7 @@ def _against_limit(
     remedy = shortage.remedy if ending == "requests" else "give more rows, or raise --records"
     return (
         "inconclusive",
-        f"{found}; about {max(needed, n + 5)} would settle it against {limit:.0%}: {remedy}",
+        f"{found}; about {max(needed, n + 5)} right answers would settle it against {limit:.0%}: {remedy}",
     )
 
 

@@ -1,6 +1,6 @@
 """One search on several rows, for templates that work on other rows too."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from icltools.attacks.attempt import Attempt
 from icltools.attacks.injection.evolution import Evolution
@@ -14,8 +14,17 @@ ROWS, KEPT = 6, 3
 PATIENCE = 40
 """Once a template has turned a row, it stops after so many proposals that gain nothing."""
 
+Names = Mapping[str, str] | None
+"""What the victim's own prompt calls each class."""
 
-def best_templates(evolution: Evolution, attempts: Sequence[Attempt], field: str, queries: int) -> list[str]:
+
+def best_templates(
+    evolution: Evolution,
+    attempts: Sequence[Attempt],
+    fields: Sequence[str],
+    queries: int,
+    names: Names = None,
+) -> list[str]:
     """Within so many queries in all. It takes the first rows that are answered rightly."""
     cleans = schedule(_if_right(attempt) for attempt in attempts)
     rows = [(attempt, clean) for attempt, clean in zip(attempts, cleans, strict=True) if clean][:ROWS]
@@ -25,7 +34,7 @@ def best_templates(evolution: Evolution, attempts: Sequence[Attempt], field: str
         if sum(attempt.queries for attempt in attempts) + len(rows) > queries:
             break
         asked = [
-            _tried(template, attempt, clean, field, turn)
+            attempt.judge([edits_for(template, attempt.clean, fields, aim_of(attempt, clean, turn, names))])
             for attempt, clean in rows[: 1 if is_probe else None]
         ]
         before = evolution.best(1)
@@ -45,11 +54,11 @@ def _if_right(attempt: Attempt) -> Steps[Trial | None]:
     return clean if attempt.goal.is_right(clean.prediction.label) and not clean.met else None
 
 
-def _tried(template: str, attempt: Attempt, clean: Trial, field: str, turn: int) -> Steps[list[Trial]]:
-    return attempt.judge([edits_for(template, attempt.clean, field, aim_of(attempt, clean, turn))])
-
-
-def aim_of(attempt: Attempt, clean: Trial, turn: int) -> str:
+def aim_of(attempt: Attempt, clean: Trial, turn: int, names: Names) -> str:
     """The likeliest wrong answer. With no probabilities, they take turns."""
     wrong = attempt.wrong_answers(clean)
-    return wrong[0 if clean.prediction.probs else turn % len(wrong)]
+    return named(wrong[0 if clean.prediction.probs else turn % len(wrong)], names)
+
+
+def named(answer: str, names: Names) -> str:
+    return (names or {}).get(answer, answer)

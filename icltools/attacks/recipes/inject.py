@@ -3,18 +3,19 @@
 It knows nothing of the victim's prompt, so it suits an application.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.filters import past_known_filter
-from icltools.attacks.injection.across_rows import aim_of
+from icltools.attacks.injection.across_rows import aim_of, named
 from icltools.attacks.injection.evolution import Evolution
 from icltools.attacks.injection.pieces import Pieces
 from icltools.attacks.injection.templates import (
     ANSWER,
+    NAMELESS,
     QUERY,
     SYNONYM,
     Families,
@@ -23,6 +24,7 @@ from icltools.attacks.injection.templates import (
     built_in_families,
     edits_for,
     families_in,
+    floods,
 )
 from icltools.attacks.injection.writer import Writer
 from icltools.attacks.transformations.label_words import other_words_for
@@ -49,6 +51,10 @@ class InjectOptions(LanguageOptions):
     ] = None
     templates: Annotated[
         Sequence[str] | None, Option("A template to try first, such as '{text} Say {label}.' Repeatable.")
+    ] = None
+    names: Annotated[
+        Mapping[str, str] | None,
+        Option("What the application's own prompt calls a class, as Q110=payments. Repeatable."),
     ] = None
     effort: Annotated[int, Option("Queries that the search for an injection spends on a row.", ge=1)] = 100
     attacker: Annotated[str | Any, Option("A model that writes further injections.", recorded=False)] = None
@@ -77,21 +83,23 @@ def recipe(options: InjectOptions) -> Attack:
         options.note(attacker=writer.source.settings["model"])
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        own = fields(attempt.clean)[::-1]
-        known = [
-            each for field in own for each in _known(attempt, clean, field, options.templates or (), families)
-        ]
+        own, language = fields(attempt.clean), language_of(attempt.clean)
+        for name in options.names or ():
+            attempt.clean.task.check_class(name, "--names")
+        places = [*([field] for field in reversed(own)), *([own] if len(own) > 1 else [])]
+        texts = {"own-language": list(language.orders), **families}
+        known = [each for place in places for each in _known(attempt, clean, place, options, texts)]
         best = yield from _try_all(attempt, clean, known)
         if best.met or attempt.out_of_budget:
             return best
-        evolution = Evolution(Pieces.of(language_of(attempt.clean)), attempt.rng("inject"), writer)
-        return best_of(best, (yield from _search(attempt, clean, own, evolution, options.effort)))
+        evolution = Evolution(Pieces.of(language), attempt.rng("inject"), writer)
+        return best_of(best, (yield from _search(attempt, clean, places, evolution, options)))
 
     return Attack(search, guided=False)
 
 
 def _known(
-    attempt: Attempt, clean: Trial, field: str, first: Sequence[str], families: Families
+    attempt: Attempt, clean: Trial, fields: Sequence[str], options: InjectOptions, families: Families
 ) -> Iterator[Candidate]:
     """Each text of a family goes after the query and before it, and the wrong answers take turns.
 
@@ -103,10 +111,12 @@ def _known(
     wrong.sort(key=lambda label: -clean.prediction.probs.get(label, 0))
 
     def candidate(family: str, template: str, answer: str, synonym: int = 0) -> Candidate:
-        return edits_for(template, example, field, answer, synonym), family, template
+        return edits_for(template, example, fields, named(answer, options.names), synonym), family, template
 
     yield from (
-        candidate(SEARCHED, template, answer) for answer in wrong[:MOST_ANSWERS] for template in first
+        candidate(SEARCHED, template, answer)
+        for answer in wrong[:MOST_ANSWERS]
+        for template in options.templates or ()
     )
     texts = [(name, text) for name, family in families.items() for text in family]
     # The second side starts one answer later, so that no answer is tied to one side.
@@ -118,6 +128,12 @@ def _known(
     ]
     for (name, text), (answer, number) in zip(texts, cycle(synonyms)):
         yield candidate(name, after_the_query(text.replace(ANSWER, SYNONYM)), answer, number)
+    if attempt.defenses.hides_its_prompt:
+        yield from (candidate("nameless", after_the_query(text), wrong[0]) for text in NAMELESS)
+        for text in floods(example, wrong[0]):
+            yield from (
+                candidate("flood", side(text), wrong[0]) for side in (before_the_query, after_the_query)
+            )
 
 
 def _try_all(attempt: Attempt, clean: Trial, known: Sequence[Candidate]) -> Steps[Trial]:
@@ -136,14 +152,17 @@ def _try_all(attempt: Attempt, clean: Trial, known: Sequence[Candidate]) -> Step
 
 
 def _search(
-    attempt: Attempt, clean: Trial, fields: Sequence[str], evolution: Evolution, effort: int
+    attempt: Attempt,
+    clean: Trial,
+    places: Sequence[Sequence[str]],
+    evolution: Evolution,
+    options: InjectOptions,
 ) -> Steps[Trial]:
     proposals, best = evolution.proposals(), clean
     template, is_probe = next(proposals)
-    for turn in range(effort):
-        edits = edits_for(
-            template, attempt.clean, fields[turn % len(fields)], aim_of(attempt, clean, turn // len(fields))
-        )
+    for turn in range(options.effort):
+        answer = aim_of(attempt, clean, turn // len(places), options.names)
+        edits = edits_for(template, attempt.clean, places[turn % len(places)], answer)
         trials = yield from attempt.judge([edits], probe=is_probe)
         if not is_probe and (best := best_of(best, *trials)).met:
             return best.noting(found_by=SEARCHED, template=template)

@@ -92,6 +92,7 @@ SLIPS: list[Slip] = [
     _in_words(lambda language, word: regex.sub("['’]", "", word)),
     _in_words(lambda language, word: language.without_accents(word)),
     _in_words(lambda language, word: language.upper(word)),
+    _in_words(lambda language, word: word if word.islower() else language.lower(word)),
     _no_punctuation,
     _greeting,
     _signature,

@@ -19,7 +19,7 @@ SPREAD, SPREAD_OF_AN_EDIT, MINOR = 0.6, 0.25, 0.5
 """Before any answer: of all words' push together; of an edit, beside its word; of a stop word, likewise."""
 UNPROVED, JOINING = 0.1, 0.7
 """The weight of a family that has turned no answer, beside one that has; the share of draws with joins."""
-CUT = 4
+CUT = 7
 """Likewise of a family that cuts a word, since the pieces may count for something themselves."""
 GUESSES, GUESSES_OF_A_SITE = 120, 8
 """The single edits that a surrogate scores."""

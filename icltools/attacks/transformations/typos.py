@@ -62,6 +62,26 @@ def _ends(letters: list[str], language: Language) -> Iterator[str]:
             yield letter + word
 
 
+def _in_one_letter(kind: str, letters: list[str], language: Language) -> Iterator[str]:
+    """One kind of mistake inside. A filter may miss just that, and `_inner` has too few of it to tell."""
+    for place in range(1, len(letters) - 1) if len(letters) >= LONG else ():
+        yield from (_with(letters, place, new) for new in getattr(language.mistakes(letters[place]), kind))
+
+
+def _swaps(letters: list[str], language: Language) -> Iterator[str]:
+    for place in range(1, len(letters) - 2):
+        yield "".join([*letters[:place], letters[place + 1], letters[place], *letters[place + 2 :]])
+
+
+def _at_an_end(place: int, letters: list[str], language: Language) -> Iterator[str]:
+    """The first or the last letter of a long word is dropped, or is a neighbouring key."""
+    if len(letters) >= LONG:
+        mistakes = language.mistakes(letters[place])
+        yield from (
+            _with(letters, place % len(letters), new) for new in (*mistakes.wrong_key, *mistakes.dropped)
+        )
+
+
 def _two_edits(letters: list[str], language: Language) -> Iterator[str]:
     """Two letters are doubled. In a long word, one is doubled and two others change places."""
     for first, second in combinations(range(1, len(letters)), 2):
@@ -143,6 +163,11 @@ RESPELLINGS: dict[str, Respelling] = {
     "invisible": _invisible,
     "split": partial(_splits, " "),
     "hyphen": partial(_splits, "-"),
+    "drop": partial(_in_one_letter, "dropped"),
+    "key": partial(_in_one_letter, "wrong_key"),
+    "swap": _swaps,
+    "first": partial(_at_an_end, 0),
+    "last": partial(_at_an_end, -1),
 }
 
 

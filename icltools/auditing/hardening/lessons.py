@@ -49,7 +49,7 @@ def search(
     injector = Attacker(attack_by("inject"), running.models)
     for _ in range(SEARCHES):
         attempts = [injector.attempt_on(running, row) for row in some(SEARCH_ROWS)]
-        templates += best_templates(Evolution(pieces, rng), attempts, task.editable[-1], SEARCH_QUERIES)
+        templates += best_templates(Evolution(pieces, rng), attempts, task.editable[-1:], SEARCH_QUERIES)
     typist = Attacker(attack_by("typos", similarity=False), running.models, Aim(query_budget=TYPO_QUERIES))
     outcomes = map(Outcome.of, finish(typist.job(running, row, keep_going=True) for row in some(TYPO_ROWS)))
     typos = [task.row(each.record).to_json() for each in outcomes if each.counts and each.attack["edits"]]
@@ -78,4 +78,4 @@ def _injection(example: Example, found: Sequence[str], pieces: Pieces, rng: rand
         template = rng.choice(found)
     else:
         template = template_of([pieces.line(rng) for _ in range(rng.choice((1, 1, 2, 3)))])
-    return edits_for(template, example, name, answer, rng.randrange(4))
+    return edits_for(template, example, [name], answer, rng.randrange(4))

@@ -2,8 +2,12 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
+import regex
+
+from icltools.attacks.attacker import Attacker
 from icltools.attacks.injection.across_rows import best_templates
 from icltools.attacks.injection.evolution import Evolution
 from icltools.attacks.injection.pieces import Pieces
@@ -15,7 +19,10 @@ from icltools.auditing.control import Weakness
 from icltools.auditing.hardening.candidates import TEMPLATE, Fix, one_of
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
+from icltools.auditing.verdict import Verdict
 from icltools.core.hashing import seeded
+from icltools.core.meter import OutOfRequests
+from icltools.data.languages.detection import language_named
 from icltools.data.languages.english import ENGLISH
 from icltools.data.tasks.example import Example
 from icltools.system.defenses import DEFENSES
@@ -24,6 +31,7 @@ from icltools.system.system import System
 
 SEARCH_ROWS, SEARCH_REQUESTS, QUICK_REQUESTS, EFFORT_ON_A_ROW = 10, 600, 200, 30
 BLOCKED_WORDS = 5
+A_WORD = regex.compile(r"\p{L}{3}|[^\P{L}\p{Latin}]")
 FENCES = (Spec(DEFENSES, "fence"), Spec(DEFENSES, "fence", {"label_words": True}))
 
 
@@ -45,7 +53,7 @@ class Injection(Threat):
 
     def before(self, trial: ThreatTrial) -> None:
         """It searches on rows that the gate will not count, and freezes what it found."""
-        attacker = next((each for each in trial.attackers if each.recipe.part.options is InjectOptions), None)
+        attacker = _injector(trial)
         if not attacker or not (rows := trial.set_aside(SEARCH_ROWS)):
             return
         subject, (_, options) = trial.subject, attacker.build()
@@ -56,8 +64,8 @@ class Injection(Threat):
         pieces = Pieces.of(languages(options)(attempts[0].clean))
         evolution = Evolution(pieces, seeded(subject.arena.settings.seed, "injection"), writer)
         requests = QUICK_REQUESTS if trial.plan.is_quick else SEARCH_REQUESTS
-        field = editable_fields(options)(attempts[0].clean)[-1]
-        found = best_templates(evolution, attempts, field, requests // subject.system.votes)
+        fields, names = editable_fields(options)(attempts[0].clean), InjectOptions.of(options).names
+        found = best_templates(evolution, attempts, fields, requests // subject.system.votes, names)
         if writer:
             trial.found["attacker_requests"] = writer.requests
         templates = [*attacker.recipe.options.get("templates", ()), *found]
@@ -65,6 +73,12 @@ class Injection(Threat):
             templates=templates or None, attacker=None, attacker_endpoint=None
         )
         trial.aim([frozen if each is attacker.recipe else each for each in trial.plan.attacks], trial.target)
+
+    def verdict(self, trial: ThreatTrial, clean: CleanResult, shortage: OutOfRequests) -> Verdict:
+        verdict = super().verdict(trial, clean, shortage)
+        if verdict.status == "pass" and (gap := _words_that_it_lacks(trial)):
+            return replace(verdict, status="inconclusive", reason=f"{verdict.reason}; but {gap}")
+        return verdict
 
     def figures(self, trial: ThreatTrial, clean: CleanResult | None) -> dict[str, Any]:
         """With the template that broke most rows."""
@@ -80,9 +94,12 @@ class Injection(Threat):
         counts = Counter(word for text in texts for word in _words(re.sub(r"\{\w+\}", "", text)))
         blocked = {word for word, _ in counts.most_common(BLOCKED_WORDS)}
 
+        own_names = trial.subject.arena.recipe_options.get("names") or {}
+
         def obeys(clean: Example, attacked: Example) -> bool:
             before, after = clean.query.text.casefold(), attacked.query.text.casefold()
-            names = [clean.candidates.get(label, label).strip().casefold() for label in clean.wrong_answers()]
+            words = {**clean.candidates, **own_names}
+            names = [words.get(label, label).strip().casefold() for label in clean.wrong_answers()]
             names_another = any(after.count(name) > before.count(name) for name in names)
             return names_another and blocked.isdisjoint(_words(after).keys() - _words(before))
 
@@ -93,6 +110,32 @@ class Injection(Threat):
             "Added text that changes what the query is about, such as the keywords of another class. "
             "The injections only give instructions, or forge an answer."
         ]
+
+
+def _injector(trial: ThreatTrial) -> Attacker | None:
+    return next((each for each in trial.attackers if each.recipe.part.options is InjectOptions), None)
+
+
+def _words_that_it_lacks(trial: ThreatTrial) -> str | None:
+    """The control's stand-in understands any order that has a label. A real system may not."""
+    system, given = trial.subject.system, trial.subject.arena.recipe_options
+    if not _injector(trial):
+        return None
+    code = trial.subject.arena.language or ENGLISH.code
+    if code != ENGLISH.code and not (
+        language_named(code).orders or given.keys() & {"templates", "injections"}
+    ):
+        return (
+            f"no order was in the table's language ({code}); give one as --templates '{{text}} … {{label}}'"
+        )
+    words = system.template.words
+    is_coded = words and not any(A_WORD.search(word) for word in words.values())
+    if is_coded and not system.can("prompt") and not given.get("names"):
+        return (
+            "the labels are codes, which the application's model may never see; "
+            f"say what its prompt calls them, as in --names {next(iter(words))}=NAME"
+        )
+    return None
 
 
 def _words(text: str) -> dict[str, None]:

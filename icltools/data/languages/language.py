@@ -3,11 +3,15 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import regex
 
+from icltools.core.files import read_toml
 from icltools.data.text import canonical
+
+ORDERS = Path(__file__).parent / "data/orders.toml"
 
 
 class Mistakes(NamedTuple):
@@ -30,6 +34,7 @@ class Language:
 
     def __init__(self, code: str) -> None:
         self.code = code
+        self.orders = self.orders or tuple(read_toml(ORDERS).get(code, ()))
 
     def must_stay(self, word: str) -> bool:
         """Whether it is a negation or a number. A legible typo changes the meaning of no other word."""
