@@ -119,8 +119,9 @@ def training(name: str, data: Path, work: Path) -> Iterator[str]:
         out, options = work / f"{name}-{side}", table | system
         yield f"{side}: accuracy {accuracy(out / 'clean', **options)}"
         yield f"{side}: injection {attacked(out / 'injection', 'injection', 'inject', **options)}"
-        typos = attacked(out / "query", "query", "typos", ROWS_FOR_TYPOS, similarity=False, **options)
-        yield f"{side}: typos {typos}"
+        if "model" in original:
+            typos = attacked(out / "query", "query", "typos", ROWS_FOR_TYPOS, similarity=False, **options)
+            yield f"{side}: typos {typos}"
 
 
 def obedient(model):
