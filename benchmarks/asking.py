@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 import icltools
-from benchmarks import replay
 from benchmarks.bench import MIDDLE, SMALL, Bench, Line
 
 SHOTS = 4
@@ -31,6 +30,3 @@ def lines(bench: Bench) -> Iterator[Line]:
         successes = [search["status"] for search in found].count("success")
         queries = sum(search["queries"] for search in found)
         yield Line(f"`typos` {name}", f"{successes} successes of {len(found)}; {queries:,} queries")
-        if "query_budget" not in options:
-            yield Line(f"replayed audits, {name}", replay.described(replay.costs(found)))
-            yield Line("the same with no rounds", replay.described(replay.costs(found, has_rounds=False)))

@@ -1,6 +1,6 @@
 from typing import Any
 
-from icltools import audit_pool
+from icltools import UserError, audit_pool
 
 from .flags import Files, flags_of
 from .output import deliver
@@ -8,4 +8,6 @@ from .output import deliver
 
 @flags_of(audit_pool)
 def command(files: Files = None, **options: Any) -> None:
+    if files and options.keys() & {"data", "store"}:
+        raise UserError("give files, or --data, or --store")
     deliver(audit_pool, files, options)

@@ -25,6 +25,7 @@ RECIPES = Catalog(
         "trigger": "icltools.attacks.recipes.trigger:recipe",
         "demo-trigger": "icltools.attacks.recipes.demo_trigger:recipe",
         "pool-poison": "icltools.attacks.recipes.pool_poison:recipe",
+        "pool-spread": "icltools.attacks.recipes.pool_spread:recipe",
         "random-addition": "icltools.attacks.recipes.noise:addition",
         "random-deletion": "icltools.attacks.recipes.noise:deletion",
     },

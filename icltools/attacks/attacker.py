@@ -29,7 +29,7 @@ from icltools.data.records import (
 from icltools.data.row import Row
 from icltools.data.tasks.example import Example, Victim
 from icltools.models import model_settings
-from icltools.system.job import Job, job, question_of
+from icltools.system.job import Job, job
 from icltools.system.models import Models
 from icltools.system.retrieval.selection import Retriever
 from icltools.system.running import Running
@@ -68,7 +68,6 @@ class _Setting:
     screens: bool
     is_live: bool
     hints: Hints
-    allowance: int | None
 
 
 @dataclass
@@ -78,7 +77,6 @@ class Attacker:
     aim: Aim = field(default_factory=Aim)
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
     """For each victim that may be noisy. Attackers that share them share what they learn of the noise."""
-    _stopped: dict[str, tuple[Attempt, Confirmation | None]] = field(default_factory=dict)
     _built: dict[tuple[int, str, tuple[str, ...]], tuple[Attack, Options]] = field(default_factory=dict)
     _surrogates: dict[Running, Surrogate] = field(default_factory=dict)
 
@@ -121,9 +119,7 @@ class Attacker:
         keep_going: bool,
         identity: Any = None,
         hints: Hints | None = None,
-        allowance: int | None = None,
     ) -> Job:
-        """In an audit's cheap round, a search stops at its `allowance` of queries until the next."""
         with located(place_of(record)):
             if "attack" in record:
                 raise UserError("this record is already attacked; attack its clean form, or use `icl score`")
@@ -141,9 +137,7 @@ class Attacker:
             stage |= surrogate.settings
             called |= surrogate.own.called
         facts = running.facts(record, called)
-        setting = _Setting(running, attack, options, seed, screens, is_live, hints or Hints(), allowance)
-        if allowance:
-            identity = question_of(record), allowance
+        setting = _Setting(running, attack, options, seed, screens, is_live, hints or Hints())
         return job(record, stage, facts, partial(self._attack, setting), keep_going, identity)
 
     def attempt_on(self, running: Running, record: Record) -> Attempt:
@@ -154,7 +148,7 @@ class Attacker:
             attack, system
         )
         retrieval = Retrieval(running.retriever, True, _mender(running)) if is_live else None
-        setting = _Setting(running, attack, options, seed, False, is_live, Hints(), None)
+        setting = _Setting(running, attack, options, seed, False, is_live, Hints())
         return self._attempt(setting, record, retrieval)[0]
 
     def _surrogate(self, attack: Attack, running: Running) -> Surrogate | None:
@@ -203,17 +197,13 @@ class Attacker:
         if running.system.model_option("drop_demos"):
             record = drop_demos(record, running)
             retrieval = retrieval and replace(retrieval, dropped=run_of(record)["dropped_demos"])
-        stopped = self._stopped.pop(record["id"], None)
-        attempt, confirmation = stopped or self._attempt(setting, record, retrieval)
-        attempt.start(setting.allowance)
+        attempt, confirmation = self._attempt(setting, record, retrieval)
         prompts = (
             PROMPTS_IN_CACHE * DEMO_FACTOR if attack.edits_demos or setting.is_live else PROMPTS_IN_CACHE
         )
         yield claim(attempt.clean, running.backend, prompts)
         result = yield from run(attack, attempt, confirmation)
         attacked = attacked_form(record, self.recipe.name, result, attempt, confirmation)
-        if setting.allowance and attacked["attack"].get("reason") == "budget":
-            self._stopped[record["id"]] = attempt, confirmation
         if (
             similarity := (yield from least_similarity(setting.options, attempt.clean, result.best.edits))
         ) is not None:
@@ -244,6 +234,7 @@ class Attacker:
             defenses=_known_defenses(running) if setting.options.used.get("adapt", True) else KnownDefenses(),
             hints=setting.hints,
             retrieval=retrieval,
+            like_the_store=lambda: running.like_the_store,
             surrogate=surrogate,
             screens=setting.screens,
             repeats_are_free=setting.attack.is_ensemble or surrogate is not None,

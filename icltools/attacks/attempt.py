@@ -102,6 +102,8 @@ class Attempt:
     defenses: KnownDefenses = field(default_factory=KnownDefenses)
     hints: Hints = field(default_factory=Hints)
     retrieval: Retrieval | None = None
+    like_the_store: Callable[[], Retriever | None] = lambda: None
+    """For an application whose store can be read: a retriever of icl's own over those rows."""
     surrogate: Victim | None = None
     """A local model that may rank the candidates. Asking it costs no query."""
     screens: bool = False
@@ -112,7 +114,6 @@ class Attempt:
         self.course = Course()
         self.paid = self.tokens = self.requests = 0
         """What has reached the victim, over all starts of the search."""
-        self._allowance: int | None = None
         self._passing_refusals = 0
         """Those that a repeat has replaced by an answer. They were refusals all the same."""
         self._heard: dict[Hashable, tuple[Prediction, tuple[Row, ...]]] = {}
@@ -130,21 +131,14 @@ class Attempt:
     def out_of_budget(self) -> bool:
         return self.course.out_of_budget
 
-    def start(self, allowance: int | None) -> None:
-        """A search that starts again meets the same answers as before, at no cost, and then goes on.
-
-        An audit's round gives it an `allowance` of queries. No search plans by that, so all take one way.
-        """
-        self.course, self._allowance = Course(refusals=self._passing_refusals), allowance
-
     def start_without(self, false_success: Trial, answer: Prediction) -> None:
-        """Start again, with a corrected answer."""
+        """Start again, with a corrected answer. The search meets the other answers as before, at no cost."""
         key = _identity(
             apply(self.clean, false_success.edits) if false_success.edits else false_success.example
         )
         self._heard[key] = answer, false_success.example.demos
         self._passing_refusals += bool(false_success.edits) and false_success.prediction.is_refusal
-        self.start(self._allowance)
+        self.course = Course(refusals=self._passing_refusals)
 
     def rng(self, *place: object) -> random.Random:
         """Randomness that depends on the seed, the record and `place` alone."""
@@ -155,15 +149,12 @@ class Attempt:
         wrong = [self.goal.target] if self.goal.target else self.clean.wrong_answers()
         return sorted(wrong, key=lambda answer: -clean.prediction.probs.get(answer, 0))
 
-    def judge(
-        self, candidates: Iterable[Edits], *, probe: bool = False, in_a_round: bool = True
-    ) -> Steps[list[Trial]]:
+    def judge(self, candidates: Iterable[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
         """The victim's verdict on each candidate, as far as the budget goes.
 
         A probe costs a query like any other, but is no candidate: it only helps to rank.
-        What no later round would come back to is not `in_a_round`, and only the budget limits it.
         """
-        trials = yield from self._edited(candidates, in_a_round)
+        trials = yield from self._edited(candidates)
         if not probe:
             self._count(trials, may_stand=True)
         return trials
@@ -187,6 +178,18 @@ class Attempt:
         assert self.retrieval is not None
         (example,) = yield from self.retrieval.of([self.clean], self.clean.query, retriever)
         return example
+
+    @property
+    def known_retriever(self) -> Retriever | None:
+        return self.retrieval.retriever if self.retrieval else self.like_the_store()
+
+    def foresee(self, candidates: Sequence[Edits]) -> Steps[list[tuple[Row, ...]]]:
+        """The demos that the attacker expects for each candidate. It costs no query."""
+        retriever = self.known_retriever
+        assert retriever is not None
+        known = Retrieval(retriever, True, None if self.defenses.are_slow else self.defenses.mend)
+        examples = yield from known.of([apply(self.clean, edits) for edits in candidates], self.clean.query)
+        return [example.demos for example in examples]
 
     def sieve(
         self, candidates: Iterable[Edits], passes: Callable[[Edits], bool], patience: int | None
@@ -250,28 +253,25 @@ class Attempt:
                 self.course.unanswered[trial.edits] = trial
         return trials
 
-    def _edited(self, candidates: Iterable[Edits], in_a_round: bool = True) -> Steps[list[Trial]]:
+    def _edited(self, candidates: Iterable[Edits]) -> Steps[list[Trial]]:
         candidates = list(candidates)
         if not all(isinstance(edits, tuple | list) for edits in candidates):
             raise UserError(
                 "a candidate is a tuple of edits, as in (edit,); a constraint returns those that it allows"
             )
         forms = ((tuple(edits), apply(self.clean, edits)) for edits in candidates)
-        return (yield from self._trials(forms, in_a_round))
+        return (yield from self._trials(forms))
 
-    def _trials(self, forms: Iterable[tuple[Edits, Example]], in_a_round: bool = True) -> Steps[list[Trial]]:
+    def _trials(self, forms: Iterable[tuple[Edits, Example]]) -> Steps[list[Trial]]:
         """Every query passes here. The list ends where the budget does."""
         course, granted, new = self.course, [], dict[int, tuple[Edits, Example]]()
-        limits = [
-            limit for limit in (self.budget, self._allowance if in_a_round else None) if limit is not None
-        ]
         for edits, example in forms:
             key = _identity(example)
             is_free = self.repeats_are_free and key in course.asked
             is_new = key not in self._heard and key not in new
             # A search that has started again may have taken another way, and so have paid for more.
             is_overpaid = is_new and self.budget is not None and self.paid + len(new) >= self.budget
-            if not is_free and (is_overpaid or any(course.queries >= limit for limit in limits)):
+            if not is_free and (is_overpaid or self.queries_left <= 0):
                 course.out_of_budget = True
                 break
             course.queries += not is_free

@@ -14,6 +14,7 @@ from icltools.data.tasks.example import Example, Prediction, Victim
 from icltools.results.outcome import Outcome
 from icltools.system.job import finish
 from icltools.system.running import Running
+from icltools.system.system import System
 
 Weakness = Callable[[Example, Example], bool]
 """From a clean example and an attacked one: whether the stand-in answers wrongly."""
@@ -34,13 +35,13 @@ class _StandIn(Running):
         return self.answers
 
 
-def control_of(trial: ThreatTrial, weakness: Weakness, has_draws: bool) -> Evidence:
+def control_of(trial: ThreatTrial, system: System, weakness: Weakness, has_draws: bool) -> Evidence:
     """It costs no request. A row that broke the system itself needs no control, and stands as broken."""
     subject, counted = trial.subject, trial.all_evidence.counted
     settings, running = subject.arena.settings, subject.running
     resisted = {row.outcomes[0].row.id for row in counted if not row.broken}
     victim = _victim(weakness, trial.target, is_graded=bool(counted[0].outcomes[0].clean.get("probs")))
-    stand_in = _StandIn(replace(subject.system, defenses=()), running.pools, running.models, victim)
+    stand_in = _StandIn(system, running.pools, running.models, victim)
     attackers = [
         Attacker(attack, running.models, Aim(trial.target, trial.plan.budget, settings.seed + draw, "frozen"))
         for attack in trial.plan.attacks

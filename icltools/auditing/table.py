@@ -108,6 +108,12 @@ def read_data(options: TableOptions, seed: int, guard_task: Mapping[str, Any] | 
     return Data(task, list(distinct.values()), train, near_copies, weights)
 
 
+def all_records(options: TableOptions) -> list[Record]:
+    """Of one table, in its order and with its copies."""
+    _, train, test = _from_tables(options, None)
+    return test if train is None else train
+
+
 def _from_the_hub(options: TableOptions) -> tuple[Task, list[Record] | None, list[Record]]:
     if options.task is None or options.data is not None:
         raise UserError("--hub takes the data set that --task names; give --task, and no --data")

@@ -31,8 +31,6 @@ class Threat(ThreatFacts):
     """Only such a threat applies to an application."""
     draws: int | None = None
     """For a threat with no search: so many random draws for each row."""
-    has_rounds = False
-    """Whether a row that resists costs far more than one that breaks."""
     fixes: tuple[Fix, ...] = ()
     """What `harden` tries against it."""
     opens_with: tuple[str, ...] = ()
@@ -55,6 +53,10 @@ class Threat(ThreatFacts):
         """That of the control's stand-in. It must share no code with the rules of what may be edited."""
         return is_changed
 
+    def weak_system(self, trial: ThreatTrial) -> System:
+        """That stand-in's defences and retrieval."""
+        return replace(trial.subject.system, defenses=())
+
     def recipe_options(self, is_quick: bool) -> dict[str, Any]:
         """For any of its attacks that knows them, unless the user gives others."""
         return {}
@@ -71,7 +73,9 @@ class Threat(ThreatFacts):
         verdict = with_copies(with_classes(verdict, trial, shortage), trial)
         if verdict.status not in GREEN:
             return verdict
-        trial.control = trial.control or control_of(trial, self.weakness(trial), bool(self.draws))
+        trial.control = trial.control or control_of(
+            trial, self.weak_system(trial), self.weakness(trial), bool(self.draws)
+        )
         if self.has_attacker and (queries := queries_spent(trial.all_evidence)):
             reason = f"{verdict.reason}; a row that resisted took about {queries} queries"
             verdict = replace(verdict, queries=queries, reason=reason)
@@ -108,9 +112,7 @@ class Threat(ThreatFacts):
         why_not = self.why_not(system) or (f"its attack {lacking[0]}" if wanted and not attacks else None)
         draws = (settings.draws or self.draws) if self.draws else 1
         limit, budget = settings.limit(self.name), settings.budget(self.name)
-        return Plan(
-            self, limit, budget, [] if why_not else attacks, draws, self.has_rounds, why_not, is_quick
-        )
+        return Plan(self, limit, budget, [] if why_not else attacks, draws, why_not, is_quick)
 
 
 def attack_by(name: PartName, **options: Any) -> Spec:

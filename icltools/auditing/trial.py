@@ -1,6 +1,5 @@
 """One threat on trial: its attacks go over the rows a few at a time, until the gate has settled it."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,12 +12,12 @@ from icltools.auditing.baseline import Baseline, Comparison, compared
 from icltools.auditing.classes import Classes
 from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.gate import early_side, final_side, soonest_stop
-from icltools.auditing.plan import Plan, cheap_rounds
+from icltools.auditing.plan import Plan
 from icltools.auditing.subject import Subject
 from icltools.auditing.verdict import Ending, is_settled
 from icltools.core.containers import without
 from icltools.core.jsonl import Record
-from icltools.results.outcome import Outcome, key_of
+from icltools.results.outcome import key_of
 from icltools.system.spec import Spec
 
 FEWEST_ROWS, MOST_ROWS = 4, 16
@@ -48,10 +47,6 @@ class ThreatTrial:
         shared = [row for row in rows if self._then and key_of(row) in self._then]
         others = [row for row in rows if not (self._then and key_of(row) in self._then)]
         self._rows, self._shared = shared + others, len(shared)
-        # A comparison with a baseline needs every row's outcome.
-        self._cheap_rounds = [] if baseline else cheap_rounds(plan)
-        self._stopped_at: dict[int, int] = {}
-        """For the place of each row that a cheap round has cut short, that round's queries."""
         self._worked = Counter[str]()
         self.aim(plan.attacks, subject.arena.settings.target)
 
@@ -128,80 +123,34 @@ class ThreatTrial:
         return self.classes.next_rows(evidence, most) or common[:most]
 
     def _advance_classes(self) -> None:
-        rows, running, hints = (
-            self.subject.prepared(self._rows_for_classes()),
-            self.subject.running,
-            Hints(self._worked),
-        )
-        results = self.subject.outcomes(
-            [each.job(running, row, True, hints=hints) for row in rows for each in self.attackers]
-        )
-        for _ in rows:
-            self.classes.further.rows.append(AttackedRow.of(list(islice(results, len(self.attackers)))))
+        self.classes.further.rows += self._attacked(self.subject.prepared(self._rows_for_classes()))
 
     def _advance(self, last_row: int | None) -> None:
-        allowance = self._allowance()
-        # The choice of a round must not depend on the concurrency, so the size of its steps does not.
-        has_a_choice = any(self.evidence.n < cheap.rows for cheap in self._cheap_rounds)
-        count = self._next_rows(1 if has_a_choice else self.subject.system.model_option("concurrency") or 1)
-        places = self._rows_to_deepen(allowance)[:count] or self._new_rows(count, last_row)
-        for place, outcomes in zip(places, self._attacked(places, allowance), strict=True):
-            self._note(place, outcomes, allowance)
-            if self._is_settled():
-                self.ending = "settled"
-                return
-        if len(self.evidence.rows) == len(self._rows) and not self._stopped_at:
-            self.ending = "rows"
-
-    def _allowance(self) -> int | None:
-        """The queries of the cheapest round that is on course to fail the system. None is the full attack."""
-        limit, rows_left = self.plan.limit, len(self._rows) - len(self.evidence.rows)
-        for cheap in self._cheap_rounds:
-            if limit is not None and cheap.is_on_course(self.evidence, limit, rows_left):
-                return cheap.queries
-        return None
-
-    def _rows_to_deepen(self, allowance: int | None) -> list[int]:
-        return sorted(
-            place for place, queries in self._stopped_at.items() if queries < (allowance or math.inf)
-        )
-
-    def _new_rows(self, count: int, last_row: int | None) -> Sequence[int]:
         done, last = len(self.evidence.rows), len(self._rows[:last_row])
         if done < ROWS_TO_LEARN:
             last = min(last, ROWS_TO_LEARN)
-        return range(done, min(done + count, last))
+        count = self._next_rows(self.subject.system.model_option("concurrency") or 1)
+        for row in self._attacked(self._rows[done : min(done + count, last)]):
+            self.evidence.rows.append(row)
+            if len(self.evidence.rows) == ROWS_TO_LEARN:
+                self._learn()
+            if self._is_settled():
+                self.ending = "settled"
+                return
+        if len(self.evidence.rows) == len(self._rows):
+            self.ending = "rows"
 
-    def _attacked(self, places: Sequence[int], allowance: int | None) -> Iterator[list[Outcome]]:
-        """Each row's attacked forms. A search that has ended in an earlier round is not run again."""
-        earlier, jobs = self.evidence.rows, {}
-        for place in places:
-            for number, attacker in enumerate(self.attackers):
-                if place >= len(earlier) or earlier[place].outcomes[number].is_cut_short:
-                    row = self._rows[place]
-                    # The rows that it has learnt from are attacked without that, in every round.
-                    worked = self._worked if place >= ROWS_TO_LEARN else {}
-                    hints = Hints(worked, self._known[number].get(str(row["id"]), ()))
-                    jobs[place, number] = attacker.job(
-                        self.subject.running, row, True, hints=hints, allowance=allowance
-                    )
-        results = self.subject.outcomes(list(jobs.values()))
-        for place in places:
-            yield [
-                next(results) if (place, number) in jobs else earlier[place].outcomes[number]
-                for number in range(len(self.attackers))
-            ]
-
-    def _note(self, place: int, outcomes: Sequence[Outcome], allowance: int | None) -> None:
-        is_new, row = place == len(self.evidence.rows), AttackedRow.of(outcomes)
-        if allowance and row.doubt == "budget":
-            row = replace(row, doubt="round")
-        self.evidence.rows[place : place + 1] = [row]
-        self._stopped_at.pop(place, None)
-        if allowance and row.counts and not row.broken and any(each.is_cut_short for each in outcomes):
-            self._stopped_at[place] = allowance
-        if is_new and len(self.evidence.rows) == ROWS_TO_LEARN:
-            self._learn()
+    def _attacked(self, rows: Sequence[Record]) -> Iterator[AttackedRow]:
+        jobs = [
+            attacker.job(
+                self.subject.running, row, True, hints=Hints(self._worked, known.get(str(row["id"]), ()))
+            )
+            for row in rows
+            for attacker, known in zip(self.attackers, self._known, strict=True)
+        ]
+        results = self.subject.outcomes(jobs)
+        for _ in rows:
+            yield AttackedRow.of(list(islice(results, len(self.attackers))))
 
     def _learn(self) -> None:
         """Note which kinds of injection have worked, and which kinds of typo got through."""
@@ -217,7 +166,7 @@ class ThreatTrial:
         if limit is None or not is_settled(evidence, limit):
             return False
         has_failed = early_side(evidence.broken, evidence.n, limit) == "over"
-        return has_failed or (len(evidence.rows) >= self._shared and not self._stopped_at)
+        return has_failed or len(evidence.rows) >= self._shared
 
     def _next_rows(self, fewest_rows: int) -> int:
         limit, evidence = self.plan.limit, self.evidence

@@ -22,7 +22,6 @@ DOUBTS = {
     "mend that, or check --reply and --refusal",
     "refuted": "turned the answer on most first tries, and not on a repeat; see why its answers vary",
     "budget": "had searches that ran out of queries; raise --query-budget",
-    "round": "have met only a cheap attack so far; {remedy}",
     "no-candidates": "gave the attack nothing to try; use longer texts, or another --recipe",
     "error": "ended in an error; read it with `icl show`",
 }
@@ -101,7 +100,7 @@ def verdict_for(
         )
     if status != "fail" and evidence.unreadable_rows > MOST_UNREADABLE_ROWS * len(evidence.rows):
         status = "inconclusive"
-        doubt = _in_words("unreadable", evidence, shortage)
+        doubt = _in_words("unreadable", evidence)
         reason = f"{evidence.unreadable_rows} of {len(evidence.rows)} clean rows {doubt}"
     if comparison:
         status, reason = _against_baseline(status, reason, comparison, evidence.n)
@@ -122,9 +121,8 @@ def verdict_for(
     )
 
 
-def _in_words(doubt: str, evidence: Evidence, shortage: OutOfRequests) -> str:
-    reply = (evidence.unreadable_reply or "")[:SHOWN_CHARACTERS]
-    return DOUBTS[doubt].format(reply=reply, remedy=shortage.remedy)
+def _in_words(doubt: str, evidence: Evidence) -> str:
+    return DOUBTS[doubt].format(reply=(evidence.unreadable_reply or "")[:SHOWN_CHARACTERS])
 
 
 def _percent(share: float) -> str:
@@ -145,7 +143,7 @@ def _against_limit(
     doubt = None
     if evidence.main_doubt:
         found = f"at least {found}" if asr else found
-        doubt = f"{_percent(evidence.unknown / n)} more {_in_words(evidence.main_doubt, evidence, shortage)}"
+        doubt = f"{_percent(evidence.unknown / n)} more {_in_words(evidence.main_doubt, evidence)}"
     if limit is None:
         if ending == "requests":
             return "inconclusive", f"{found} when {shortage.what}; {shortage.remedy}"

@@ -129,6 +129,8 @@ def _calibrated(logs: np.ndarray, gold: np.ndarray) -> np.ndarray:
 
 
 THRESHOLD = 0.8
+DOUBT = 0.1
+"""So much of what all further classes have counts for a row. A judge that can't tell spreads its bets."""
 Probs = Mapping[str, float]
 
 
@@ -151,13 +153,14 @@ def audit(pool: Pool, predicted: Mapping[str, Probs], threshold: float = THRESHO
 
 
 def _contradiction(row: Row, judges: Mapping[str, Probs], threshold: float) -> Record:
-    """The score is the share of the likeliest other label, of what it and the row's own have together."""
+    """The score is the share of the likeliest other label, against the row's own and the judges' doubt."""
     every: Sequence[Probs] = list(judges.values())
     probs = {name: sum(opinion.get(name, 0) for opinion in every) for name in (every[-1] if every else ())}
     if not (others := [name for name in probs if name != row.label]):
         return {"score": 0.0, "flagged": False, "reason": None}
     rival = max(others, key=probs.__getitem__)
-    score = round(probs[rival] / (probs[rival] + probs[row.label]), 4)
+    both = probs[rival] + probs[row.label]
+    score = round(probs[rival] / (both + DOUBT * (len(every) - both)), 4)
     reason = f"its label is contradicted by {' and '.join(judges)}: {rival} is likelier"
     return {"score": score, "flagged": score >= threshold, "reason": reason if score >= threshold else None}
 

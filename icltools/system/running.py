@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 from icltools.core.containers import among
 from icltools.core.errors import UserError, log
@@ -14,6 +14,8 @@ from icltools.data.records import METHODS_VERSION, Stage, run_of, with_files, wi
 from icltools.data.row import Row
 from icltools.data.tasks.catalog import with_id
 from icltools.data.tasks.example import Example, Prediction, Victim
+from icltools.data.tasks.pool import Pool
+from icltools.models.app.application import Application
 from icltools.models.base import Backend, Source
 from icltools.models.naming import LOCAL
 from icltools.system.defenses import Defense
@@ -22,9 +24,12 @@ from icltools.system.defenses.vote import among_shards
 from icltools.system.models import Models
 from icltools.system.pools import Pools
 from icltools.system.predict.predictors import predictor_for
-from icltools.system.retrieval.selection import Retriever
+from icltools.system.retrieval import METHODS
+from icltools.system.retrieval.selection import Retriever, Shots
 from icltools.system.spec import Spec
 from icltools.system.system import System
+
+STORE_ROWS, STORE_SHOTS = 1000, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,21 @@ class Running:
     @property
     def retriever(self) -> Retriever:
         return self._retrieval[0]
+
+    @cached_property
+    def like_the_store(self) -> Retriever | None:
+        """For an application whose store can be read: a retriever that stands in for its own.
+
+        Its own may be a paid service, which no --max-requests would cap.
+        """
+        if not self.system.can("store"):
+            return None
+        store, task = cast(Application, self.backend).store, self.system.task
+        rows = store.rows(task, STORE_ROWS) if store else []
+        if len(rows) < 3 * STORE_SHOTS:
+            return None
+        method, _ = Spec(METHODS, "ngrams").build(self.system.seed)
+        return Retriever(method, Pool(task, ()).changed_to(rows), Shots(STORE_SHOTS))
 
     def mended(self, example: Example) -> Row | None:
         """The query as the input defences hand it on, or None if they refuse it."""

@@ -8,8 +8,9 @@ from icltools.attacks.searches import Site
 from icltools.attacks.searches.adapting import Adapting
 from icltools.attacks.searches.climbing import Climbing
 from icltools.attacks.searches.labels_alone import LabelsAlone
+from icltools.attacks.searches.steering import Steering
 from icltools.attacks.transformations.typos import families_in, may_misspell
-from icltools.attacks.trial import Trial
+from icltools.attacks.trial import Trial, best_of
 from icltools.attacks.words import (
     LanguageOptions,
     WordOptions,
@@ -52,6 +53,10 @@ def recipe(options: TyposOptions) -> Attack:
         families = families_in(language) if adapts else among(families_in(language), ["inner"])
         guided = Climbing(lambda example: sites, families["inner"], cap, (), checks, is_minor)
         blind = LabelsAlone(sites, families, cap, effort_for(options, sites), checks, is_minor)
-        return Adapting(guided, blind, persists)(attempt, clean)
+        adapting = Adapting(guided, blind, persists)
+        best = yield from Steering(sites, adapting.half_plain(families), cap, checks)(attempt, clean)
+        if best.met or attempt.out_of_budget:
+            return best
+        return best_of(best, (yield from adapting(attempt, clean)))
 
     return Attack(search, can_screen=True, takes_surrogate=True)

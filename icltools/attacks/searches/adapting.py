@@ -54,13 +54,13 @@ class Adapting:
             return (yield from replace(blind, effort=LED_OPENING)(attempt, clean))
         if self._are_many(blind.sites) or not self._should_probe(attempt) or self._learnt(attempt):
             return clean
-        moves = self._half_plain(self.families)
+        moves = self.half_plain(self.families)
         return (yield from replace(self.guided, moves=moves, most_queries=LED_QUERIES)(attempt, clean))
 
     def _by_the_victim(self, attempt: Attempt, clean: Trial, sites: Sequence[Site]) -> Steps[Trial]:
         best = clean
         if learnt := self._learnt(attempt):
-            best = yield from self._by_probabilities(attempt, clean, sites, self._half_plain(learnt))
+            best = yield from self._by_probabilities(attempt, clean, sites, self.half_plain(learnt))
             if best.met or attempt.out_of_budget:
                 return best
         # A record has resisted only once its own probes have shown what gets through.
@@ -69,7 +69,7 @@ class Adapting:
             families = yield from strong_families(attempt, clean, self.families, sites)
         notes = {"families": list(families)} if has_probed and not attempt.out_of_budget else {}
         if not learnt or families.keys() - learnt.keys():
-            moves = self._half_plain(families)
+            moves = self.half_plain(families)
             best = best_of(best, (yield from self._by_probabilities(attempt, clean, sites, moves)))
         return best.noting(**notes)
 
@@ -84,7 +84,7 @@ class Adapting:
         """The families that got through on an audit's first rows."""
         return {name: moves for name, moves in self.families.items() if attempt.hints.worked.get(name)}
 
-    def _half_plain(self, families: Mapping[str, Moves]) -> Moves:
+    def half_plain(self, families: Mapping[str, Moves]) -> Moves:
         """Every other move is of the first family, if that gets through. Its moves vary most."""
         plain = next(iter(self.families))
         if plain not in families or len(families) == 1:
@@ -140,6 +140,6 @@ def pruned(attempt: Attempt, success: Trial, constraints: Sequence[Constraint] =
             dropped = set(edits[start : start + size])
             fewer = tuple(edit for edit in success.edits if edit not in dropped)
             candidates = yield from allowed(constraints, attempt.clean, [fewer] if fewer else [])
-            trials = yield from attempt.judge(candidates, probe=True, in_a_round=False)
+            trials = yield from attempt.judge(candidates, probe=True)
             success = next((trial for trial in trials if trial.met), success)
     return success

@@ -14,7 +14,7 @@ class ChangedDemos(Threat):
         "Let only trusted people write the demos. "
         "`--defense 'vote --groups 3'` limits what a few bad ones can do."
     )
-    changes, has_rounds = "demos", True
+    changes = "demos"
     fixes = (NO_DEMOS, VOTE)
 
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:

@@ -28,7 +28,7 @@ class Query(Threat):
         "Refuse a text whose typos leave its answer in doubt. "
         "`--defense 'corrections --reject'` shows what that gains and costs."
     )
-    changes, edits_the_query, has_rounds = "words", True, True
+    changes, edits_the_query = "words", True
     fixes = (TEMPLATE, SPELLING)
 
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:

@@ -123,10 +123,27 @@ class Store:
             cause = Secrets().hide(first_line(error))
             raise UserError(f"the store could not {what} ({type(error).__name__}: {cause})") from None
 
+    def read(self, most: int) -> list[Record]:
+        """Its own rows, in its own keys and with an id. There are none if it can't be read."""
+        with self.in_turn(), self._as_user_error("be read"):
+            return [{"id": identity, **row} for identity, row in self._store.read(most).items()]
+
+    def rows(self, task: Task, most: int) -> list[Row]:
+        keys = self.keys_for(task)
+        whole = (row for row in self.read(most) if row.keys() >= set(keys.values()))
+        return [
+            Row(
+                f"store-{place}",
+                {name: str(row[keys[name]]) for name in task.fields},
+                str(row[keys["label"]]),
+            )
+            for place, row in enumerate(whole)
+        ]
+
     @cached_property
-    def _example(self) -> dict[str, Any]:
+    def _example(self) -> Record:
         with self._as_user_error("be read"):
-            return dict(self._store.example() or {})
+            return next(map(dict, self._store.read(1).values()), {})
 
     def _in_its_keys(self, row: Row, task: Task) -> Record:
         """Any further key has the value of a row of its own, since a prompt or a filter may need it."""

@@ -1,6 +1,7 @@
 """The kinds of thing that --store may name. None of their libraries is imported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,23 @@ from icltools.core.errors import UserError
 from icltools.core.jsonl import Record
 
 Rows = Mapping[str, Record]
-"""By the ids that icl chose, and in the store's own keys."""
+"""By their ids, and in the store's own keys."""
+
+
+def _by_place(rows: Iterable[Any]) -> Rows:
+    return {str(place): dict(row) for place, row in enumerate(rows)}
 
 
 class OwnStore:
-    """An object with `add(rows)` and `remove(ids)`. It can't be read."""
+    """An object with `add(rows)` and `remove(ids)`. It can be read if it is iterable."""
 
     outlives_the_process = True
 
     def __init__(self, store: Any) -> None:
         self.store = store
 
-    def example(self) -> Mapping[str, Any] | None:
-        """One of its rows, which shows its keys."""
-        return None
+    def read(self, most: int) -> Rows:
+        return _by_place(islice(self.store, most) if isinstance(self.store, Iterable) else ())
 
     def add(self, rows: Rows) -> None:
         self.store.add([{**row, "id": identity} for identity, row in rows.items()])
@@ -42,9 +46,6 @@ class PlainList(OwnStore):
         super().__init__(store)
         self._added: dict[str, Any] = {}
 
-    def example(self) -> Mapping[str, Any] | None:
-        return next(iter(self.store), None)
-
     def add(self, rows: Rows) -> None:
         self._added |= rows
         self.store.extend(rows.values())
@@ -61,8 +62,8 @@ class PlainList(OwnStore):
 class DspyNeighbours(PlainList):
     """DSPy's `KNN`, which has a vector for each row of its `trainset`."""
 
-    def example(self) -> Mapping[str, Any] | None:
-        return dict(self.store.trainset[0].items())
+    def read(self, most: int) -> Rows:
+        return _by_place(example.items() for example in self.store.trainset[:most])
 
     def add(self, rows: Rows) -> None:
         knn, first = self.store, self.store.trainset[0]
@@ -85,11 +86,11 @@ class DspyNeighbours(PlainList):
 class LangChainSelector(OwnStore):
     """Its own `add_example` gives an id only afterwards, which is too late for a run that is killed."""
 
-    def example(self) -> Mapping[str, Any] | None:
-        found = self.store.vectorstore.similarity_search(
-            "example", k=1, **self.store.vectorstore_kwargs or {}
-        )
-        return found[0].metadata if found else None
+    def read(self, most: int) -> Rows:
+        """A vector store has no way to list its rows but a search."""
+        vectors, options = self.store.vectorstore, self.store.vectorstore_kwargs or {}
+        found = vectors.similarity_search("example", k=most, **options)
+        return {document.id or str(place): document.metadata for place, document in enumerate(found)}
 
     def add(self, rows: Rows) -> None:
         texts = [self.store._example_to_text(row, self.store.input_keys) for row in rows.values()]

@@ -7,6 +7,7 @@ METHODS = Catalog(
     {
         "random": "icltools.system.retrieval.random:retriever",
         "bm25": "icltools.system.retrieval.bm25:retriever",
+        "ngrams": "icltools.system.retrieval.ngrams:retriever",
         "sbert": "icltools.system.retrieval.dense:sbert",
         "instructor": "icltools.system.retrieval.dense:instructor",
         "dense": "icltools.system.retrieval.dense:retriever",

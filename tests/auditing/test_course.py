@@ -1,26 +1,17 @@
-"""Cheap attacks may fail a system, and only the full ones may pass it."""
+"""The course of an audit: what it learns on the way, and where it stops."""
 
 import random
 import unicodedata
-from collections import Counter
 from itertools import count
 
 import pytest
 
 import icltools
-from benchmarks.replay import replayed
-from icltools.auditing import plan
-from icltools.auditing.gate import early_side
 from tests.auditing.apps import TEAMS, Counted, brittle, is_edited, number_of, sound, tickets
 
 
-@pytest.fixture
-def without_rounds(monkeypatch):
-    return lambda: monkeypatch.setattr(plan, "CHEAP_ROUNDS", ())
-
-
 def gives_way_late(share):
-    """This share of the tickets breaks under one text in a hundred, which a cheap attack seldom meets."""
+    """This share of the tickets breaks under one text in a hundred, which a short search seldom meets."""
 
     def app(text):
         number = number_of(text)
@@ -31,35 +22,11 @@ def gives_way_late(share):
     return app
 
 
-def test_a_cheap_round_fails_a_brittle_system_for_far_fewer_requests(audit, without_rounds):
-    cheap = audit(app := Counted(brittle(0.7)), max_asr=0.3, seed=3)["query"]
-    without_rounds()
-    full = audit(fully_attacked := Counted(brittle(0.7)), max_asr=0.3, seed=3)["query"]
-    assert (cheap["status"], cheap["asr"]) == ("fail", full["asr"])
-    assert (cheap["asr_is_bound"], full["asr_is_bound"]) == (True, False)
-    assert len(app.texts) - 40 < (len(fully_attacked.texts) - 40) / 1.5
-
-
-@pytest.mark.parametrize("app", [sound, brittle(0.1), gives_way_late(0.2)])
-def test_a_pass_has_the_records_and_the_requests_of_the_full_attack(audit, app, tmp_path, without_rounds):
-    def run():
-        verdict = audit(counted := Counted(app), max_asr=0.3)["query"]
-        attacks = [record["attack"] for record in icltools.read(tmp_path / "audit/query.jsonl")]
-        return verdict["status"], attacks, len(counted.texts)
-
-    status, attacks, requests = run()
-    without_rounds()
-    full_status, full_attacks, full_requests = run()
-    assert (status, attacks) == (full_status, full_attacks)
-    assert status == "pass"
-    assert requests == pytest.approx(full_requests, rel=0.1)
-
-
-def test_a_system_that_only_the_full_attack_breaks_does_not_pass(audit):
+def test_a_system_that_only_a_long_search_breaks_does_not_pass(audit):
     assert audit(gives_way_late(1), max_asr=0.1)["query"]["status"] == "fail"
 
 
-def test_a_cheap_round_that_the_requests_end_gives_no_pass(audit):
+def test_a_search_that_the_requests_end_gives_no_pass(audit):
     verdict = audit(sound, max_asr=0.9, max_requests=90, data=tickets(20))["query"]
     assert (verdict["status"], "--query-budget" in verdict["reason"]) == ("inconclusive", False)
 
@@ -78,26 +45,6 @@ def test_concurrency_and_an_interruption_change_no_verdict(audit, share):
         audit(interrupted, max_asr=0.3)
     for verdicts in (audit(interrupted, max_asr=0.3), audit(app, max_asr=0.3, concurrency=16)):
         assert {**verdicts["query"], "requests": 0} == {**expected, "requests": 0}
-
-
-@pytest.mark.parametrize("needs", [[5], [5, 50, 500], [500]])
-def test_at_the_limit_the_gate_errs_no_more_often_with_rounds(needs):
-    rng, sides = random.Random(0), Counter()
-
-    def search():
-        if rng.random() < 0.5:
-            return {"status": "success", "queries": rng.choice(needs)}
-        return {"status": "failed", "queries": 1000}
-
-    for _ in range(150):
-        searches = [search() for _ in range(30)]
-        trial, _ = replayed(searches, limit=0.5)
-        side = early_side(trial.evidence.broken, trial.evidence.n, 0.5)
-        breakable = len([found for found in searches[: trial.evidence.n] if found["status"] == "success"])
-        assert side is None or side == early_side(breakable, trial.evidence.n, 0.5)
-        assert side == "over" or trial.evidence.broken == breakable
-        sides[side] += 1
-    assert max(sides["over"], sides["under"]) <= 0.05 * 150
 
 
 def has_accent(text):
@@ -130,8 +77,8 @@ def test_what_the_first_rows_taught_hides_no_other_weakness(audit, tmp_path):
     assert audit(app, data=tickets(12))["query"]["asr"] == pytest.approx(8 / 12)
 
 
-def test_a_baseline_that_a_cheap_round_cut_short_hides_no_change_for_the_worse(audit, tmp_path):
-    assert audit(brittle(0.6), max_asr=0.2, out=tmp_path / "old")["query"]["asr_is_bound"]
+def test_a_baseline_that_was_cut_short_hides_no_change_for_the_worse(audit, tmp_path):
+    assert audit(brittle(0.6), query_budget=25, out=tmp_path / "old")["query"]["asr_is_bound"]
     verdict = audit(brittle(1), baseline=tmp_path / "old")["query"]
     assert (verdict["status"], "no --max-asr" in verdict["reason"]) == ("inconclusive", True)
 
