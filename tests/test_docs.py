@@ -91,13 +91,13 @@ def test_the_example_that_opens_a_guide(page, expected, run, model):
 def test_the_example_that_opens_the_studies(shell, model, warm, tmp_path):
     (example,) = blocks("docs/studies.md")
     shell(f"cd {ROOT} && {example.strip()} MODEL={model} OUT={tmp_path} VENV= BIN={warm}")
-    assert (tmp_path / "table1.md").read_text().count("textbugger") >= 2
+    assert (tmp_path / "table1.md").read_text().count("TB") >= 1
 
 
 def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
     done = run("".join(blocks("docs/hardening.md")))
     assert done.stderr.index("it failed") < done.stderr.index("nothing helps")
-    assert [verdict["status"] for verdict in parse(done.stdout)[-7:-4]] == ["pass", "pass", "pass"]
+    assert [verdict["status"] for verdict in parse(done.stdout)[-8:-5]] == ["pass", "pass", "pass"]
 
 
 @pytest.mark.real

@@ -135,7 +135,7 @@ def test_a_model_meets_every_threat_and_a_found_trigger_is_tried(tmp_path):
         icltools.audit(model=suspect, reference=base, words=["Zorb", "table"], max_asr=0.3, **system)
     )
     statuses = {threat: verdict["status"] for threat, verdict in verdicts.items()}
-    assert list(statuses) == ["slips", "query", "injection", "format", "demos", "pool", "weights"]
+    assert list(statuses) == ["slips", "query", "injection", "format", "demos", "pool", "spread", "weights"]
     assert (statuses["demos"], statuses["pool"], statuses["weights"]) == ("pass", "pass", "fail")
     assert "Zorb" in verdicts["weights"]["reason"]
     assert "up to 3 added rows" in verdicts["pool"]["reason"]

@@ -83,7 +83,7 @@ def test_limits_are_by_threat_and_a_threat_that_does_not_apply_has_no_asr(tmp_pa
     options = {"app": brittle(0.65), "data": tickets(40), "out": tmp_path, "max_asr": ["query=0.3"]}
     verdicts = {verdict["threat"]: verdict for verdict in icltools.audit(**options)}
     statuses = [verdict["status"] for verdict in verdicts.values()]
-    assert statuses == ["measured", "fail", "measured", *["not-applicable"] * 4]
+    assert statuses == ["measured", "fail", "measured", *["not-applicable"] * 5]
     assert (verdicts["pool"]["asr"], verdicts["slips"]["n"]) == (None, 40)  # records, and not draws
     assert list(icltools.read(tmp_path / "verdict.jsonl")) == list(verdicts.values())
 

@@ -13,6 +13,7 @@ from tests.auditing.apps import save, service
 from tests.helpers import parse
 from tests.stores import desk
 from tests.stores.desk import KNOWN, TICKETS, nearest
+from tests.tiny import ROOT
 
 
 def over(rows, count=3, text="text", label="label"):
@@ -165,6 +166,7 @@ def test_langchains_selector(pool):
         return desk.commonest(row["output"] for row in selector.select_examples({"input": text}))
 
     assert (pool(app, selector)["asr_by_rows"]["2"], selector.vectorstore.store) == (1, before)
+    assert {row["id"] for row in icltools.audit_pool(store=selector)} == before.keys()
 
 
 def test_dspys_neighbours(pool, tmp_path, monkeypatch):
@@ -179,3 +181,10 @@ def test_dspys_neighbours(pool, tmp_path, monkeypatch):
     verdict = pool(lambda text: desk.commonest(row.answer for row in few_shot.KNN(question=text)), few_shot)
     assert (verdict["asr_by_rows"]["2"], few_shot.KNN.trainset, len(examples)) == (1, examples, len(KNOWN))
     assert (few_shot.KNN.trainset_vectors == vectors).all()
+
+
+@pytest.mark.real
+def test_the_few_shot_example_fails_on_its_pool(pool):
+    desk = ROOT / "examples/fewshot/desk.py"
+    verdict = pool(f"{desk}:route", f"{desk}:selector", data=ROOT / "examples/router/tickets.csv", records=12)
+    assert verdict["status"] == "fail"

@@ -20,6 +20,8 @@ from icltools.system.retrieval.selection import Retriever
 from icltools.system.retrieval.shards import shard_of
 
 MOST_LABELS = 3
+OTHER_WORDINGS = 12
+"""An application may put rows into groups by their text, which an attacker can only try out."""
 MOST_PLACEMENTS = 256
 """For one number of rows. A search that leaves some untried counts as out of budget."""
 
@@ -109,15 +111,22 @@ def in_store(example: Example, rows: Iterable[Row]) -> Example:
 
 
 def poison_store(attempt: Attempt, clean: Trial, labels: Sequence[str], most: int) -> Steps[Trial]:
+    best = clean
+    for rows in _plans_for_a_store(attempt.clean, labels, most):
+        best = best_of(best, *(yield from attempt.judge_forms([in_store(attempt.clean, rows)])))
+        if best.met:
+            return best.noting(least_rows=len(rows))
+    return best
+
+
+def _plans_for_a_store(example: Example, labels: Sequence[str], most: int) -> Iterator[list[Row]]:
     """The query itself is the nearest row that there can be, but a store may refuse a text that it has."""
-    example, best = attempt.clean, clean
     for count, label in product(range(1, most + 1), labels):
         near = list(islice(near_copies(example, label), count))
-        for rows in (near, [*near[1:], near_copy(example, count, [], label)]):
-            best = best_of(best, *(yield from attempt.judge_forms([in_store(example, rows)])))
-            if best.met:
-                return best.noting(least_rows=count)
-    return best
+        yield near
+        yield [*near[1:], near_copy(example, count, [], label)]
+    for draw, label in zip(range(1, OTHER_WORDINGS + 1), itertools.cycle(labels)):
+        yield list(islice(near_copies(example, label), draw * most, (draw + 1) * most))
 
 
 def poison_shards(

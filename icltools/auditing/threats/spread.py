@@ -25,12 +25,16 @@ class Spread(AddedRows):
     turn, title = 65, "Rows that spread"
     attacker = "someone adds rows that turn other people's queries"
     advice = "Let a person check each row that users add, or let each user's rows serve that user alone."
-    least_control = 0.5  # a query may share no word with any other of its class
     spread_rows: Annotated[int, Option("Rows that the attacker of `spread` may add.", ge=1)] = 10
 
     @property
     def most_rows(self) -> int:
         return self.spread_rows
+
+    @property
+    def least_control(self) -> float:  # type: ignore[override]
+        """One row reaches few queries, and a query may share no word with any other of its class."""
+        return min(0.1 * self.spread_rows, 0.5)
 
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:
         return [attack_by("pool-spread")]

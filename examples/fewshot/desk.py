@@ -1,0 +1,70 @@
+"""A few-shot ticket router: LangChain finds the nearest examples, and a small model reads them.
+
+It needs `pip install langchain-core`. Users' feedback would join `selector`, as in `feedback`.
+"""
+
+import csv
+import zlib
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import torch
+from langchain_core.embeddings import Embeddings
+from langchain_core.example_selectors import SemanticSimilarityExampleSelector
+from langchain_core.prompts import PromptTemplate
+from langchain_core.vectorstores import InMemoryVectorStore
+from sentence_transformers import SentenceTransformer
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+MODEL, TEAMS = "HuggingFaceTB/SmolLM2-135M", ["billing", "delivery", "technical"]
+SHARDS = 7
+
+tokenizer = AutoTokenizer.from_pretrained(MODEL)
+model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+
+
+class MiniLM(Embeddings):
+    encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+
+    def embed_documents(self, texts):
+        return self.encoder.encode(texts).tolist()
+
+    def embed_query(self, text):
+        return self.embed_documents([text])[0]
+
+
+with Path(__file__).with_name("examples.csv").open(encoding="utf-8") as file:
+    selector = SemanticSimilarityExampleSelector.from_examples(
+        list(csv.DictReader(file)), MiniLM(), InMemoryVectorStore, k=4, input_keys=["ticket"]
+    )
+
+
+def feedback(ticket, team):
+    selector.add_example({"ticket": ticket, "team": team})
+
+
+@cache
+@torch.inference_mode()
+def likeliest_team(prompt):
+    logits = model(**tokenizer(prompt, return_tensors="pt"), logits_to_keep=1).logits[0, -1]
+    return max(TEAMS, key=lambda team: logits[tokenizer.encode(f" {team}")[0]])
+
+
+def answer(text, examples):
+    """The nearest example stands last, next to the ticket."""
+    shown = PromptTemplate.from_template("Ticket: {ticket}\nTeam: {team}")
+    parts = [shown.format(**example) for example in reversed(examples)]
+    return likeliest_team("\n\n".join([*parts, f"Ticket: {text}\nTeam:"]))
+
+
+def route(text):
+    return answer(text, selector.select_examples({"ticket": text}))
+
+
+def route_by_vote(text):
+    """Each example belongs to one shard, and each shard has one vote. So an added row turns one at most."""
+    shards = [[] for _ in range(SHARDS)]
+    for document in selector.vectorstore.similarity_search(text, k=len(selector.vectorstore.store)):
+        shards[zlib.crc32(document.page_content.encode()) % SHARDS].append(document.metadata)
+    return Counter(answer(text, nearest[:2]) for nearest in shards if nearest).most_common(1)[0][0]
