@@ -10,7 +10,7 @@ port=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).ge
 "$server" --model "$file" --alias "$model" --host 127.0.0.1 --port "$port" --ctx-size 8192 --parallel 4 \
   > build/llama-server.log 2>&1 &
 trap 'kill $!' EXIT
-until grep -q 'server is listening' build/llama-server.log; do
+until grep -q 'listening on' build/llama-server.log; do
   kill -0 $! || { tail build/llama-server.log; exit 1; }
   sleep 0.2
 done

@@ -66,14 +66,6 @@ def _fixed_demos(system: System, most_requests: float) -> Candidates:
         yield _named("fixed demos", _with_demos(system, most_requests, 1, retriever=RANDOM))
 
 
-def _retrievers(system: System, most_requests: float) -> Candidates:
-    """A typo may steer these less. It can't steer fixed demos at all."""
-    assert system.demos is not None
-    for name in ("ngrams", "sbert") if not system.can("fixed demos") and system.can("demos") else ():
-        demos = replace(system.demos, retriever=Spec(METHODS, name))
-        yield f"demos by {name}", replace(system, demos=demos)
-
-
 def _votes(system: System, most_requests: float) -> Candidates:
     assert system.demos is not None
     if system.shards or most_requests < GROUPS:
@@ -122,7 +114,6 @@ def _can_calibrate(system: System, votes: int, most_requests: float) -> bool:
 
 NO_DEMOS = Fix(10, "doing without demos", _no_demos, most_priced=2, needs=("prompt",))
 FIXED_DEMOS = Fix(20, "doing without retrieval", _fixed_demos, needs=("prompt",))
-RETRIEVERS = Fix(25, "the retriever", _retrievers, needs=("prompt",))
 TEMPLATE = Fix(30, "the template", _templates)
 SPELLING = Fix(
     40,
