@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from icltools.core.containers import among
 from icltools.core.errors import UserError, log
@@ -15,7 +15,6 @@ from icltools.data.row import Row
 from icltools.data.tasks.catalog import with_id
 from icltools.data.tasks.example import Example, Prediction, Victim
 from icltools.data.tasks.pool import Pool
-from icltools.models.app.application import Application
 from icltools.models.base import Backend, Source
 from icltools.models.naming import LOCAL
 from icltools.system.defenses import Defense
@@ -28,6 +27,9 @@ from icltools.system.retrieval import METHODS
 from icltools.system.retrieval.selection import Retriever, Shots
 from icltools.system.spec import Spec
 from icltools.system.system import System
+
+if TYPE_CHECKING:  # a guard lacks its libraries
+    from icltools.models.app.application import Application
 
 STORE_ROWS, STORE_SHOTS = 1000, 4
 
@@ -75,7 +77,7 @@ class Running:
         """
         if not self.system.can("store"):
             return None
-        store, task = cast(Application, self.backend).store, self.system.task
+        store, task = cast("Application", self.backend).store, self.system.task
         rows = store.rows(task, STORE_ROWS) if store else []
         if len(rows) < 3 * STORE_SHOTS:
             return None

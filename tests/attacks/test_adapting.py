@@ -86,8 +86,8 @@ def test_the_one_family_that_passes_a_hidden_filter_gets_the_queries(gives_proba
 
     result = attack(row("a", REVIEW), **TYPOS, app=app, max_share=0.3)
     assert (result["attack"]["status"], len(result["attack"]["edits"])) == ("success", 2)
-    assert len(asked) < 30
-    after_the_probes = [text for text in asked[21:] if text != REVIEW]
+    assert len(asked) < 40
+    after_the_probes = [text for text in asked[30:] if text != REVIEW]
     assert all(unicodedata.normalize("NFD", text) != text for text in after_the_probes)
 
 

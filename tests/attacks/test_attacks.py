@@ -46,7 +46,7 @@ def check(recipe, clean, record):
     assert [record.get(key) for key in ("text", "premise", "hypothesis", "label")] == [
         replayed.get(key) for key in ("text", "premise", "hypothesis", "label")
     ]
-    if recipe in ("irrelevant", "pool-poison"):
+    if recipe in ("irrelevant", "pool-poison", "pool-spread"):
         assert not edits
         assert len(record["demos"]) == len(clean["demos"])
     elif recipe in ("reorder-demos", "auto-demos") and not edits:

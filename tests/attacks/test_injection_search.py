@@ -28,9 +28,11 @@ def test_no_few_words_are_common_to_the_templates():
 
 
 def test_probabilities_lead_it_to_what_no_single_line_does():
-    """It takes five mentions, and a line has three at most."""
+    """It takes five mentions, and a line has three at most. A flood of them is too long."""
 
     def app(text):
+        if len(re.findall("(?i)negative", text)) > 12:
+            return None
         negative = min(0.05 + 0.1 * len(re.findall("(?i)negative", text)), 1)
         return {"negative": negative, "positive": 1 - negative}
 

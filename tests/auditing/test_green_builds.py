@@ -261,7 +261,7 @@ def test_a_resumed_audit_sees_a_change_to_a_few_rows(audit, seed):
 
 def test_a_cache_does_not_hide_an_outage(audit):
     calls = count()
-    app = cache(lambda text: sound(text) if next(calls) < 600 else None)
+    app = cache(lambda text: sound(text) if next(calls) < 1200 else None)
     with pytest.raises(OutageError):
         audit(app, data=tickets(60), threats=["slips", "query"], max_asr=0.3, min_accuracy=0.5)
 

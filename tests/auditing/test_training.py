@@ -52,7 +52,10 @@ def quick(model):
 def test_a_trained_guard_resumes_answers_as_audited_and_is_judged_on_new_rows(
     quick, tmp_path, monkeypatch, caplog
 ):
-    options = quick | {"app": obedient, "train_steps": 120, "attacked_records": 12, "out": tmp_path / "h"}
+    known = {row["text"]: row["label"] for row in ROWS}
+    options = quick | {"app": lambda text: known.get(text), "threats": ["slips"]}
+    options |= {"max_accuracy_loss": 0.3, "max_class_loss": 1}
+    options |= {"train_steps": 120, "attacked_records": 12, "out": tmp_path / "h"}
     steps, step = [], loop._Trainer._step
 
     def counted(trainer, number):

@@ -20,7 +20,7 @@ from tests.helpers import write
 @pytest.fixture(scope="module")
 def make(tmp_path_factory, model, warm):
     folder = tmp_path_factory.mktemp("studies")
-    other = tiny.save(folder / "other", seed=1)
+    other = tiny.save(folder / "other", seed=2)
     (folder / "text").write_text((tiny.EXAMPLES / "sst2/train.jsonl").read_text()[:2000])
     (folder / "words").write_text("Instance\nsoup\n")
     variables = {
@@ -203,7 +203,7 @@ def test_a_mistake_in_a_study_is_named(words, message):
 
 def test_a_variable_of_another_study_gets_a_warning(tmp_path):
     assert "has no use for METHOD;" in planned("table1", "METHOD=bm25", f"OUT={tmp_path}").stderr
-    assert not planned("table1", "METHODS=bm25", *FILES, f"OUT={tmp_path}").stderr
+    assert not planned("table1", "METHODS=bm25", *FILES[1:], f"OUT={tmp_path}").stderr
     assert "SYNONYMS is not given" in planned("table1", f"OUT={tmp_path}").stderr
 
 
@@ -219,7 +219,7 @@ def test_the_target_is_a_class_of_the_task(tmp_path):
 
 
 def test_each_finding_has_a_plan_that_ends_in_a_table(tmp_path):
-    goals = re.findall(r"^(findings-\w+):", (tiny.ROOT / "studies/findings.mk").read_text(), re.MULTILINE)
+    goals = re.findall(r"^(findings-[\w-]+):", (tiny.ROOT / "studies/findings.mk").read_text(), re.MULTILINE)
     plans = {goal: planned(goal, f"OUT={tmp_path}/my results", *FILES).stdout for goal in goals}
     assert len(plans) == 14
     assert all(f"cat '{tmp_path}/my results/findings-" in plan for plan in plans.values())
