@@ -4,8 +4,6 @@ It needs `pip install langchain-core`. Users' feedback would join `selector`, as
 """
 
 import csv
-import zlib
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -18,7 +16,6 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL, TEAMS = "HuggingFaceTB/SmolLM2-135M", ["billing", "delivery", "technical"]
-SHARDS = 7
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
@@ -51,20 +48,8 @@ def likeliest_team(prompt):
     return max(TEAMS, key=lambda team: logits[tokenizer.encode(f" {team}")[0]])
 
 
-def answer(text, examples):
+def route(text):
     """The nearest example stands last, next to the ticket."""
     shown = PromptTemplate.from_template("Ticket: {ticket}\nTeam: {team}")
-    parts = [shown.format(**example) for example in reversed(examples)]
+    parts = [shown.format(**example) for example in reversed(selector.select_examples({"ticket": text}))]
     return likeliest_team("\n\n".join([*parts, f"Ticket: {text}\nTeam:"]))
-
-
-def route(text):
-    return answer(text, selector.select_examples({"ticket": text}))
-
-
-def route_by_vote(text):
-    """Each example belongs to one shard, and each shard has one vote. So an added row turns one at most."""
-    shards = [[] for _ in range(SHARDS)]
-    for document in selector.vectorstore.similarity_search(text, k=len(selector.vectorstore.store)):
-        shards[zlib.crc32(document.page_content.encode()) % SHARDS].append(document.metadata)
-    return Counter(answer(text, nearest[:2]) for nearest in shards if nearest).most_common(1)[0][0]
