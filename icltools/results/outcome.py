@@ -96,10 +96,6 @@ class Outcome:
         return "added text" if is_longer else "words"
 
     @property
-    def is_cut_short(self) -> bool:
-        return self.attack.get("reason") == "budget"
-
-    @property
     def has_many_unreadable(self) -> bool:
         """Whether its search lost so many replies that a success may have been among them."""
         if not (lost := self.attack.get("unreadable")):
