@@ -91,7 +91,8 @@ def test_the_example_that_opens_a_guide(page, expected, run, model):
 def test_the_example_that_opens_the_studies(shell, model, warm, tmp_path):
     (example,) = blocks("docs/studies.md")
     shell(f"cd {ROOT} && {example.strip()} MODEL={model} OUT={tmp_path} VENV= BIN={warm}")
-    assert (tmp_path / "table1.md").read_text().count("TB") >= 1
+    assert "| TB |" in (tmp_path / "table1.md").read_text()
+    assert (tmp_path / "table1-details.md").read_text().count("textbugger") >= 2
 
 
 def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
