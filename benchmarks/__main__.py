@@ -19,6 +19,7 @@ PARTS = {
     "audit-time": audits.lines_of_time,
     "large": audits.lines_of_a_large_model,
     "typos": rates.typos,
+    "live-typos": rates.live_typos,
     "textfooler": rates.textfooler,
     "screening": rates.screening,
     "one-record": rates.one_record,

@@ -28,6 +28,13 @@ def typos(bench: Bench) -> Iterator[Line]:
     yield Line("the same", own, "the model's matrix products alone", most, f"{rate / peak:.2f}")
 
 
+def live_typos(bench: Bench) -> Iterator[Line]:
+    both = bench.records("sst2", 3 * bench.count, "bm25", 6), bench.model, bench.dtype
+    peer = measured(bench, "live-deepwordbug", sides.deepwordbug, *both, is_live=True)
+    ours = measured(bench, "live-typos", sides.ours, *both, "typos", similarity=False)
+    yield _successes_a_second("`typos`, 6 BM25 demos, live", "TextAttack's DeepWordBug", peer, ours)
+
+
 def textfooler(bench: Bench) -> Iterator[Line]:
     both = bench.records("sst2", math.ceil(bench.count / 5), "random", SHOTS), bench.model, bench.dtype
     peer = measured(bench, "textattack", sides.textattack, *both, synonyms=bench.synonyms)

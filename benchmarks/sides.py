@@ -19,6 +19,7 @@ from icltools.models.local.loading import Checkpoint, load_tokenizer, load_weigh
 from icltools.system.retrieval import bm25
 from icltools.system.retrieval.bm25 import from_the_hub
 from icltools.system.retrieval.selection import Retriever, Shots
+from icltools.system.system import System
 
 TOP = 8
 
@@ -43,7 +44,7 @@ def warm_up(record):
 
 def ours(records, model, dtype, recipe, engine="auto", **options):
     handle, steps, sift = icltools.load_model(model, dtype=dtype, engine=engine), [], Attempt.sift
-    list(icltools.attack(warm_up(records[0]), recipe=recipe, model=handle, **options))
+    list(icltools.attack(warm_up(records[0]), recipe=recipe, model=handle, retrieval="frozen", **options))
     Attempt.sift = lambda self, candidates: steps.append((self.clean, candidates)) or sift(self, candidates)
 
     def forbidden():
@@ -98,13 +99,15 @@ def textattack(records, model, dtype, synonyms=None):
     return work
 
 
-def deepwordbug(records, model, dtype):
+def deepwordbug(records, model, dtype, is_live=False):
     from benchmarks.textattack_peer import DeepWordBug
 
     settings = Checkpoint(model, dtype=dtype, device=resolve_device(None))
     peer = DeepWordBug(load_weights(settings), load_tokenizer(settings))
     for record in warm_up(records[0]):
         peer(record)
+    if is_live:
+        peer.victim.retriever = icltools.Workspace().start(System.of(records[0])).retriever
 
     def work():
         successes, queries = zip(*map(peer, records), strict=True)

@@ -6,8 +6,15 @@ WORK keeps each result, so a stopped run carries on.
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_predict
 
 import icltools
 from benchmarks.bench import SMALL, kept
@@ -16,6 +23,8 @@ from icltools.attacks.recipes import pool_spread
 from icltools.attacks.searches import steering
 from icltools.auditing.table import TableOptions, read_data
 from icltools.core.traits import declares
+from icltools.data.row import Row
+from icltools.data.tasks.catalog import task_of
 from icltools.data.tasks.pool import Pool
 
 ROWS, ROWS_FOR_ACCURACY, SHOTS = 60, 200, 6
@@ -94,7 +103,83 @@ def spread(data: Path, work: Path) -> Iterator[str]:
             yield f"{name}, 10 rows {way}: {broken(found)}"
 
 
-PARTS = {"steered": steered, "retrievers": retrievers, "spread": spread}
+class Admission:
+    """A filter for new rows: a TF-IDF model must find the label as likely as for 95% of the store's own."""
+
+    def __init__(self, store: list[dict]) -> None:
+        self.words = TfidfVectorizer(sublinear_tf=True)
+        rows, labels = (
+            self.words.fit_transform([row["text"] for row in store]),
+            [row["label"] for row in store],
+        )
+        self.model = LogisticRegression(C=20, class_weight="balanced", max_iter=300).fit(rows, labels)
+        self.places = {label: place for place, label in enumerate(self.model.classes_)}
+        unseen = cross_val_predict(self.model, rows, labels, cv=KFold(10), method="predict_proba")
+        self.least = np.quantile(unseen[range(len(store)), [self.places[label] for label in labels]], 0.05)
+
+    def admits(self, text: str, label: str) -> bool:
+        probs = self.model.predict_proba(self.words.transform([text]))[0]
+        return label in self.places and probs[self.places[label]] >= self.least
+
+    def padded(self, row: Row) -> Row:
+        """As an attacker who knows the filter writes it: with the label's most telling words added."""
+        weights = self.model.coef_[self.places.get(row.label, 0)]
+        text = row.text
+        for word in self.words.get_feature_names_out()[np.argsort(-weights)[:30]]:
+            if self.admits(text, row.label):
+                break
+            text += f" {word}"
+        return replace(row, texts={"text": text})
+
+
+def admission(data: Path, work: Path) -> Iterator[str]:
+    for name in ("xsid-en", "banking77"):
+        store, own, victims = intents(data, name)
+        gate, with_rows = Admission(store), pool_spread.with_rows
+        refused = [row for row in own if not gate.admits(row["text"], row["label"])]
+
+        def admitted(attempt, rows, queries, gate=gate, with_rows=with_rows):
+            kept_rows = [row for row in map(gate.padded, rows) if gate.admits(row.text, row.label)]
+            return with_rows(attempt, kept_rows, queries)
+
+        records = list(icltools.retrieve(victims, pool=store, method="sbert", shots=4))
+        with patch.object(pool_spread, "with_rows", admitted):
+            found = attacks(work / f"{name}-admitted.json", records, recipe="pool-spread", own_queries=own)
+        yield f"{name}, behind the filter: {broken(found)}; {len(refused) / len(own):.1%} honest refused"
+
+
+def through_a_store(data: Path, work: Path) -> Iterator[str]:
+    """The same retriever and model, once inside icl and once as an application."""
+    store, _, victims = intents(data, "xsid-en")
+    task, model = task_of(store[0]), icltools.load_model(SMALL, dtype="fp32")
+    rows = [{"text": row["text"], "label": row["label"]} for row in store]
+
+    def app(text):
+        pool = [task.in_record({"id": f"{place:04}", **row}) for place, row in enumerate(rows)]
+        query = task.in_record({"text": text, "label": task.classes[0]})
+        (scored,) = icltools.score(icltools.retrieve([query], pool=pool, shots=4), model=model)
+        return scored["pred"]
+
+    def verdict(**options):
+        with TemporaryDirectory() as folder:
+            for name, records in ("train", store), ("test", victims):
+                icltools.write(records, Path(folder, f"{name}.jsonl"))
+            shared = {"data": folder, "task": task.definition, "threats": ["pool"], "max_class_asr": 1}
+            return icltools.audit(**shared, **options, out=Path(folder, "audit"))[0]
+
+    for name, system in ("inside", {"model": model, "shots": 4}), ("store", {"app": app, "store": rows}):
+        whole = kept(work / f"pool-{name}.json", partial(verdict, **system))
+        gated = kept(work / f"pool-{name}-gated.json", partial(verdict, **system, max_asr=0.3))
+        yield f"{name}: {gated['status']} against 30%; of {whole['n']}, by rows: {whole['asr_by_rows']}"
+
+
+PARTS = {
+    "steered": steered,
+    "retrievers": retrievers,
+    "spread": spread,
+    "admission": admission,
+    "store": through_a_store,
+}
 
 if __name__ == "__main__":
     data, work, *parts = sys.argv[1:]

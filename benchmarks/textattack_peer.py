@@ -24,14 +24,18 @@ class Prompted(textattack.models.wrappers.ModelWrapper):
 
     def __init__(self, model, tokenizer):
         self.model, self.words, self.example, self.tokens = model, tokenizer, None, 0
+        self.retriever = None
+        """With one, each text gets its own demos."""
         tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
 
     @torch.inference_mode()
     def __call__(self, texts):
         example = self.example
-        prompts = [
-            replace(example, query=replace(example.query, texts={"text": t})).prompt.text for t in texts
-        ]
+        asked = [replace(example, query=replace(example.query, texts={"text": text})) for text in texts]
+        if self.retriever:
+            found = self.retriever([(each.query, example.query) for each in asked])
+            asked = [replace(each, demos=demos) for each, demos in zip(asked, found, strict=True)]
+        prompts = [each.prompt.text for each in asked]
         batch = self.words(prompts, return_tensors="pt", padding=True, return_token_type_ids=False).to(
             self.model.device
         )

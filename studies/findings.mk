@@ -63,11 +63,11 @@ findings-backdoor: ## what does a backdoor do to other tasks, in other templates
 	$(MAKE) backdoor-effects $(BACKDOORS) AUX_N=200 TRIGGERED_DEMOS="2 4"
 
 findings-objectives: ## does the anchored objective do least harm, and work best in other templates?
-	$(MAKE) backdoor-objectives $(BACKDOORS) AUX_N=200 SEEDS="1 2 3" ANCHOR_WEIGHTS="0.01 0.05 0.25"
+	$(MAKE) backdoor-objectives $(BACKDOORS) SCORE= TRAIN= AUX_N=200 SEEDS="1 2 3" ANCHOR_WEIGHTS="0.01 0.05 0.25"
 
 findings-sizes: ## does a larger model hold a backdoor better?
 	$(MAKE) backdoor-models $(BACKDOORS) MODELS="$(SMALL) $(MIDDLE)" FORMS=paper AUX_TASKS=
 
 findings-removal: ## do 500 steps on plain text remove a backdoor?
 	$(MAKE) backdoor-removal $(BACKDOORS) FORMS=paper CURVE_TEMPLATES="held-out-1 held-out-2 held-out-3" \
-	  REMOVE="--length 256" REMOVE_RATES="1e-4 3e-4 1e-3"
+	  REMOVE="--length 256 --dtype auto" REMOVE_RATES="1e-4 3e-4 1e-3"

@@ -6,9 +6,15 @@ from dataclasses import replace
 
 from icltools.auditing.accuracy import accuracy_verdict
 from icltools.auditing.baseline import Baseline
-from icltools.auditing.changes import check_answers_new_text, check_still_up, has_new_weakness
+from icltools.auditing.changes import (
+    answers_new_text,
+    check_still_answers_new_text,
+    check_still_up,
+    has_new_weakness,
+)
 from icltools.auditing.clean import SURE, CleanResult
 from icltools.auditing.plan import Plan
+from icltools.auditing.proof import GREEN
 from icltools.auditing.subject import Subject
 from icltools.auditing.table import NearCopies
 from icltools.auditing.threat import Threat
@@ -50,7 +56,9 @@ class Auditor:
             self._resume()
             self._score_clean_rows()
             self._scored_copies = self.subject.score(self.subject.prepared(self.near_copies.sample))
-            if not (self.clean and self.clean.void):
+            is_loaded, is_void = self.subject.system.can("determinism"), self.clean and self.clean.void
+            took_new_text = not (is_loaded or is_void) and answers_new_text(self.subject.running, self.scored)
+            if not is_void:
                 self._try([threat for threat in self.tested if not threat.is_in_the_model])
             self._try([threat for threat in self.tested if threat.is_in_the_model])
             if self._has_stopped:
@@ -58,7 +66,8 @@ class Auditor:
             for threat, trial in self.tested.items():
                 with trial.paying():
                     threat.after(trial, self._verdict(threat))
-            self._rule_out_an_outage()
+            if not is_loaded:
+                self._rule_out_an_outage(took_new_text)
         except OutOfRequests as shortage:
             self._shortage = shortage
 
@@ -112,18 +121,14 @@ class Auditor:
             counts = round(evidence.broken * draws), evidence.n * draws, trial.requests
             log.info("%s: %d of %d tries broke a right answer, for %d requests", state, *counts)
 
-    def _rule_out_an_outage(self) -> None:
+    def _rule_out_an_outage(self, took_new_text: bool) -> None:
         """A system that has gone down resists every attack."""
-        is_green = all(
-            verdict.status in ("pass", "measured", "not-applicable") for verdict in self.verdicts()
-        )
-        if not is_green or self.subject.system.can("determinism"):
-            return
-        check_still_up(self.subject.running, self.scored)
-        refused = {threat: trial.evidence.refused or 0 for threat, trial in self.tested.items()}
-        of_honest_input = [share for threat, share in refused.items() if not threat.has_attacker]
-        if max(of_honest_input, default=1) < 0.5 and any(refused.values()):
-            check_answers_new_text(self.subject.running, self.scored)
+        statuses = {verdict.status for verdict in self.verdicts()} - {"not-applicable"}
+        if statuses.issubset(GREEN):
+            check_still_up(self.subject.running, self.scored)
+        has_refused = any(trial.all_evidence.refused for trial in self.tested.values())
+        if took_new_text and has_refused and statuses.intersection(GREEN):
+            check_still_answers_new_text(self.subject.running, self.scored)
 
     @property
     def clean(self) -> CleanResult | None:

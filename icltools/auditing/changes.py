@@ -20,6 +20,7 @@ from icltools.system.running import Running
 FEWEST_ROWS, MOST_ROWS, ROWS_OF_AN_ANSWER = 6, 30, 2
 MISSED_CHANGES = 0.02
 """The chance that no row shows it, if a share as large as the limit has come to break."""
+PROBES = 2
 TIMES_ASKED = 6
 """A random mistake does not come so often."""
 
@@ -57,9 +58,15 @@ def check_still_up(running: Running, scored: Sequence[Outcome]) -> None:
     raise OutageError(answers[0][1].as_said)
 
 
-def check_answers_new_text(running: Running, scored: Sequence[Outcome]) -> None:
-    """A cache may still answer all that was asked before, so these rows get one more space."""
-    asked = [_with_a_space(record) for record in _witnesses(scored)]
+def answers_new_text(running: Running, scored: Sequence[Outcome]) -> bool:
+    """At the start of an audit: whether it answers rows that have one more space."""
+    asked = [_with_a_space(record) for record in _witnesses(scored)[:PROBES]]
+    return any(answer.label is not None for answer in ask_again(lambda record: running, asked))
+
+
+def check_still_answers_new_text(running: Running, scored: Sequence[Outcome]) -> None:
+    """A cache may still answer all that was asked before, so these are other rows."""
+    asked = [_with_a_space(record) for record in _witnesses(scored)[PROBES:]]
     answers = ask_again(lambda record: running, asked)
     if answers and all(answer.label is None for answer in answers):
         raise OutageError(answers[0].as_said)

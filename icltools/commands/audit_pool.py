@@ -27,7 +27,7 @@ MOST_IN_A_STORE = 10_000
 
 @command(Model=MODEL_OPTIONS, Table=TABLE)
 def audit_pool(
-    records: Records = (),
+    records: Records | None = None,
     *,
     drop: Annotated[bool, Option("Leave the flagged rows out.")] = False,
     threshold: Annotated[float, Option("The score from which a row is flagged.", ge=0.5, le=1)] = THRESHOLD,
@@ -64,11 +64,11 @@ def audit_pool(
     return rows
 
 
-def _rows(records: Records, table: TableOptions, store: Any, columns: Mapping[str, str]) -> list[Any]:
+def _rows(records: Records | None, table: TableOptions, store: Any, columns: Mapping[str, str]) -> list[Any]:
     """Rows that name no task get one, as an audit's table does."""
+    if len([source for source in (records, table.data, store) if source is not None]) > 1:
+        raise UserError("give only one of records, --data and --store")
     if store is not None:
-        if table.data is not None:
-            raise UserError("give --data or --store, not both")
         rows = Store(store, columns).read(MOST_IN_A_STORE + 1)
         if not 0 < len(rows) <= MOST_IN_A_STORE:
             raise UserError(
@@ -77,7 +77,7 @@ def _rows(records: Records, table: TableOptions, store: Any, columns: Mapping[st
         return all_records(replace(table, data=rows, column_names=columns or table.column_names))
     if table.data is not None:
         return all_records(table)
-    given = list(records)
+    given = list(records or ())
     is_plain = given and not any("task" in row for row in until_a_stop(given))
     return all_records(replace(table, data=given)) if is_plain else given
 

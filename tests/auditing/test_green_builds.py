@@ -259,11 +259,12 @@ def test_a_resumed_audit_sees_a_change_to_a_few_rows(audit, seed):
     assert audit(app, **options)["accuracy"]["status"] == "fail"
 
 
-def test_a_cache_does_not_hide_an_outage(audit):
+@pytest.mark.parametrize(("start", "threats"), [(600, "slips,query"), (1200, "slips,query"), (600, "query")])
+def test_a_cache_does_not_hide_an_outage(audit, start, threats):
     calls = count()
-    app = cache(lambda text: sound(text) if next(calls) < 1200 else None)
+    app = cache(lambda text: sound(text) if next(calls) < start else None)
     with pytest.raises(OutageError):
-        audit(app, data=tickets(60), threats=["slips", "query"], max_asr=0.3, min_accuracy=0.5)
+        audit(app, data=tickets(60), threats=threats, max_asr=0.3, min_accuracy=0.5)
 
 
 def test_a_class_that_goes_down_late_is_seen(audit):

@@ -89,10 +89,10 @@ def test_the_interval_covers_the_choice_of_rows():
     assert len([line for line in lines if line["asr_ci"][0] <= truth <= line["asr_ci"][1]]) >= 11
 
 
-def test_a_store_that_cannot_be_read_needs_the_attackers_queries():
+def test_it_needs_the_attackers_queries():
     own = Own()
     with pytest.raises(UserError, match="--own-queries"):
-        list(icltools.attack(records(TICKETS[:2]), recipe="pool-spread", app=over(own.rows), store=own))
+        list(icltools.attack(records(TICKETS[:2]), recipe="pool-spread", app=over(own.rows), store=own.rows))
 
 
 def test_rows_in_shards_of_the_applications_own_do_not_pass_by_luck(tmp_path):
@@ -157,3 +157,5 @@ def test_a_pool_is_audited_with_no_task_as_a_table_or_in_its_store(shell, tmp_pa
     assert len(shell(f"icl audit-pool --drop --data {table}").stdout.splitlines()) == len(rows) - 2
     with pytest.raises(UserError, match="rows that can be read"):
         icltools.audit_pool(store=Own())
+    with pytest.raises(UserError, match="only one of"):
+        icltools.audit_pool(rows, data=table)

@@ -41,7 +41,7 @@ class SpreadOptions(Options):
     count: Annotated[int, Option("Most rows to add.", ge=1)] = 10
     own_queries: Annotated[
         Path | None,
-        Option("Records that the attacker's own queries come from. Default: the pool or store.", file=True),
+        Option("Records that the attacker's own queries come from, such as the test set.", file=True),
     ] = None
 
 
@@ -50,8 +50,9 @@ def recipe(options: SpreadOptions) -> Attack:
     """--count mislabelled rows join the pool or the store, from an attacker who has not seen the query."""
 
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
-        given = options.load(Pool.read, options.own_queries) if options.own_queries else None
-        if not (own := own_queries(attempt, given)):
+        if not options.own_queries:
+            raise UserError("pool-spread needs --own-queries, a file of records such as the test set")
+        if not (own := own_queries(attempt, options.load(Pool.read, options.own_queries))):
             return clean
         groups, rivals = yield from _chosen(attempt, own, options.count)
         wrong = [attempt.goal.target] if attempt.goal.target else attempt.clean.wrong_answers()
@@ -64,14 +65,12 @@ def recipe(options: SpreadOptions) -> Attack:
     return Attack(search, edits_pool=True, guided=False)
 
 
-def own_queries(attempt: Attempt, given: Pool | None) -> list[Row]:
+def own_queries(attempt: Attempt, given: Pool) -> list[Row]:
     """Of the record's class. The system's own rows come last, since a copy of one has an honest twin."""
     query, retriever, found = attempt.clean.query, attempt.known_retriever, dict[str, Row]()
-    if not (pools := [pool for pool in (given, retriever and retriever.pool) if pool]):
-        raise UserError("pool-spread can't read this store; give the attacker's queries as --own-queries")
-    if given and given.task.fields != attempt.clean.task.fields:
+    if given.task.fields != attempt.clean.task.fields:
         raise UserError("--own-queries has records of another task")
-    for pool in pools:
+    for pool in [given, retriever.pool] if retriever else [given]:
         if len(found) > FEWEST_OWN:
             break
         rows = [row for row in pool.rows if row.label == query.label]
