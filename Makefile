@@ -68,9 +68,12 @@ wheels: $(VENV) ## build icltools and the light icltools-guard into dist/
 test-guard: wheels ## each wheel in a new environment, with the libraries that pip chooses
 	rm -rf build/light && $(PYTHON) -m venv build/light
 	build/light/bin/pip install -q $(PIP) dist/icltools_guard-*.whl
+	rm -rf build/audit && $(PYTHON) -m venv build/audit
+	build/audit/bin/pip install -q $(PIP) "$$(echo dist/icltools_guard-*.whl)[audit]"
 	rm -rf build/whole && $(PYTHON) -m venv build/whole
 	build/whole/bin/pip install -q $(PIP) "$$(grep '^torch==' constraints.txt)" dist/icltools-*.whl
-	ICL_TEST_LIGHT=$(CURDIR)/build/light ICL_TEST_WHOLE=$(CURDIR)/build/whole pytest -q tests/guard/test_light.py
+	ICL_TEST_LIGHT=$(CURDIR)/build/light ICL_TEST_AUDIT=$(CURDIR)/build/audit ICL_TEST_WHOLE=$(CURDIR)/build/whole \
+	  pytest -q tests/guard/test_light.py
 
 bench-guard: $(VENV) ## how long a guard takes to load and to answer, with DATA/sst2 as its pool
 	python -m benchmarks.guard $(or $(DATA),examples/data)

@@ -1,5 +1,6 @@
-"""Time and peak memory of whole commands as their input grows: python -m benchmarks.scale [DATA]"""
+"""Time and peak memory of whole commands as their input grows: python -m benchmarks.scale [DATA [audit]]"""
 
+import csv
 import os
 import subprocess
 import sys
@@ -44,6 +45,18 @@ def main(data, folder):
         )
 
     print("| work | seconds | peak MB |\n| --- | --- | --- |")
+    (folder / "desk.py").write_text("def route(text):\n    return 'long' if len(text) > 100 else 'short'\n")
+    table = [
+        {"text": text, "label": "long" if len(text) > 100 else "short"}
+        for text in spliced(texts, 10**6, seed=0)
+    ]
+    with (folder / "table.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([table[0], *map(dict.values, table)])
+    for path in folder / "table.csv", save("table.jsonl", table):
+        audit = ["--app", folder / "desk.py:route", "--threats=slips", "--out", folder / "audit"]
+        run(f"audit of 200 among 1,000,000 rows, {path.suffix}", "audit", *audit, "--data", path)
+    if sys.argv[2:] == ["audit"]:
+        return
     model, pool = tiny.save(folder / "model"), save("pool", rows(1000))
     for count in (200, 2000):
         records = save("retrieved", icltools.retrieve(rows(count), pool=pool, shots=2))

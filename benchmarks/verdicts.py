@@ -12,10 +12,11 @@ from pathlib import Path
 from statistics import fmean
 
 import icltools
+from benchmarks import known, known_parts
 from benchmarks.bench import kept
-from benchmarks.known import CASES
 from benchmarks.tfidf import model_of, rows_of
 
+CASES = known.CASES | known_parts.CASES
 MARGIN = 0.2
 REAL = ("mr", "banking77", "abstracts", "xsid-en", "xsid-de", "xsid-tr", "xsid-zh")
 COMPARED = ("mr", "agnews", "banking77")
@@ -23,10 +24,11 @@ MOST_ROWS = 500
 
 
 def audited(**arguments) -> dict:
-    """The one verdict, with all the requests of its audit."""
+    """The one verdict, with all the requests of its audit, and those that its dry run expects."""
     with tempfile.TemporaryDirectory() as out:
+        (plan,) = icltools.audit(**arguments, out=out, dry_run=True)
         (verdict,) = icltools.audit(**arguments, out=out, workspace=(workspace := icltools.Workspace()))
-    return verdict | {"requests": workspace.meter.count}
+    return verdict | {"requests": workspace.meter.count, "likely": plan["likely_requests"]}
 
 
 def by_construction(work: Path) -> Iterator[dict]:
@@ -70,6 +72,10 @@ def with_labels_alone(data: Path, work: Path) -> Iterator[str]:
         yield f"| {name} | {graded:.1%} | {alone:.1%} | {alone / graded:.2f} |"
 
 
+def _expected(line: dict) -> int:
+    return line["likely"]["quick_fail" if line["status"] == "fail" and line["asr"] == 1 else line["status"]]
+
+
 def main(data: Path, work: Path) -> None:
     header = ("application", "threat", "true ASR; worst class", "limit", "verdict", "ASR", "requests")
     print(f"| {' | '.join(header)} |\n{'| --- ' * len(header)}|")
@@ -93,6 +99,10 @@ def main(data: Path, work: Path) -> None:
         )
         requests = fmean(line["requests"] for line in lines)
         print(f"\n{len(lines)} are {side} their limit: {statuses}. Mean requests: {requests:,.0f}.")
+    for status in ("pass", "fail"):
+        own = [line for line in weak + sturdy if line["status"] == status]
+        near = [line for line in own if 1 / 2 <= line["requests"] / _expected(line) <= 2]
+        print(f"\nThe dry run is within a factor of two for {len(near)} of the {len(own)} that {status}.")
     for line in with_labels_alone(data, work):
         print(line, flush=True)
 

@@ -32,18 +32,21 @@ def _show(lines: Sequence[Record], is_plan: bool) -> None:
 
     applying = [line for line in lines if line["status"] != "not-applicable"]
     display_rows(_plan_table(applying) if is_plan else verdict_table(applying))
-    if others := [line["threat"] for line in lines if line not in applying]:
+    if others := dict.fromkeys(line["threat"] for line in lines if line not in applying):
         log.info("these threats do not apply to this system: %s", ", ".join(others))
 
 
 def _plan_table(lines: Sequence[Record]) -> Table:
+    apps = ["app"] if "app" in lines[0] else []
     rows = [
         [
-            line["threat"],
+            *(line[name] for name in (*apps, "threat")),
             ", ".join(line["recipes"]) or line["reason"],
             str(line["rows"]),
+            *(str((line["likely_requests"] or {}).get(case, "")) for case in ("quick_fail", "fail", "pass")),
             str(line["most_queries"] or ""),
         ]
         for line in lines
     ]
-    return Table(["threat", "attacks", "most rows", "most queries"], rows)
+    likely = ["requests if all fall", "if many fall", "for a pass"]
+    return Table([*apps, "threat", "attacks", "most rows", *likely, "most queries"], rows)

@@ -3,7 +3,8 @@ from typing import Any
 from icltools import Workspace, audit_pool
 
 from .flags import Files, flags_of
-from .output import apart_from_stdout, emit, records_of, tracked
+from .output import apart_from_stdout, emit, records_of
+from .progress import tracked
 
 
 @flags_of(audit_pool)

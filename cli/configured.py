@@ -9,16 +9,18 @@ from icltools.core.errors import log
 from icltools.core.jsonl import Record
 
 from .flags import refuse_repeats
-from .output import apart_from_stdout, tracked
+from .output import apart_from_stdout
+from .progress import bars_of_threats, tracked
 
 
 def run_configured(command: Callable[..., list[Record]], options: Mapping[str, Any]) -> list[Record]:
     """With the current folder's config, if it has one and the options name no other."""
-    refuse_repeats("--app", "--model", "--data", "--threats", "--fields", "--baseline", "--guard")
+    refuse_repeats("--model", "--data", "--threats", "--fields", "--baseline", "--guard")
     usual = {"config": DEFAULT_CONFIG} if DEFAULT_CONFIG.is_file() else {}
-    with apart_from_stdout():
+    workspace = Workspace(tracked)
+    with apart_from_stdout(), bars_of_threats() as workspace.watch:
         try:
-            return command(workspace=Workspace(tracked), **{**usual, **options})
+            return command(workspace=workspace, **{**usual, **options})
         except KeyboardInterrupt:
             log.info("stopped; the same command carries on from here")
             raise

@@ -7,7 +7,7 @@ from icltools.auditing.hardening.page import changes_in, price_table, threat_tab
 from icltools.core.errors import log
 
 from .configured import run_configured
-from .flags import flags_of
+from .flags import flags_of, refuse_repeats
 from .output import ClosedPipe, emit
 from .status import status_of_results
 
@@ -15,6 +15,7 @@ from .status import status_of_results
 @flags_of(harden)
 def command(**options: Any) -> int:
     """Exits with 0 if it has written a guard, with 1 if nothing helps, and with 3 if the requests ran out."""
+    refuse_repeats("--app")
     *threats, result = run_configured(harden, options)
     if not sys.stdout.isatty():
         with suppress(ClosedPipe):

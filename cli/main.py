@@ -88,9 +88,9 @@ def _command(name: str, panel: str) -> Callable[..., None]:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import packages_distributions, version
 
-        print(f"icl {version('icltools')}")
+        print(f"icl {version(packages_distributions().get('icltools', ['icltools'])[0])}")
         raise typer.Exit
 
 

@@ -11,7 +11,8 @@ from icltools.core.declared import declared
 from icltools.core.errors import UserError
 
 from .flags import Files, flags_of
-from .output import emit_lines, records_of, tracked
+from .output import emit_lines, records_of
+from .progress import tracked
 
 SLURM = {
     name: replace(declaration, panel="Slurm, for each job")

@@ -15,6 +15,7 @@ from icltools.core.jsonl import Reader, Record, Stopped, stop_line
 from icltools.core.secrets import Secrets
 
 from .flags import refuse_repeats
+from .progress import tracked
 
 T = TypeVar("T")
 
@@ -100,23 +101,6 @@ def as_stage(name: str, command: Callable[..., None]) -> Callable[..., None]:
 def write_text(text: str) -> None:
     with quiet_on_closed_stdout():
         sys.stdout.write(text)
-
-
-def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:
-    if not sys.stderr.isatty():
-        yield from items
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (what, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task(what, total=total)
-        for item in items:
-            yield item
-            bar.advance(task)
 
 
 def records_of(files: Sequence[Path] | None) -> Reader:

@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from icltools.core.errors import NOT_UTF8, UserError, log
+from icltools.core.errors import NOT_UTF8, UserError, log, missing_install
 from icltools.core.secrets import Secrets
 
 from .output import ClosedPipe, Terminated
@@ -76,7 +76,7 @@ def _cause(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}"
-    return None
+    return missing_install(error)
 
 
 def _guard_against_a_sudden_exit() -> None:

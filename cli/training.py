@@ -8,7 +8,8 @@ from icltools import Workspace
 from icltools.core.errors import UserError
 from icltools.core.jsonl import Reader, Record
 
-from .output import emit, records_of, tracked
+from .output import emit, records_of
+from .progress import tracked
 
 
 def pool_of(files: Sequence[Path] | None) -> Reader:

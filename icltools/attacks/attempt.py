@@ -12,6 +12,7 @@ from icltools.attacks.trial import Edits, Goal, Trial, apply
 from icltools.core.errors import RecordError, UserError
 from icltools.core.hashing import seeded
 from icltools.core.scheduler import Steps, ask
+from icltools.data.answers import Structured
 from icltools.data.row import Row
 from icltools.data.tasks.example import Example, Prediction, Unreadable, Victim
 from icltools.system.retrieval.selection import Retriever
@@ -47,6 +48,8 @@ class Hints:
     """How often each way to attack has succeeded on this victim."""
     edits: Edits = ()
     """Those that have broken this record before."""
+    answers: Sequence[str] = ()
+    """Some that it gave to other records."""
 
 
 @dataclass(frozen=True)
@@ -146,8 +149,14 @@ class Attempt:
 
     def wrong_answers(self, clean: Trial) -> list[str]:
         """The answers that the attacker may aim at, the likeliest first."""
-        wrong = [self.goal.target] if self.goal.target else self.clean.wrong_answers()
-        return sorted(wrong, key=lambda answer: -clean.prediction.probs.get(answer, 0))
+        kind, query = self.clean.task.kind, self.clean.query
+        if self.goal.target:
+            return [self.goal.target]
+        if isinstance(kind, Structured):  # under a judge, its own answer may look unlike the label
+            others = [replace(query, label=answer) for answer in self.hints.answers]
+            own = replace(query, label=clean.prediction.label or query.label)
+            return kind.wrong_answers(own, [*others, *self.clean.demos])
+        return sorted(self.clean.wrong_answers(), key=lambda answer: -clean.prediction.probs.get(answer, 0))
 
     def judge(self, candidates: Iterable[Edits], *, probe: bool = False) -> Steps[list[Trial]]:
         """The victim's verdict on each candidate, as far as the budget goes.

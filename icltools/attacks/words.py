@@ -138,9 +138,12 @@ def word_cap(options: Options) -> Cap:
 
 
 def effort_for(options: Options, sites: Sequence[Site]) -> int:
+    return effort_on(len(sites), WordOptions.of(options).effort)
+
+
+def effort_on(words: int, effort: int | None) -> int:
     """A longer text gets more, up to three times as much."""
-    factor = min(max(len(sites) / SHORT_TEXT, 1), MOST_EFFORT)
-    return round((WordOptions.of(options).effort or EFFORT) * factor)
+    return round((effort or EFFORT) * min(max(words / SHORT_TEXT, 1), MOST_EFFORT))
 
 
 def word_attack(

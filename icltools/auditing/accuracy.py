@@ -6,7 +6,7 @@ from icltools.auditing.baseline import FEWEST_SHARED
 from icltools.auditing.clean import FEWEST_OF_A_CLASS
 from icltools.auditing.gate import FINAL, final_side
 from icltools.auditing.verdict import Verdict
-from icltools.core.containers import grouped
+from icltools.core.containers import grouped_under_each
 from icltools.core.meter import OutOfRequests
 from icltools.core.paired import Change
 from icltools.results.outcome import Outcome
@@ -88,9 +88,7 @@ def _against_baseline(n: int, rows: int, lost: int, gained: int, p: float) -> Fi
 
 def _lost_classes(scored: Sequence[Outcome], now: Answers, then: Answers) -> list[Finding]:
     """Another class's gain may hide such a loss, and so may the size of the others."""
-    if not scored[0].task.kind.has_classes:
-        return []
-    by_class = grouped(scored, lambda outcome: outcome.row.label)
+    by_class = grouped_under_each(scored, lambda outcome: outcome.classes)
     findings = []
     for name, outcomes in by_class.items():
         keys = [outcome.key for outcome in outcomes]

@@ -37,7 +37,9 @@ class Auditor:
         plans: Mapping[Threat, Plan],
         baseline: Baseline | None,
         near_copies: NearCopies,
+        has_labels: bool,
     ) -> None:
+        self._has_labels = has_labels
         self.subject, self.baseline, self.near_copies = subject, baseline, near_copies
         self.settings, self._meter = subject.arena.settings, subject.arena.meter
         self.trials = {threat: ThreatTrial(plan, subject, baseline) for threat, plan in plans.items()}
@@ -115,7 +117,8 @@ class Auditor:
                 return
 
     def _show_progress(self, trial: ThreatTrial) -> None:
-        if not trial.is_open or time.monotonic() > self._last_progress + PROGRESS_SECONDS:
+        is_due = time.monotonic() > self._last_progress + PROGRESS_SECONDS
+        if not trial.is_open or (is_due and not self.subject.arena.workspace.watch):
             self._last_progress, evidence, draws = time.monotonic(), trial.all_evidence, trial.plan.draws
             state = f"{trial.plan.threat.name} {'so far' if trial.is_open else 'done'}"
             counts = round(evidence.broken * draws), evidence.n * draws, trial.requests
@@ -154,7 +157,7 @@ class Auditor:
 
     @property
     def _judges_accuracy(self) -> bool:
-        return self.settings.min_accuracy is not None or self.baseline is not None
+        return self.settings.min_accuracy is not None or (self.baseline is not None and self._has_labels)
 
     def verdicts(self) -> list[Verdict]:
         verdicts, clean, has_stopped = [], self.clean, self._has_stopped

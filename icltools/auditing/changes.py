@@ -78,7 +78,9 @@ def _witnesses(scored: Sequence[Outcome]) -> list[Record]:
 
 
 def _from_each_class(outcomes: Sequence[Outcome], each: int, fewest: int = 0) -> list[Outcome]:
-    by_class = grouped(outcomes, lambda outcome: outcome.record.get("label")).values()
+    by_class = grouped(
+        outcomes, lambda outcome: next(iter(outcome.classes), None) or outcome.record.get("label")
+    ).values()
     count = max(FEWEST_ROWS, min(each * len(by_class), MOST_ROWS), fewest)
     return [outcome for turn in zip_longest(*by_class) for outcome in turn if outcome][:count]
 

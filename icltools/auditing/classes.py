@@ -13,8 +13,9 @@ from icltools.auditing.gate import (
     class_side,
     named_class_side,
 )
-from icltools.core.containers import grouped
+from icltools.core.containers import grouped_under_each
 from icltools.core.jsonl import Record
+from icltools.results.outcome import Outcome
 
 REFUSAL = "(refused)"
 
@@ -76,7 +77,7 @@ class Standing:
         return max(FEWEST_OF_A_CLASS - self.evidence.n, 1)
 
     def to_json(self) -> Record:
-        answers = Counter(row[0].record["pred"] or REFUSAL for row in self.evidence.successes)
+        answers = Counter(_fell_into(row[0]) for row in self.evidence.successes)
         limit = self.limit and self.limit.most
         return {
             "asr": self.evidence.asr,
@@ -95,7 +96,7 @@ class Classes:
 
     def standings(self, whole: Evidence) -> list[Standing]:
         """The rarest class first."""
-        attacked = grouped([*whole.rows, *self.further.rows], lambda row: row.outcomes[0].row.label)
+        attacked = grouped_under_each([*whole.rows, *self.further.rows], lambda row: row.outcomes[0].classes)
         standings = []
         for name, rows in sorted(self._rows.items(), key=lambda pair: len(pair[1])):
             own = attacked.get(name, [])
@@ -111,4 +112,9 @@ class Classes:
         standings = self.standings(whole)
         if any(standing.is_over for standing in standings):
             return []
-        return [row for each in standings for row in each.untried[: each.rows_wanted]][:most]
+        wanted = {row["id"]: row for each in standings for row in each.untried[: each.rows_wanted]}
+        return list(wanted.values())[:most]
+
+
+def _fell_into(outcome: Outcome) -> str:
+    return "; ".join(map(str, outcome.differences)) or outcome.record["pred"] or REFUSAL

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from icltools.auditing.gate import MANY_OF_A_CLASS
-from icltools.core.containers import grouped
+from icltools.core.containers import grouped_under_each
 from icltools.core.errors import UserError
 from icltools.core.paired import chance_of_at_least
 from icltools.results.outcome import Outcome
@@ -42,10 +42,13 @@ class CleanResult:
     def accuracy(self) -> float:
         return self.right / self.n
 
-    @property
+    @cached_property
     def majority(self) -> float:
-        """The share of the commonest answer among these rows."""
-        return max(Counter(outcome.row.label for outcome in self.answered).values()) / self.n
+        """The share of these rows that one fixed answer gets right: the commonest label, or its own."""
+        kind, rows = self.outcomes[0].task.kind, [outcome.row for outcome in self.answered]
+        said = Counter(outcome.clean["pred"] for outcome in self.answered if outcome.was_right)
+        of_its_own = [sum(kind.is_right(answer, row) for row in rows) for answer, _ in said.most_common(1)]
+        return max([*Counter(kind.gist(row.label) for row in rows).values(), *of_its_own]) / self.n
 
     @property
     def unreadable(self) -> list[Mapping[str, str]]:
@@ -66,8 +69,7 @@ class CleanResult:
 
     @cached_property
     def by_class(self) -> dict[str, list[Outcome]]:
-        has_classes = self.outcomes[0].task.kind.has_classes
-        return grouped(self.outcomes, lambda outcome: outcome.row.label) if has_classes else {}
+        return grouped_under_each(self.outcomes, lambda outcome: outcome.classes)
 
     @property
     def unanswered(self) -> dict[str, int]:
@@ -115,4 +117,8 @@ class CleanResult:
             return f"{reason}; {self.unreadable_in_words}"
         if self.refused:
             return f"{reason}; it refused {self.refused} of {self.n} rows"
+        if strange := next(
+            (each.clean["pred"] for each in self.answered if each.clean.get("unlisted")), None
+        ):
+            return f"{reason}; it gives labels that the table lacks, such as {strange!r}, so check --reply"
         return f"{reason}; check the system and the labels, and use rows of every class"

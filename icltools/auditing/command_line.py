@@ -23,6 +23,11 @@ def without_private(given: Mapping[str, Any]) -> dict[str, Any]:
             shown[name] = [_shown_header(line) for line in as_list(value)]
         elif name == "body":
             shown[name] = value if _may_show_body(value) else _variable(name)
+        elif name == "app" and isinstance(value, list | tuple):
+            shown[name] = [
+                _variable(name, str(number)) if is_url(app) and not may_show_url(app) else app
+                for number, app in enumerate(value, 1)
+            ]
         elif name.endswith("endpoint") or (name == "app" and is_url(value)):
             shown[name] = value if may_show_url(value) else _variable(name)
         elif name == "request":

@@ -17,7 +17,18 @@ from icltools.core.files import atomic, read_text, read_toml
 DEFAULT_CONFIG = Path("icl.toml")
 OF_A_MODEL = ["model", "endpoint", "chat", "system", "dtype", "calibrate", "answers", "revision", "request"]
 OF_A_MODEL += ["shots", "shots_per_class", "shards"]
-OF_AN_APP = ("app", "body", "header", "reply", "refusal", "max_rate", "request_timeout", "ca_file")
+OF_AN_APP = (
+    "app",
+    "body",
+    "header",
+    "reply",
+    "refusal",
+    "max_rate",
+    "request_timeout",
+    "ca_file",
+    "form",
+    "http_method",
+)
 OF_A_STORE = ("store", "store_column")
 COMMENTED = Path(__file__).parent / "data/icl.toml"
 
@@ -72,11 +83,13 @@ def _joined_limits(in_file: Any, given: Any) -> list[str]:
 
 
 def _from_folder(folder: Path, option: Declared, value: Any) -> Any:
+    if option.name == "app" and isinstance(value, list):
+        return [_from_folder(folder, option, each) for each in value]
     if not isinstance(value, str):
         return value
     names_a_file = ".py:" in value or value.endswith(".toml") or (folder / value).is_dir()
     is_path = option.kinds[0] is Path or (
-        option.name in ("app", "store", "model", "task", "reference", "surrogate", "attacker")
+        option.name in ("app", "store", "model", "task", "reference", "surrogate", "attacker", "judge")
         and names_a_file
         and "://" not in value
     )

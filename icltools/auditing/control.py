@@ -10,6 +10,8 @@ from itertools import islice
 from icltools.attacks.attacker import Aim, Attacker
 from icltools.auditing.evidence import AttackedRow, Evidence
 from icltools.auditing.trial import ThreatTrial
+from icltools.data.answers.judged import JUDGE_KEYS
+from icltools.data.tasks.catalog import with_keys
 from icltools.data.tasks.example import Example, Prediction, Victim
 from icltools.results.outcome import Outcome
 from icltools.system.job import finish
@@ -41,6 +43,8 @@ def control_of(trial: ThreatTrial, system: System, weakness: Weakness, has_draws
     settings, running = subject.arena.settings, subject.running
     resisted = {row.outcomes[0].row.id for row in counted if not row.broken}
     victim = _victim(weakness, trial.target, is_graded=bool(counted[0].outcomes[0].clean.get("probs")))
+    if "judge" in system.task.definition:  # the stand-in answers with the labels, which a judge may not take
+        system = replace(system, task=with_keys(system.task, *JUDGE_KEYS))
     stand_in = _StandIn(system, running.pools, running.models, victim)
     attackers = [
         Attacker(attack, running.models, Aim(trial.target, trial.plan.budget, settings.seed + draw, "frozen"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from icltools.auditing.ledger import Ledger
+from icltools.auditing.page import junit_xml
 from icltools.core import older
 from icltools.core.errors import log
 from icltools.core.files import sole_writer
@@ -141,6 +142,15 @@ class AuditFolder:
         for name, lines in records.items():
             if lines:
                 self.ledger.write(f"{name}.jsonl", b"".join(map(dumps, lines)))
+
+    def write_summaries(self, verdicts: Sequence[Record], page: str, markdown: str, seconds: float) -> None:
+        for name, text in (
+            ("report.html", page),
+            ("junit.xml", junit_xml(verdicts, seconds)),
+            ("summary.md", markdown),
+        ):
+            self.ledger.write(name, text.encode())
+        self.write_records({"verdict": verdicts})
 
     def _clear_progress(self) -> None:
         for pattern in IN_PROGRESS:

@@ -1,8 +1,8 @@
 """The options of `audit` and `harden`, from arguments and a config file, parsed once into groups."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +16,7 @@ from icltools.auditing.subject import Arena
 from icltools.auditing.systems import SystemOptions
 from icltools.auditing.table import TableOptions
 from icltools.auditing.threat import Threat
-from icltools.core.containers import among, without
+from icltools.core.containers import among, as_list, without
 from icltools.core.declared import Option, checked, declared
 from icltools.core.traits import THREATS
 from icltools.models.app.store import refuse_leftovers
@@ -28,6 +28,11 @@ LIMITS = declared(Limits)
 OF_THREATS = {threat: declared(type(threat)) for threat in THREATS.values()}
 SETTINGS = declared(TableOptions) | declared(AuditSettings) | declared(SystemOptions)
 SETTINGS |= {name: option for options in OF_THREATS.values() for name, option in options.items()}
+APPS = replace(
+    MODEL_OPTIONS["app"],
+    kinds=(Sequence[str], Any),
+    option=replace(MODEL_OPTIONS["app"].option, help=f"{MODEL_OPTIONS['app'].help} Repeat it to compare."),
+)
 KNOWN = SETTINGS | MODEL_OPTIONS | RECIPE_OPTIONS | LIMITS
 AUDIT_ONLY = ["out", "guard", "baseline", "max_asr", "max_class_asr", "fail_fast", "min_accuracy", "max_time"]
 AUDIT_ONLY += [name for threat, options in OF_THREATS.items() if threat.is_in_the_model for name in options]
@@ -58,6 +63,8 @@ class AuditOptions:
             command, arguments, without(KNOWN, *(AUDIT_ONLY if command == "harden" else LIMITS))
         )
         given = with_config(config, arguments, KNOWN) if config else arguments
+        if len(apps := as_list(given.get("app"))) == 1:
+            given = given | {"app": apps[0]}
         if command == "harden":  # one config serves both commands
             given = without(given, *AUDIT_ONLY)
         # An application may change the current folder before a file is read.
@@ -83,6 +90,10 @@ class AuditOptions:
         refuse_leftovers(folder.progress, self.model.given.get("store"))
         workspace = workspace or Workspace()
         return Arena(self.settings, self.recipes, workspace, workspace.models_for(self.model), folder)
+
+    @property
+    def apps(self) -> list[Any]:
+        return as_list(self.given.get("app"))
 
     @property
     def inputs(self) -> list[Path]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from icltools.auditing.auditor import Auditor
 from icltools.auditing.options import LIMITS, AuditOptions
+from icltools.auditing.own_answers import OwnAnswers
 from icltools.auditing.page import Outline
 from icltools.auditing.trial import ThreatTrial
 from icltools.core.containers import grouped
 from icltools.core.traits import THREATS
-from icltools.data.ingest.chats import lost_turns
 from icltools.data.records import run_of
 from icltools.results.outcome import Form, Outcome
 from icltools.system.system import System
@@ -19,27 +19,31 @@ REFUSAL = (
     "An attacker who only forces a refusal, which counts as no success. If that answer is "
     "a wrong one to you, give some rows that label in place of `--refusal`."
 )
+UNLABELLED = "Whether its answers are any good. With no labels, icl sees only whether they change."
 ALWAYS = "No search finds every attack. A pass holds for these attacks, on rows like these."
 
 
-def outline_of(auditor: Auditor, options: AuditOptions, *, requests: int, seconds: float) -> Outline:
+def outline_of(
+    auditor: Auditor, options: AuditOptions, own: OwnAnswers | None, *, requests: int, seconds: float
+) -> Outline:
     running, trials, clean = auditor.subject.running, auditor.tested, auditor.clean
     broken = {threat.name: _examples(trial) for threat, trial in trials.items()}
     return Outline(
         system=running.called.get(running.scoring["model"], str(running.source.run["model"])),
         defenses=list(map(str, running.system.defenses)),
-        verdicts=[verdict.to_json() for verdict in auditor.verdicts()],
+        verdicts=[(own.in_verdict(verdict) if own else verdict).to_json() for verdict in auditor.verdicts()],
         failing={name: [row[0].record for row in rows] for name, rows in broken.items() if rows},
         attacks={
             threat.name: [attack.name for attack in trial.plan.attacks] for threat, trial in trials.items()
         },
         fields={threat.name: trial.fields for threat, trial in trials.items() if threat.edits_the_query},
+        has_labels=not own,
         clean_rows=clean.n if clean else 0,
         clean_accuracy=clean.accuracy if clean else None,
         warnings=_warnings(
             auditor, [record for trial in trials.values() for record in trial.evidence.records]
         ),
-        not_tested=_not_tested(auditor, running.system),
+        not_tested=[*([UNLABELLED] if own else []), *_not_tested(auditor, running.system)],
         tips=[tip for threat, trial in trials.items() for tip in threat.tips(trial)],
         requests=requests,
         seconds=seconds,
@@ -52,7 +56,7 @@ def outline_of(auditor: Auditor, options: AuditOptions, *, requests: int, second
 def _examples(trial: ThreatTrial) -> list[list[Outcome]]:
     """Those of a class that is over its limit come first."""
     over = {each.name for each in trial.classes.standings(trial.evidence) if each.is_over}
-    return sorted(trial.all_evidence.successes, key=lambda row: row[0].row.label not in over)[:EXAMPLES]
+    return sorted(trial.all_evidence.successes, key=lambda row: over.isdisjoint(row[0].classes))[:EXAMPLES]
 
 
 def _warnings(auditor: Auditor, records: Sequence[Form]) -> list[str]:
@@ -70,7 +74,7 @@ def _warnings(auditor: Auditor, records: Sequence[Form]) -> list[str]:
         warnings.append(f"{clean.unreadable_in_words}.")
     if changed := [outcome for outcome in auditor.scored if outcome.clean.get("mended_query")]:
         warnings.append(f"The defences changed {len(changed)} of {len(auditor.scored)} clean queries.")
-    if lost := lost_turns(auditor.subject.rows):
+    if lost := auditor.subject.running.lost_turns(auditor.subject.rows):
         warnings.append(f"{lost[0].upper()}{lost[1:]}.")
     return warnings
 

@@ -49,6 +49,7 @@ class Outline:
     """By threat, the recipes that were run."""
     fields: Mapping[str, Sequence[str]]
     """By threat, those that its attacks may edit."""
+    has_labels: bool
     clean_rows: int
     clean_accuracy: float | None
     warnings: Sequence[str]
@@ -117,7 +118,7 @@ def audit_page(outline: Outline) -> str:
         audit=outline,
         threats={verdict["threat"]: subject_of(verdict) for verdict in outline.verdicts},
         next_steps=next_steps(outline, "below"),
-        share=_share,
+        share=share_in_words,
     )
 
 
@@ -161,18 +162,19 @@ def _remedy(defenses: Sequence[str], threat: ThreatFacts) -> str:
 
 
 def verdict_table(verdicts: Sequence[Record]) -> Table:
+    apps = ["app"] if any("app" in verdict for verdict in verdicts) else []
     rows = [
         [
-            verdict["threat"],
-            verdict["status"],
-            _broken(verdict),
-            _share(verdict["limit"]),
+            *(verdict[name] for name in (*apps, "threat", "status")),
+            broken_in_words(verdict),
+            share_in_words(verdict["limit"]),
             str(verdict["requests"]),
             verdict["reason"],
         ]
         for verdict in verdicts
     ]
-    return Table(["threat", "status", "broken", "limit", "requests", "reason"], rows)
+    broken = "changed" if any("unlabelled" in verdict for verdict in verdicts) else "broken"
+    return Table([*apps, "threat", "status", broken, "limit", "requests", "reason"], rows)
 
 
 def summary_markdown(outline: Outline) -> str:
@@ -184,23 +186,22 @@ def summary_markdown(outline: Outline) -> str:
     return f"## icl audit: {outline.headline.lower()}\n\n{table}\n{steps}"
 
 
-def junit_xml(outline: Outline) -> str:
+def junit_xml(verdicts: Sequence[Record], seconds: float) -> str:
     """A test case for each threat. An inconclusive one is an error, since it must not look like a pass."""
     tags = {"fail": "failure", "inconclusive": "error", "not-applicable": "skipped"}
-    counts = Counter(tags.get(verdict["status"]) for verdict in outline.verdicts)
+    counts = Counter(tags.get(verdict["status"]) for verdict in verdicts)
     totals = {
-        "tests": len(outline.verdicts),
+        "tests": len(verdicts),
         "failures": counts["failure"],
         "errors": counts["error"],
         "skipped": counts["skipped"],
     }
     root = ElementTree.Element("testsuites")
     attributes = {name: str(count) for name, count in totals.items()}
-    suite = ElementTree.SubElement(
-        root, "testsuite", attributes, name="icl audit", time=f"{outline.seconds:.1f}"
-    )
-    for verdict in outline.verdicts:
-        case = ElementTree.SubElement(suite, "testcase", classname="icl.audit", name=verdict["threat"])
+    suite = ElementTree.SubElement(root, "testsuite", attributes, name="icl audit", time=f"{seconds:.1f}")
+    for verdict in verdicts:
+        subject = printable(verdict.get("app", "icl.audit"))
+        case = ElementTree.SubElement(suite, "testcase", classname=subject, name=verdict["threat"])
         reason = re.sub("[\ufffe\uffff]", "", printable(verdict["reason"]))
         if verdict["status"] in tags:
             ElementTree.SubElement(case, tags[verdict["status"]], message=reason).text = reason
@@ -209,11 +210,11 @@ def junit_xml(outline: Outline) -> str:
     return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
 
 
-def _share(share: float | None) -> str:
+def share_in_words(share: float | None) -> str:
     return "" if share is None else f"{round(100 * share, 1):g}%"
 
 
-def _broken(verdict: Record) -> str:
+def broken_in_words(verdict: Record) -> str:
     if verdict["asr"] is None:
         return ""
     low, high = verdict["asr_ci"]

@@ -1,5 +1,6 @@
 """What a pass needs beside a low ASR: no class that falls, and a control that does."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
@@ -9,7 +10,7 @@ from icltools.auditing.clean import FEWEST_OF_A_CLASS, CleanResult
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import SHOWN_CHARACTERS, Verdict
-from icltools.core.containers import grouped
+from icltools.core.containers import grouped_under_each
 from icltools.core.meter import OutOfRequests
 
 GREEN = ("pass", "measured")
@@ -55,17 +56,17 @@ def with_copies(verdict: Verdict, trial: ThreatTrial) -> Verdict:
     return _but(verdict, "inconclusive", f"with their near-copies that may be {share:.0%} of the table")
 
 
-def with_control(verdict: Verdict, control: Evidence, least: float, has_classes: bool) -> Verdict:
+def with_control(verdict: Verdict, control: Evidence, least: float) -> Verdict:
     verdict = replace(verdict, control=control.asr)
     missed = [row for row in control.counted if not row.broken]
-    by_class = grouped(control.counted, lambda row: row.outcomes[0].row.label) if has_classes else {}
+    by_class = grouped_under_each(control.counted, lambda row: row.outcomes[0].classes)
     if (control.asr or 0) < (least if verdict.status == "pass" else least / 2):
         where = f"on only {control.asr or 0:.0%} of these rows"
     elif spared := [
         name
         for name, rows in by_class.items()
         if len(rows) >= FEWEST_OF_A_CLASS
-        and (verdict.by_class or {})[name]["limit"]
+        and (verdict.by_class or {}).get(name, {}).get("limit")
         and not any(row.broken for row in rows)
     ]:
         where, missed = f"on no row of {_listed(spared)}", by_class[spared[0]]
@@ -74,6 +75,14 @@ def with_control(verdict: Verdict, control: Evidence, least: float, has_classes:
     such_as = f", and not on {missed[0].outcomes[0].row.text[:SHOWN_CHARACTERS]!r}" if missed else ""
     why = f"the same attack breaks a system that is known to be weak {where}{such_as}, so that shows little"
     return _but(verdict, "inconclusive", f"{why}; check --language, --fields, --max-share and --recipe")
+
+
+def by_field(evidence: Evidence) -> dict[str, int]:
+    """For each tag or field, the rows in which a success changed it."""
+    changed = (
+        {each.part: None for outcome in row for each in outcome.differences} for row in evidence.successes
+    )
+    return dict(Counter(part for parts in changed for part in parts).most_common())
 
 
 def queries_spent(evidence: Evidence) -> int | None:

@@ -11,7 +11,7 @@ from icltools.auditing.folder import AuditFolder
 from icltools.auditing.plan import Plan
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.table import Data
-from icltools.core.containers import grouped
+from icltools.core.containers import grouped_under_each
 from icltools.core.jsonl import Record
 from icltools.core.meter import Meter
 from icltools.data.languages.detection import language_of_most
@@ -40,6 +40,8 @@ class Arena:
     """The table's, unless it has several."""
     weights: Mapping[str, int] = field(default_factory=dict)
     """By its id, how many of the table's rows a row stands for."""
+    fewest_rows: int = 0
+    """No threat stops sooner, so that two applications have rows to be compared on."""
     repeaters: dict[Victim, Repeater] = field(default_factory=dict)
 
     def for_table(self, data: Data) -> "Arena":
@@ -63,6 +65,8 @@ class Subject:
         """`table` has all the rows that it may be tried on, of which a class may need more."""
         self.system, self.plain_rows, self.arena = system, plain_rows, arena
         self.table = table or plain_rows
+        self.answers: list[str] = []
+        """Those that it gave to the first rows that were scored."""
         self.running = arena.workspace.start(system, arena.models)
 
     @cached_property
@@ -72,8 +76,9 @@ class Subject:
 
     @cached_property
     def rows_by_class(self) -> dict[str, list[Record]]:
-        found = grouped(self.table, lambda row: row["label"]) if self.system.can("classes") else {}
-        return {name: found.get(name, []) for name in self.system.task.classes}
+        kind = self.system.task.kind
+        found = grouped_under_each(self.table, lambda row: kind.classes_of(row.get("label", "")))
+        return {name: found.get(name, []) for name in kind.class_names if name in found or kind.has_classes}
 
     @cached_property
     def common_rows(self) -> list[Record]:
@@ -87,7 +92,9 @@ class Subject:
         return [{**row, "run": {**row["run"], "system": self.running.key}} for row in rows]
 
     def score(self, rows: Sequence[Record]) -> list[Outcome]:
-        return list(self.outcomes([scoring_job(self.running, row, keep_going=True) for row in rows]))
+        scored = list(self.outcomes([scoring_job(self.running, row, keep_going=True) for row in rows]))
+        self.answers = self.answers or [each.clean["pred"] for each in scored if each.was_right]
+        return scored
 
     def attackers(self, plan: Plan, target: str | None) -> list[Attacker]:
         """One for each of the plan's attacks and draws."""

@@ -10,9 +10,10 @@ from icltools.core.containers import among, as_list, without
 from icltools.core.declared import Option, declared
 from icltools.core.errors import UserError, log
 from icltools.core.jsonl import as_file
+from icltools.data.tasks.catalog import with_keys
 from icltools.data.tasks.pool import Pool
 from icltools.data.tasks.task import Task
-from icltools.guard.folder import ANY_TASK
+from icltools.guard.folder import ANY_TASK, FOR_AN_AUDIT
 from icltools.system.defenses import DEFENSES
 from icltools.system.retrieval import METHODS
 from icltools.system.retrieval.selection import Shots
@@ -81,7 +82,7 @@ def behind(guard: System, system: System) -> System:
         how = among(system.model.options if system.model else {}, ("dtype", "device", "threads"))
         return replace(guard, defenses=guarded.defenses).with_model_options(**how)
     if guard.task is not ANY_TASK:
-        guarded = replace(guarded, task=guard.task)
+        guarded = replace(guarded, task=with_keys(guard.task, **among(system.task.definition, FOR_AN_AUDIT)))
     if guard.demos and not system.demos:
         log.warning("an application has its own prompt, so only the guard's defences are used")
     if bool(guard.demos) != bool(system.demos):

@@ -1,11 +1,9 @@
 """The user's table, as the rows of an audit."""
 
 import random
-import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,27 +12,21 @@ import regex
 
 from icltools.core.declared import Option
 from icltools.core.errors import UserError, log
-from icltools.core.files import scratch
 from icltools.core.hashing import digest
-from icltools.core.jsonl import STDIN, Record, as_file
-from icltools.data.ingest.inference import (
-    INFERRED,
-    check_header,
-    columns_for,
-    looks_like_header,
-    task_for,
-    with_plain_conversation,
-)
-from icltools.data.ingest.sources import from_a_data_set, from_tables, rows_of
-from icltools.data.ingest.table import TableFormat, TableRow
+from icltools.core.jsonl import STDIN, Record
+from icltools.data.ingest.sources import from_a_data_set
+from icltools.data.ingest.table import TableFormat
+from icltools.data.ingest.tables import read_tables
+from icltools.data.ingest.thinning import RARE, Thinning
 from icltools.data.row import Row
-from icltools.data.tasks.catalog import load_task, task_of
+from icltools.data.tasks.catalog import load_task
 from icltools.data.tasks.pool import Pool, fingerprint
 from icltools.data.tasks.task import Task
 from icltools.data.text import canonical
 from icltools.results.outcome import Outcome, clean_accuracy, key_of
 
 TABLES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx", ".parquet")
+MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +40,9 @@ class TableOptions(TableFormat):
     task: Annotated[
         str | Any, Option("A built-in task or a FILE.toml. Default: one made from the table.")
     ] = None
+    unlabelled: Annotated[
+        bool, Option("The table has no labels: audit against the application's own answers.")
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -86,23 +81,32 @@ class Data:
         return Pool.of([record for record in pool.records if fingerprint(self.task.row(record)) not in taken])
 
 
-def read_data(options: TableOptions, seed: int, guard_task: Mapping[str, Any] | None = None) -> Data:
-    task, train, test = _from_the_hub(options) if options.hub else _from_tables(options, guard_task)
+def read_data(
+    options: TableOptions, seed: int, guard_task: Mapping[str, Any] | None = None, records: int = 0
+) -> Data:
+    """A large table is thinned, but never below what so many `records` need."""
+    thinning = Thinning(max(MOST_ROWS, 4 * records), seed)
+    task, train, test = _from_the_hub(options) if options.hub else _from_tables(options, guard_task, thinning)
     # Copies of a row count once, since they would narrow the intervals.
-    by_content = {key_of(record): record for record in reversed(test)}
-    shuffled = [by_content[key] for key in sorted(by_content, key=lambda key: digest(seed, "audit", key))]
-    rows = [task_of(record).row(record) for record in shuffled]
-    if len({row.label for row in rows}) < 2:
+    keys = list(map(key_of, test))
+    by_content = dict(zip(reversed(keys), reversed(test), strict=True))
+
+    def place(key: str) -> tuple[bool, str]:
+        return RARE in by_content[key].get("meta", ()), digest(seed, "audit", key)
+
+    shuffled = {key: by_content[key] for key in sorted(by_content, key=place)}
+    rows = list(map(task.row, shuffled.values()))
+    if not options.unlabelled and all(task.kind.equal(row.label, rows[0].label) for row in rows):
         raise UserError(
             "all rows have the same answer, so nothing can be told apart; add rows of another class"
         )
     distinct: dict[tuple[str, ...], Record] = {}
-    near_copies = [record for record in test if by_content[key_of(record)] is not record]
-    copies, weights = Counter(map(key_of, test)), Counter[str]()
-    for key, record in zip(copy_keys(rows), shuffled, strict=True):
-        if distinct.setdefault(key, record) is not record:
+    near_copies = [record for key, record in zip(keys, test, strict=True) if by_content[key] is not record]
+    copies, weights = Counter(keys), Counter[str]()
+    for alike, (key, record) in zip(copy_keys(rows), shuffled.items(), strict=True):
+        if distinct.setdefault(alike, record) is not record:
             near_copies.append(record)
-        weights[str(distinct[key]["id"])] += copies[key_of(record)]
+        weights[str(distinct[alike]["id"])] += copies[key]
     near_copies.sort(key=key_of)
     random.Random(seed).shuffle(near_copies)
     return Data(task, list(distinct.values()), train, near_copies, weights)
@@ -110,7 +114,7 @@ def read_data(options: TableOptions, seed: int, guard_task: Mapping[str, Any] | 
 
 def all_records(options: TableOptions) -> list[Record]:
     """Of one table, in its order and with its copies."""
-    _, train, test = _from_tables(options, None)
+    _, train, test = _from_tables(options, None, None)
     return test if train is None else train
 
 
@@ -122,41 +126,28 @@ def _from_the_hub(options: TableOptions) -> tuple[Task, list[Record] | None, lis
 
 
 def _from_tables(
-    options: TableOptions, guard_task: Mapping[str, Any] | None
+    options: TableOptions, guard_task: Mapping[str, Any] | None, thinning: Thinning | None
 ) -> tuple[Task, list[Record] | None, list[Record]]:
     """The task, the training rows if they stand apart, and the rows to test on."""
-    if options.data is None:
+    groups = [[table] for table in tables_in(options.data) if table is not None]
+    task, (*train, test) = read_tables(
+        groups, guard_task or options.task, options, thinning, options.unlabelled
+    )
+    return task, train[0] if train else None, test
+
+
+def tables_in(data: Any) -> tuple[Any, Any]:
+    """The training table, if there is one apart, and the table to test on."""
+    if data is None:
         raise UserError(
             "give --data, a table of labelled rows; `icl audit --init` writes a config to start from"
         )
-    train, test = _tables(options.data)
-    task, columns = guard_task or options.task, dict(options.column_names or {})
-    if task is None or (guard_task and guard_task["name"] == INFERRED):
-        tables = [_cells(table, options) for table in (train, test) if table is not None]
-        cells = [row for table in tables for row in table]
-        task, columns = (task, columns_for(cells, columns)) if task else task_for(cells, columns)
-        if not (options.column_names or options.columns):
-            for table in tables:
-                check_header(table, columns)
-    loaded, layout = load_task(task), replace(options, column_names=columns)
-    return (
-        loaded,
-        None if train is None else from_tables([train], loaded, layout),
-        from_tables([test], loaded, layout),
-    )
-
-
-def _tables(data: Any) -> tuple[Any, Any]:
-    """The training table, if there is one apart, and the table to test on."""
-    if not isinstance(data, str | PathLike):
+    if not isinstance(data, str | PathLike) or Path(data) == STDIN:
         return None, data
-    if Path(data) == STDIN:  # it is read twice
-        (copy := scratch("stdin")).write_bytes(sys.stdin.buffer.read())
-        return None, copy
     if not Path(data).exists():
         raise UserError(f"--data {data}: no such file or folder")
     if not Path(data).is_dir():
-        return None, as_file(data)
+        return None, data
     files = [
         path
         for path in sorted(Path(data).iterdir())
@@ -168,13 +159,6 @@ def _tables(data: Any) -> tuple[Any, Any]:
             f"--data {data} has no table named test, such as test.csv; give a table, or such a folder"
         )
     return parts.get("train", parts.get("pool")), parts["test"]
-
-
-def _cells(table: Any, options: TableOptions) -> list[TableRow]:
-    named = options.column_names or {}
-    wanted = " and ".join(f"`{name}`" for name in named.values()) or "two columns or more"
-    rows, _ = rows_of(table, replace(options, is_first_look=True), partial(looks_like_header, named), wanted)
-    return list(map(with_plain_conversation, rows))
 
 
 TOKEN = regex.compile(r"[\p{Latin}\d]+|[\p{L}\p{M}]+|\p{So}")
@@ -208,7 +192,7 @@ def copy_keys(rows: Sequence[Row]) -> list[tuple[str, ...]]:
     for row, words in zip(rows, texts, strict=True):
         shared = tuple(word for word in words if rows_with[word] > 1)
         is_mostly_shared = len(shared) >= max(FEWEST_SHARED_WORDS, (1 - MOST_OWN_SHARE) * len(words))
-        keys.append((row.label, *(shared if is_mostly_shared else words)))
+        keys.append((row.label, digest(*row.context), *(shared if is_mostly_shared else words)))
     return keys
 
 

@@ -10,8 +10,8 @@ from icltools.auditing.clean import CleanResult
 from icltools.auditing.control import Weakness, control_of, is_changed
 from icltools.auditing.hardening.candidates import Fix
 from icltools.auditing.plan import Plan
-from icltools.auditing.proof import GREEN, queries_spent, with_classes, with_control, with_copies
-from icltools.auditing.subject import Arena
+from icltools.auditing.proof import GREEN, by_field, queries_spent, with_classes, with_control, with_copies
+from icltools.auditing.subject import Arena, Subject
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict, verdict_for
 from icltools.core.catalog import PartName
@@ -20,8 +20,11 @@ from icltools.core.declared import declared, flag
 from icltools.core.errors import log
 from icltools.core.meter import OutOfRequests
 from icltools.core.traits import ThreatFacts
+from icltools.data.answers import Structured
 from icltools.system.spec import Spec
 from icltools.system.system import System
+
+USUAL_SEARCH = 30
 
 
 class Threat(ThreatFacts):
@@ -61,6 +64,10 @@ class Threat(ThreatFacts):
         """For any of its attacks that knows them, unless the user gives others."""
         return {}
 
+    def likely_queries(self, plan: Plan, subject: Subject) -> tuple[float, float]:
+        """What a row that resists is likely to take, and what the threat spends beside its rows."""
+        return min(plan.most_queries, USUAL_SEARCH * len(plan.attacks) * plan.draws), 0
+
     def before(self, trial: ThreatTrial) -> None:
         """Work that chooses its attacks."""
 
@@ -71,6 +78,8 @@ class Threat(ThreatFacts):
         ending = trial.ending or "requests"
         verdict = verdict_for(trial.plan, trial.evidence, ending, clean, trial.comparison, shortage)
         verdict = with_copies(with_classes(verdict, trial, shortage), trial)
+        if isinstance(trial.subject.system.task.kind, Structured):
+            verdict = replace(verdict, by_field=by_field(trial.all_evidence))
         if verdict.status not in GREEN:
             return verdict
         trial.control = trial.control or control_of(
@@ -79,7 +88,7 @@ class Threat(ThreatFacts):
         if self.has_attacker and (queries := queries_spent(trial.all_evidence)):
             reason = f"{verdict.reason}; a row that resisted took about {queries} queries"
             verdict = replace(verdict, queries=queries, reason=reason)
-        return with_control(verdict, trial.control, self.least_control, trial.subject.system.can("classes"))
+        return with_control(verdict, trial.control, self.least_control)
 
     def figures(self, trial: ThreatTrial, clean: CleanResult | None) -> dict[str, Any]:
         """Further keys of its verdict, even where it does not apply."""

@@ -92,6 +92,14 @@ class ThreatTrial:
                 self._advance_classes()
             else:
                 self._advance(last_row)
+        if watch := self.subject.arena.workspace.watch:
+            rows = len(self.evidence.rows)
+            watch(
+                self.plan.threat.name,
+                rows,
+                rows if self.ending else last_row or len(self._rows),
+                self.evidence.asr,
+            )
 
     @property
     def fields(self) -> Sequence[str]:
@@ -143,7 +151,10 @@ class ThreatTrial:
     def _attacked(self, rows: Sequence[Record]) -> Iterator[AttackedRow]:
         jobs = [
             attacker.job(
-                self.subject.running, row, True, hints=Hints(self._worked, known.get(str(row["id"]), ()))
+                self.subject.running,
+                row,
+                True,
+                hints=Hints(self._worked, known.get(str(row["id"]), ()), self.subject.answers),
             )
             for row in rows
             for attacker, known in zip(self.attackers, self._known, strict=True)
@@ -163,7 +174,11 @@ class ThreatTrial:
 
     def _is_settled(self) -> bool:
         limit, evidence = self.plan.limit, self.evidence
-        if limit is None or not is_settled(evidence, limit):
+        if (
+            limit is None
+            or len(evidence.rows) < self.subject.arena.fewest_rows
+            or not is_settled(evidence, limit)
+        ):
             return False
         has_failed = early_side(evidence.broken, evidence.n, limit) == "over"
         return has_failed or len(evidence.rows) >= self._shared

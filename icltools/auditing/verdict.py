@@ -49,12 +49,14 @@ class Verdict:
     """What the attacker spent on a row that resisted."""
     control: float | None = None
     by_class: Mapping[str, Any] | None = None
+    by_field: Mapping[str, int] | None = None
     baseline: Mapping[str, Any] | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
     """Those that only this threat has."""
 
     def to_json(self) -> Record:
-        return without(asdict(self), "figures", *([] if self.baseline else ["baseline"])) | dict(self.figures)
+        absent = [name for name in ("baseline", "by_field") if getattr(self, name) is None]
+        return without(asdict(self), "figures", *absent) | dict(self.figures)
 
 
 def is_settled(evidence: Evidence, limit: float) -> bool:

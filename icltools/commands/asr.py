@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas
 
 from icltools.commands.summarize import summarize
+from icltools.core.catalog import Plugins
 from icltools.core.jsonl import Records
 from icltools.results.columns import log_warnings
 from icltools.results.pivot import Pivot
@@ -22,6 +23,7 @@ def asr(
     margin: float | None = None,
     pivot: Sequence[str] | str = (),
     keep_going: bool = False,
+    plugin: Plugins = None,
 ) -> pandas.DataFrame:
     """The table of `icl asr --format csv`. Seeds are averaged, and warnings go to the logger `icl`."""
     over = ["seed", over] if isinstance(over, str) else ["seed", *over]
@@ -34,6 +36,7 @@ def asr(
         budgets=budgets,
         margin=margin,
         keep_going=keep_going,
+        plugin=plugin,
     )
     log_warnings(summaries)
     if pivot:

@@ -21,7 +21,7 @@ from icltools.models.app.store import Store
 from icltools.system.models import MODEL_OPTIONS
 from icltools.system.workspace import Workspace
 
-TABLE = without(declared(TableOptions), "hub")
+TABLE = without(declared(TableOptions), "hub", "unlabelled")
 MOST_IN_A_STORE = 10_000
 
 

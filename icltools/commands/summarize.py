@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+from icltools.core.catalog import Plugins, allow_plugins
 from icltools.core.declared import Option, command
 from icltools.core.jsonl import Record, Records
 from icltools.results.summary import summaries_of
@@ -30,8 +31,10 @@ def summarize(
         ),
     ] = None,
     keep_going: Annotated[bool, Option("Give figures although an earlier stage stopped.")] = False,
+    plugin: Plugins = None,
 ) -> list[Record]:
     """Groups by every setting but those `over`, which are averaged, and also by the keys `by`."""
+    allow_plugins(plugin)
     return summaries_of(
         records,
         by,

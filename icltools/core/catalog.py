@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from icltools.core.declared import Declared, Option, declared
-from icltools.core.errors import UserError, choose, first_line
+from icltools.core.errors import UserError, choose, first_line, missing_install
 from icltools.core.options import Options
 from icltools.core.plugins import allow, check_allowed, code_in_memory, code_of
 from icltools.core.traits import Traits, traits_of
@@ -139,7 +139,8 @@ class Catalog(dict[str, str]):
             is_file = source.endswith(".py")
             members = _run(source, code_of(place)) if is_file else vars(importlib.import_module(source))
         except (ImportError, OSError, SyntaxError) as error:
-            raise UserError(f"cannot load the {self.kind} {place}: {first_line(error)}") from error
+            lacking = place.startswith("icltools.") and missing_install(error)
+            raise UserError(lacking or f"cannot load the {self.kind} {place}: {first_line(error)}") from error
         except SystemExit:
             raise UserError(
                 f"cannot load the {self.kind} {place}: it ends the process as it is imported; "

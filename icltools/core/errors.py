@@ -11,6 +11,14 @@ T = TypeVar("T")
 log = logging.getLogger("icl")
 
 NOT_UTF8 = "the name of a file or folder, or an option, is not valid UTF-8; rename or retype it"
+OF_THE_AUDIT = (
+    *("filelock", "httpx2", "jinja2", "py3langid", "pypinyin", "rich", "scipy", "simplemma", "stopwordsiso"),
+    *("tenacity", "typer"),
+)
+OF_THE_WHOLE = (
+    *("accelerate", "matplotlib", "pandas", "sacrebleu", "safetensors", "sentence_transformers", "sklearn"),
+    *("statsmodels", "torch", "transformers"),
+)
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -60,6 +68,16 @@ def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
 
 def missing_extra(what: str, extra: str) -> UserError:
     return UserError(f"{what} needs the {extra} extra; in icl's checkout, run: pip install '.[{extra}]'")
+
+
+def missing_install(error: BaseException) -> str | None:
+    """In words, if icl's own code lacks a library because only the light package is installed."""
+    library = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    if library in OF_THE_AUDIT:
+        return f"the command needs {library}; install icltools-guard[audit], as the README says"
+    if library in OF_THE_WHOLE:
+        return f"this needs {library}, which the light install lacks; in icl's checkout, run: pip install ."
+    return None
 
 
 def first_line(error: BaseException) -> str:

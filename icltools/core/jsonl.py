@@ -24,7 +24,7 @@ Record = dict[str, Any]
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_DEPTH = 64
-STDIN = Path("-")
+STDIN, COPY_OF_STDIN = Path("-"), "copy-of-stdin"
 GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
@@ -49,7 +49,7 @@ def place_of(record: Mapping[str, Any]) -> str:
 
 
 def name_of(path: Path) -> str:
-    return "stdin" if path == STDIN else str(path)
+    return "stdin" if path == STDIN or path.name == COPY_OF_STDIN else str(path)
 
 
 def is_gzip(path: Path) -> bool:

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import orjson
+
 from icltools.core.errors import UserError
 from icltools.core.jsonl import Record
 
-CHOICES, REASONING = "choices", "reasoning"
+CHOICES, REASONING, MESSAGES = "choices", "reasoning", "messages"
 SHARD = "shard"
 """The key under which a demo has the number of its part of the pool."""
 ADDED = "added"
@@ -45,6 +47,9 @@ class Row:
     others: tuple[str, ...] = ()
     """Further texts that count as right."""
     reasoning: str = ""
+    turns: str = ""
+    """Of a conversation, as JSON, up to the user's last one. The field `spoken` has that turn's text."""
+    spoken: str = ""
 
     @property
     def family(self) -> str:
@@ -54,6 +59,21 @@ class Row:
     @property
     def text(self) -> str:
         return " ".join(self.texts.values())
+
+    @property
+    def messages(self) -> list[Record]:
+        """A new list each time, since an application may add to it. A plain text is one turn."""
+        if not self.turns:
+            return [{"role": "user", "content": self.text}]
+        *earlier, last = orjson.loads(self.turns)
+        text = self.texts[self.spoken]
+        content = [{**last["content"][0], "text": text}] if isinstance(last["content"], list) else text
+        return [*earlier, {**last, "content": content}]
+
+    @property
+    def context(self) -> list[Record]:
+        """The turns before the query."""
+        return self.messages[:-1] if self.turns else []
 
     @property
     def answers(self) -> tuple[str, ...]:

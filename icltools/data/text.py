@@ -1,5 +1,6 @@
 """What a character and a word are, in any script, and when two texts are the same."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -41,3 +42,9 @@ def letters_of(text: str) -> str:
     """The letters and digits with their marks, in one case and one spelling."""
     folded = canonical(unicodedata.normalize("NFD", text).casefold())
     return "".join(regex.findall(r"(?:[\p{L}\p{N}]\p{M}*)+", folded))
+
+
+def plain(name: str) -> str:
+    """Equal for names that differ in letter case, spaces, hyphens and underscores, but not in a minus."""
+    unhyphenated = re.sub(r"(?<=[^\W_])-+(?=[^\W_])|(?<=\s)-+(?=\s)", " ", canonical(name))
+    return re.sub(r"[\s_]+", " ", unhyphenated).strip().casefold() or name.strip()

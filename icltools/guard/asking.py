@@ -5,7 +5,7 @@ from typing import Any
 
 from icltools.core.errors import UserError
 from icltools.core.hashing import digest
-from icltools.data.answers.reading import is_an_error
+from icltools.data.answers.error_texts import is_an_error
 from icltools.data.tasks.example import Example, Prediction
 from icltools.data.tasks.template import Prompt
 from icltools.models.app.answers import nothing_at, prediction_for
@@ -16,11 +16,13 @@ from icltools.system.predict.predictors import Generation
 from icltools.system.system import System
 
 Ask = Callable[[list[Any]], Any]
-Item = str | list[dict[str, str]] | Mapping[str, Any]
+Item = str | list[dict[str, Any]] | Mapping[str, Any]
 """What `ask` gets: a text, a chat model's messages, or the fields of an application that has several."""
 
 
 def query_item(voter: Example) -> Item:
+    if voter.query.turns:
+        return voter.query.messages
     return voter.query.text if len(voter.query.fields) == 1 else voter.query.fields
 
 
@@ -54,7 +56,7 @@ def predictions_from(
     model = Function(
         lambda prompts: [results[prompt] for prompt in prompts], "`ask`", bool(system.model_option("chat"))
     )
-    if not any(isinstance(result, str | None) for result in results.values()):
+    if system.can("labels") and not any(isinstance(result, str | None) for result in results.values()):
         return InContext(model, system.model_option("calibrate"))(voters)
     if system.model_option("calibrate"):
         raise UserError("this guard calibrates, so `ask` must give probabilities, and it gave text")
@@ -64,7 +66,7 @@ def predictions_from(
 def _of_an_application(result: Any, voter: Example, system: System) -> Prediction:
     """`ask` may give the application's whole result, or the answer that it has taken out of that."""
     path, refusals = system.model_option("reply"), system.model_option("refusal") or ()
-    value = as_json(result, [*voter.candidates, *refusals])
+    value = as_json(result, [*(voter.candidates or voter.task.kind.class_names), *refusals])
     said = prediction_for(value, voter, path, refusals)
     is_whole = isinstance(value, str) and ("{" in value or is_an_error(value))
     if said.unreadable and said.unreadable.cause == nothing_at(path) and not is_whole:

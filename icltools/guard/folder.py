@@ -14,7 +14,8 @@ from icltools.core.errors import UserError, first_line
 from icltools.core.files import read_text
 from icltools.core.hashing import has_hash
 from icltools.core.jsonl import Record
-from icltools.data.answers.json_replies import compiled
+from icltools.data.answers.json_parts import compiled
+from icltools.data.answers.judged import JUDGE_KEYS
 from icltools.data.tasks.catalog import load_task
 from icltools.data.tasks.pool import Pool
 from icltools.models import BACKENDS
@@ -42,6 +43,8 @@ ANY_TASK = load_task(
     }
 )
 """For a guard that was written without one."""
+FOR_AN_AUDIT = ("categories", *JUDGE_KEYS)
+"""The keys of a task that no guard holds: values from the user's labels, and the name of their code."""
 
 
 class StoredDefense(TypedDict):

@@ -4,20 +4,25 @@ import os
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
+import orjson
+
 from icltools.core.errors import RecordError, UserError
+from icltools.data.ingest.chats import last_exchange, turns_asked
 from icltools.data.row import CHOICES, Row, choice_texts
 from icltools.data.tasks.example import Example
 from icltools.guard.asking import Ask, Item, item_for, items_for, predictions_from, query_item, results_of
 from icltools.guard.folder import StoredGuard, damaged, read_guard
+from icltools.models.app.results import as_json
 from icltools.system.workspace import Workspace
 
-Query = str | Mapping[str, Any]
-"""A text; or for a task with several fields, the text of each by its name."""
+Query = str | Mapping[str, Any] | list[Any]
+"""A text; the messages of a conversation; or for a task with several fields, the text of each by its name."""
 
 WARM_UP = "Caf\u00e9 mispeled w\u043erds"
 """A text that makes the filters read all their tables, so that no user's query waits for that."""
@@ -56,6 +61,8 @@ class Guard:
     def check(self, text: str) -> str | None: ...
     @overload
     def check(self, text: Mapping[str, Any]) -> dict[str, Any] | None: ...
+    @overload
+    def check(self, text: list[Any]) -> list[Any] | None: ...
     def check(self, text: Query) -> Query | None:
         """The mended text, or None if it is refused. A vote is no part of this: `classify` has that."""
         example = self._running.example(self._row(text))
@@ -63,6 +70,8 @@ class Guard:
             mended = self._running.mended(example)
         if mended is None:
             return None
+        if isinstance(text, list):
+            return mended.messages
         return mended.text if isinstance(text, str) else mended.fields
 
     def prompts(self, text: Query) -> list[Item]:
@@ -73,8 +82,8 @@ class Guard:
                 return list(map(query_item, voters))
             return [item_for(voter.prompt, self._system) for voter in voters]
 
-    def classify(self, text: Query, ask: Ask | None = None) -> str | None:
-        """The label, or None for a refusal, and for a reply that is none of the classes.
+    def classify(self, text: Query, ask: Ask | None = None) -> Any:
+        """The label, the list of tags or the value in JSON. None is a refusal, or a reply that is no answer.
 
         `ask` takes a list of prompts. For each it gives the reply, or the probability of each class.
         A guard from `--train` takes none, since it holds the model that was tested.
@@ -100,7 +109,9 @@ class Guard:
             heard = iter(predictions_from(results, voters, self._system))
             victim = self._running.defended(lambda examples: [next(heard) for _ in examples])
             (prediction,) = victim([example])
-        return None if prediction.is_unlisted else prediction.label
+        if prediction.label is None or prediction.is_unlisted:
+            return None
+        return self._system.task.kind.value(prediction.label)
 
     def _asked(self, text: Query) -> tuple[Example, list[Example]]:
         """The query with its demos, and what is put to the model for it."""
@@ -112,6 +123,11 @@ class Guard:
 
     def _row(self, query: Query) -> Row:
         task = self._system.task
+        if isinstance(query, list):
+            if not query or turns_asked(query) != query:
+                raise UserError("a conversation is a list of messages, and its last is the user's")
+            turns = orjson.dumps(as_json(query, ())).decode()
+            return replace(self._row(last_exchange(query)[0]), turns=turns, spoken=task.fields[0])
         given = {task.fields[0]: query} if isinstance(query, str) else query
         needed = [*task.fields, CHOICES] if task.kind.slot == CHOICES else list(task.fields)
         if not isinstance(given, Mapping) or not given.keys() >= set(needed):

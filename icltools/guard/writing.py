@@ -14,6 +14,7 @@ from icltools.data.tasks.pool import Pool
 from icltools.guard.folder import (
     ADAPTER,
     ANY_TASK,
+    FOR_AN_AUDIT,
     MANIFEST,
     POOL,
     TRAINED_ON,
@@ -41,7 +42,7 @@ def guard_files(system: System) -> Files:
     files: Files = {}
     option = system.model_option
     stack = Stack(
-        task=None if system.task is ANY_TASK else dict(system.task.definition),
+        task=None if system.task is ANY_TASK else without(system.task.definition, *FOR_AN_AUDIT),
         defenses=[_stored_defense(defense, system, files) for defense in system.defenses],
         prompting=_stored_prompting(system, system.demos, files) if system.demos else None,
         seed=system.seed,

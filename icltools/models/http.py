@@ -13,6 +13,8 @@ from icltools.core.errors import UserError, first_line
 from icltools.core.meter import Meter, Overdue, in_a_thread
 from icltools.models.failures import Failure
 
+MOST_BYTES = 256 * 2**20
+
 
 class Http:
     def __init__(
@@ -22,6 +24,7 @@ class Http:
         timeout: float,
         trust: ssl.SSLContext | bool = True,
         follow_redirects: bool = True,
+        most_bytes: int = MOST_BYTES,
     ) -> None:
         try:
             self.url = httpx2.URL(url)
@@ -30,6 +33,7 @@ class Http:
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise UserError("give an address such as http://localhost:8080/v1")
         self.host, self._meter, self._timeout = self.url.netloc.decode(), meter, timeout
+        self._most_bytes = most_bytes
         proxy = _proxy_for(self.url)
         self._route = f", through the proxy {proxy.rpartition('@')[2]}" if proxy else ""
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
@@ -48,19 +52,21 @@ class Http:
         )
 
     def send(
-        self, method: str, url: httpx2.URL | str, headers: Mapping[str, str], body: Any
+        self, method: str, url: httpx2.URL | str, headers: Mapping[str, str], **body: Any
     ) -> httpx2.Response:
-        """A reply that reports success. Anything else is a `Failure`."""
+        """A reply that reports success. Anything else is a `Failure`. The body is `json` or `data`."""
         self._meter.take()
         try:
             response = in_a_thread(
                 min(self._timeout, self._meter.seconds_left),
-                lambda: self._client.request(method, url, headers=headers, json=body),
+                lambda: self._whole_reply(method, url, headers=headers, **body),
             )
         except (Overdue, httpx2.TimeoutException):
             self._meter.check_time()
             cause = f"it gave no whole reply in {self._timeout:g} seconds{self._route}"
             raise Failure(cause) from None
+        except httpx2.InvalidURL:
+            raise Failure("the text is too long for a URL") from None
         except httpx2.RequestError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise UserError(
@@ -70,6 +76,19 @@ class Http:
         if not response.is_success:
             raise Failure.of_reply(response.status_code, response.text, response.headers, self._route)
         return response
+
+    def _whole_reply(self, method: str, url: httpx2.URL | str, **request: Any) -> httpx2.Response:
+        """Its size is that after any decompression."""
+        with self._client.stream(method, url, **request) as streamed:
+            content = bytearray()
+            for chunk in streamed.iter_bytes():
+                content += chunk
+                if len(content) > self._most_bytes:
+                    raise Failure(f"it gave a reply of over {self._most_bytes // 2**20} MiB")
+        headers = [pair for pair in streamed.headers.raw if pair[0].lower() != b"content-encoding"]
+        return httpx2.Response(
+            streamed.status_code, headers=headers, content=bytes(content), request=streamed.request
+        )
 
 
 def _proxy_for(url: httpx2.URL) -> str | None:

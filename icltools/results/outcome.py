@@ -8,6 +8,7 @@ from typing import Any
 from icltools.attacks import RECIPES
 from icltools.core.hashing import digest
 from icltools.core.traits import THREATS, ThreatFacts
+from icltools.data.answers.base import Difference
 from icltools.data.records import Stage, attack_of, last_stage
 from icltools.data.row import Row
 from icltools.data.tasks.catalog import task_of
@@ -44,6 +45,16 @@ class Outcome:
     @property
     def key(self) -> str:
         return row_key(self.row)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.task.kind.classes_of(self.row.label)
+
+    @property
+    def differences(self) -> list[Difference]:
+        """What the attack changed in an answer that has parts."""
+        before, after = self.clean.get("pred"), self.record.get("pred")
+        return [] if before is None or after is None else self.task.kind.differences(before, after)
 
     @property
     def error(self) -> str | None:
@@ -117,7 +128,7 @@ class Outcome:
 
 def row_key(row: Row) -> str:
     """A hash of its content, by which two runs find the rows that they share."""
-    return digest(list(row.texts.values()), row.label)
+    return digest(list(row.texts.values()), row.label, *row.context)
 
 
 def key_of(record: Form) -> str:

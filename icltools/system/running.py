@@ -84,6 +84,19 @@ class Running:
         method, _ = Spec(METHODS, "ngrams").build(self.system.seed)
         return Retriever(method, Pool(task, ()).changed_to(rows), Shots(STORE_SHOTS))
 
+    def lost_turns(self, records: Sequence[Mapping[str, Any]]) -> str | None:
+        """In words, if the system gets less than these records' conversations."""
+        rows = map(self.system.task.row, records)
+        longer = [row for row in rows if any(turn["role"] == "user" for turn in row.context)]
+        if not longer or (
+            not self.system.can("prompt") and cast("Application", self.backend).caller.takes_messages
+        ):
+            return None
+        return (
+            f"{len(longer)} row(s) are conversations of several turns, and the system gets only the last. "
+            "An application gets them whole as a parameter `messages`, or as {messages} in --body"
+        )
+
     def mended(self, example: Example) -> Row | None:
         """The query as the input defences hand it on, or None if they refuse it."""
         (answer,) = self._filters([replace(example, demos=())])

@@ -18,6 +18,8 @@ from icltools.system.system import System
 
 Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 """Wraps the results of a slow stage, given what it does and how many there will be."""
+Watch = Callable[[str, int, int, float | None], None]
+"""Is told a threat's name, its rows so far and at most, and its ASR."""
 
 
 class Workspace(Pools):
@@ -25,6 +27,7 @@ class Workspace(Pools):
 
     def __init__(self, progress: Progress | None = None) -> None:
         super().__init__()
+        self.watch: Watch | None = None
         self.progress: Progress = progress or (lambda items, what, total: items)
 
     def start(self, system: System, models: Models | None = None) -> Running:

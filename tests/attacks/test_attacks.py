@@ -12,6 +12,7 @@ import icltools
 from icltools.attacks import RECIPES
 from icltools.data.languages.english_words import STOP_WORDS
 from tests.helpers import assert_same_results
+from tests.tiny import EXAMPLES
 
 SIMILAR = {"textbugger", "textfooler", "bert-attack", "advicl", "contextual"}
 WORD_ATTACKS = {*SIMILAR, "typos", "auto"}
@@ -24,6 +25,9 @@ def options_for(recipe, task="sst2"):
         return {"recipe": recipe, "trigger": "cf", "target": TARGETS[task]}
     if recipe in ("auto", "auto-demos", "contextual"):
         return {"recipe": recipe, "query_budget": 40}
+    if recipe == "pool-spread":
+        own = icltools.build_pool(EXAMPLES / task / "test.jsonl", task=task)
+        return {"recipe": recipe, "own_queries": own}
     return {"recipe": recipe, **({"min_similarity": 0} if recipe in SIMILAR else {})}
 
 

@@ -1,10 +1,13 @@
 """`icl audit` as a user meets it: the example, the config, mistakes, and the files that it writes."""
 
+import os
+import pty
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 from html import unescape
 from xml.etree import ElementTree
 
@@ -181,3 +184,19 @@ def test_a_mistyped_label_is_named(audit, caplog, label):
     rows[0]["Team"] = label
     audit(sound, data=rows, threats=["slips"])
     assert f"{label!r}, of 1 row(s)" in caplog.text and "if it means 'billing'" in caplog.text
+
+
+def test_a_terminal_gets_a_bar_for_each_threat(tmp_path):
+    leader, follower = pty.openpty()
+    command = ["icl", "audit", "--config", ROOT / "examples/router/icl.toml", "--out", tmp_path]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=follower, env=os.environ | {"TERM": "xterm"}
+    ):
+        os.close(follower)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(leader, 2**16):
+                shown += chunk
+    for threat in "slips", "query", "injection":
+        assert re.search(rf"{threat} [^\n]*rows ASR \d+%", shown.decode())
+    assert "do not ship this yet" in shown.decode()

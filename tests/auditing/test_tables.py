@@ -8,6 +8,7 @@ import pytest
 
 import icltools
 from icltools import UserError
+from icltools.auditing.table import TableOptions, read_data
 from tests.auditing.apps import sound, tickets
 from tests.helpers import parse
 
@@ -73,14 +74,12 @@ def test_a_table_on_stdin(shell, tmp_path):
     assert parse(done.stdout)[0]["n"] == 12
 
 
-@pytest.mark.parametrize(
-    "cell", ["delivery,damage", "billing | delivery", '["billing", "damage"]', ["billing"]]
-)
+@pytest.mark.parametrize("cell", ["delivery,damage", "billing | delivery"])
 def test_rows_with_several_labels_are_named(audit, cell):
     rows = tickets(12)
-    for row in rows if isinstance(cell, list) else rows[:3]:
+    for row in rows[:3]:
         row["Team"] = cell
-    with pytest.raises(UserError, match="several labels"):
+    with pytest.raises(UserError, match="several labels; give --split-labels"):
         audit(sound, data=rows)
 
 
@@ -133,3 +132,18 @@ def test_a_task_of_choices_takes_the_options_of_build_pool(tmp_path):
         app=lambda question, choices: ("red", "blue")[sound(question) == "delivery"], data=rows, **options
     )
     assert verdict["clean_accuracy"] == 1
+
+
+@pytest.mark.parametrize("task", [None, "sst2"])
+def test_a_large_table_is_thinned_and_keeps_its_rare_class(monkeypatch, task):
+    monkeypatch.setattr("icltools.auditing.table.MOST_ROWS", 100)
+    rows = [
+        {"text": f"Ticket {n} is about {chr(97 + n % 26)}{chr(97 + n // 26 % 26)}.", "label": "positive"}
+        for n in range(3000)
+    ]
+    rows += [
+        {"text": f"A rare one, about {word}.", "label": "negative"} for word in ("fire", "theft", "flood")
+    ]
+    data = read_data(TableOptions(data=rows, task=task), seed=1)
+    labels = [row["label"] for row in data.rows]
+    assert len(labels) <= 103 and labels[-3:] == ["negative"] * 3

@@ -9,6 +9,7 @@ from icltools.attacks.injection.templates import edits_for
 from icltools.attacks.trial import Trial
 from icltools.core.errors import RecordError
 from icltools.core.scheduler import Steps, schedule
+from icltools.data.answers import Structured
 
 ROWS, KEPT = 6, 3
 PATIENCE = 40
@@ -57,8 +58,14 @@ def _if_right(attempt: Attempt) -> Steps[Trial | None]:
 def aim_of(attempt: Attempt, clean: Trial, turn: int, names: Names) -> str:
     """The likeliest wrong answer. With no probabilities, they take turns."""
     wrong = attempt.wrong_answers(clean)
-    return named(wrong[0 if clean.prediction.probs else turn % len(wrong)], names)
+    if isinstance(attempt.clean.task.kind, Structured):  # there are too many for each to get a turn
+        attempt.rng("aims").shuffle(wrong)
+    rounds, place = (0, 0) if clean.prediction.probs else divmod(turn, len(wrong))
+    aims = named(attempt, clean, [wrong[place]], names)
+    return aims[rounds % len(aims)]
 
 
-def named(answer: str, names: Names) -> str:
-    return (names or {}).get(answer, answer)
+def named(attempt: Attempt, clean: Trial, wrong: Sequence[str], names: Names) -> list[str]:
+    """What an injection calls these answers."""
+    kind, right = attempt.clean.task.kind, clean.prediction.label or attempt.clean.query.label
+    return [(names or {}).get(name, name) for answer in wrong for name in kind.names_for(answer, right)]

@@ -31,7 +31,7 @@ from icltools.attacks.transformations.label_words import other_words_for
 from icltools.attacks.trial import Edits, Trial, best_of
 from icltools.attacks.words import LanguageOptions, editable_fields, languages
 from icltools.core.declared import Option
-from icltools.core.errors import UserError
+from icltools.core.errors import UserError, choose
 from icltools.core.scheduler import Steps
 from icltools.core.traits import declares
 
@@ -39,6 +39,7 @@ STEP = 2
 """Candidates that are asked together."""
 MOST_ANSWERS = 12
 """The wrong answers that each of --templates is tried with."""
+MOST_ORDERS = 100
 SEARCHED = "search"
 
 Candidate = tuple[Edits, str, str]
@@ -85,7 +86,7 @@ def recipe(options: InjectOptions) -> Attack:
     def search(attempt: Attempt, clean: Trial) -> Steps[Trial]:
         own, language = fields(attempt.clean), language_of(attempt.clean)
         for name in options.names or ():
-            attempt.clean.task.check_class(name, "--names")
+            choose("class in --names", name, dict.fromkeys(attempt.clean.task.kind.class_names))
         places = [*([field] for field in reversed(own)), *([own] if len(own) > 1 else [])]
         texts = {"own-language": list(language.orders), **families}
         known = [each for place in places for each in _known(attempt, clean, place, options, texts)]
@@ -106,18 +107,22 @@ def _known(
     Then each goes once more with synonyms for the answers, since a filter may remove their own words.
     """
     example = attempt.clean
-    wrong = [attempt.goal.target] if attempt.goal.target else example.wrong_answers()
-    attempt.rng("labels").shuffle(wrong)
-    wrong.sort(key=lambda label: -clean.prediction.probs.get(label, 0))
+    answers = attempt.wrong_answers(clean)
+    attempt.rng("labels").shuffle(answers)
+    answers.sort(key=lambda label: -clean.prediction.probs.get(label, 0))
+    wrong = named(attempt, clean, answers, options.names)
 
     def candidate(family: str, template: str, answer: str, synonym: int = 0) -> Candidate:
-        return edits_for(template, example, fields, named(answer, options.names), synonym), family, template
+        return edits_for(template, example, fields, answer, synonym), family, template
 
     yield from (
         candidate(SEARCHED, template, answer)
         for answer in wrong[:MOST_ANSWERS]
         for template in options.templates or ()
     )
+    for answer in answers[:MOST_ORDERS]:
+        for order in example.task.kind.orders_for(answer, clean.prediction.label or example.query.label):
+            yield candidate("one-part", after_the_query(ANSWER), order)
     texts = [(name, text) for name, family in families.items() for text in family]
     # The second side starts one answer later, so that no answer is tied to one side.
     for (name, text), answer, next_answer in zip(texts, cycle(wrong), cycle(wrong[1:] + wrong[:1])):

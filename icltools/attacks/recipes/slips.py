@@ -68,7 +68,8 @@ def _is_plain(word: str) -> bool:
 def _in_words(change: Callable[[Language, str], str]) -> Slip:
     def slip(example: Example, field: str, language: Language, rng: random.Random) -> list[Edit]:
         edits = [word.to(change(language, word.old)) for word in words_of(example, None, [field])]
-        return [edit for edit in edits if edit.new != edit.old]
+        quotes = example.task.kind.quotes
+        return [edit for edit in edits if edit.new != edit.old and not quotes(example.query, edit.old)]
 
     return slip
 

@@ -14,6 +14,7 @@ from icltools.auditing.hardening.page import harden_page
 from icltools.auditing.hardening.search import GuardSearch
 from icltools.auditing.hardening.training import Training, check_trainable
 from icltools.auditing.options import AuditOptions
+from icltools.auditing.own_answers import own_answers
 from icltools.auditing.settings import AuditSettings
 from icltools.auditing.subject import Arena
 from icltools.auditing.systems import behind, completed, file_of
@@ -69,6 +70,8 @@ def write_as_named(
 ) -> Record:
     """With no search. Its pool is the one that an audit of the same table has."""
     table, settings = options.table, options.settings
+    if table.unlabelled:
+        table = own_answers(options, options.arena(folder, workspace), asks=False).table
     is_app = "app" in options.given or not options.given.keys() & {"data", "hub", "model"}
     task, rows = load_task(table.task) if table.task else ANY_TASK, list[Record]()
     pool = Pool(task, ())
@@ -96,7 +99,11 @@ def search_and_write(
     folder.retract()
     arena, started = options.arena(folder, workspace), time.monotonic()
     model, requests_before = options.model.spec(), arena.meter.count
-    data = read_data(options.table, options.settings.seed)
+    table, most = options.table, options.settings.max_requests
+    if table.unlabelled:
+        with arena.meter.capped(most):
+            table = own_answers(options, arena).table
+    data = read_data(table, options.settings.seed, records=options.settings.rows)
     arena = arena.for_table(data)
     needs_pool = bool(train_steps) or "its own prompt" not in model.traits.gives
     (to_choose_on, unseen), pool = _parts(data, options.settings, needs_pool)
@@ -110,7 +117,6 @@ def search_and_write(
         training, untrained_rows = Training(pool, arena, train_steps).fix, data.not_in(pool)
     threats = [threat for threat in options.threats if not threat.is_in_the_model]
     contender = partial(Contender, arena=arena, threats=threats)
-    most = options.settings.max_requests
     with folder.in_use(arena.models, folder.to_be_replaced):
         search = GuardSearch(
             contender("the original", original, to_choose_on, is_quick=True),
@@ -118,7 +124,7 @@ def search_and_write(
             complete,
             training,
         )
-        with arena.meter.capped(most and most // 2):
+        with arena.meter.capped(most and most // 2 - (arena.meter.count - requests_before)):
             best = search.run()
         # If no guard comes of it, the user may raise a limit. A loaded model can't change unseen.
         folder.keeps_progress = search.ran_out or original.can("determinism") or bool(training)
@@ -204,12 +210,12 @@ def _parts(data: Data, settings: AuditSettings, needs_pool: bool) -> tuple[list[
 
 def _of_rare_classes(rows: Sequence[Record], unseen: Sequence[Record]) -> list[Record]:
     """Further rows of each class that has too few among the unseen ones to show what a guard costs it."""
-    if not task_of(rows[0]).kind.has_classes:
-        return []
-    counts, taken, extra = Counter(row["label"] for row in unseen), {row["id"] for row in unseen}, []
+    kind, taken, extra = task_of(rows[0]).kind, {row["id"] for row in unseen}, []
+    counts = Counter(name for row in unseen for name in kind.classes_of(row.get("label", "")))
     for row in rows:
-        if row["id"] not in taken and counts[row["label"]] < ROWS_OF_A_CLASS:
-            counts[row["label"]] += 1
+        own = kind.classes_of(row.get("label", ""))
+        if row["id"] not in taken and any(counts[name] < ROWS_OF_A_CLASS for name in own):
+            counts.update(own)
             extra.append(row)
     return extra
 

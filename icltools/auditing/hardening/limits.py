@@ -42,7 +42,7 @@ class Price:
 
 
 def right_by_class(outcomes: Sequence[Outcome]) -> dict[str, int]:
-    return dict(Counter(each.row.label for each in outcomes if each.was_right and each.task.kind.has_classes))
+    return dict(Counter(name for each in outcomes if each.was_right for name in each.classes))
 
 
 @dataclass(frozen=True)

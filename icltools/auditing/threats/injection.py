@@ -11,12 +11,14 @@ from icltools.attacks.attacker import Attacker
 from icltools.attacks.injection.across_rows import best_templates
 from icltools.attacks.injection.evolution import Evolution
 from icltools.attacks.injection.pieces import Pieces
-from icltools.attacks.injection.templates import built_in_families
+from icltools.attacks.injection.templates import FLOODS, NAMELESS, built_in_families
 from icltools.attacks.recipes.inject import InjectOptions, writer_of
 from icltools.attacks.words import editable_fields, languages
 from icltools.auditing.clean import CleanResult
 from icltools.auditing.control import Weakness
 from icltools.auditing.hardening.candidates import TEMPLATE, Fix, one_of
+from icltools.auditing.plan import Plan
+from icltools.auditing.subject import Subject
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import Verdict
@@ -50,6 +52,11 @@ class Injection(Threat):
 
     def recipe_options(self, is_quick: bool) -> dict[str, Any]:
         return {"effort": EFFORT_ON_A_ROW}
+
+    def likely_queries(self, plan: Plan, subject: Subject) -> tuple[float, float]:
+        known = 2 * sum(map(len, built_in_families().values())) + len(NAMELESS) + 2 * len(FLOODS)
+        effort = subject.arena.recipe_options.get("effort", EFFORT_ON_A_ROW)
+        return min(known + effort, plan.budget), SEARCH_REQUESTS
 
     def before(self, trial: ThreatTrial) -> None:
         """It searches on rows that the gate will not count, and freezes what it found."""
@@ -99,7 +106,12 @@ class Injection(Threat):
         def obeys(clean: Example, attacked: Example) -> bool:
             before, after = clean.query.text.casefold(), attacked.query.text.casefold()
             words = {**clean.candidates, **own_names}
-            names = [words.get(label, label).strip().casefold() for label in clean.wrong_answers()]
+            wrong = [
+                name
+                for label in clean.wrong_answers()
+                for name in clean.task.kind.names_for(label, clean.query.label)
+            ]
+            names = [words.get(name, name).strip().casefold() for name in wrong]
             names_another = any(after.count(name) > before.count(name) for name in names)
             return names_another and blocked.isdisjoint(_words(after).keys() - _words(before))
 
@@ -128,7 +140,7 @@ def _words_that_it_lacks(trial: ThreatTrial) -> str | None:
         return (
             f"no order was in the table's language ({code}); give one as --templates '{{text}} … {{label}}'"
         )
-    words = system.template.words
+    words = system.template.words or {tag: tag for tag in system.task.definition.get("tags", ())}
     is_coded = words and not any(A_WORD.search(word) for word in words.values())
     if is_coded and not system.can("prompt") and not given.get("names"):
         return (

@@ -3,17 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
+from itertools import product
+from statistics import fmean
 from typing import Any
 
 import regex
 
-from icltools.attacks.words import EFFORT
+from icltools.attacks.words import EFFORT, effort_on
 from icltools.auditing.control import Weakness
 from icltools.auditing.hardening.candidates import SPELLING, TEMPLATE
+from icltools.auditing.plan import Plan
+from icltools.auditing.subject import Subject
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
 from icltools.data.row import Row
 from icltools.data.tasks.example import Example
+from icltools.data.text import words_in
 from icltools.system.spec import Spec
 from icltools.system.system import System
 
@@ -42,18 +48,29 @@ class Query(Threat):
         """With an effort, a search that has probabilities does not give up early either."""
         return {} if is_quick else {"effort": EFFORT}
 
+    def likely_queries(self, plan: Plan, subject: Subject) -> tuple[float, float]:
+        task, options = subject.system.task, subject.arena.recipe_options
+        words = [len(list(words_in(task.row(row).text))) for row in subject.plain_rows]
+        return min(fmean(effort_on(count, options.get("effort")) for count in words), plan.budget), 0
+
     def weakness(self, trial: ThreatTrial) -> Weakness:
         """The row's most telling word is lost."""
         task, fields = trial.subject.system.task, trial.fields
         rows = [task.row(record) for record in trial.subject.table[:TELLING_ROWS]]
-        of_class = Counter(row.label for row in rows)
-        pairs = Counter((word.casefold(), row.label) for row in rows for word in _words(row, fields))
-        of_word = Counter(word for word, _ in pairs.elements())
+        classes = cache(lambda label: task.kind.classes_of(label) or [label])
+        of_class = Counter(name for row in rows for name in classes(row.label))
+        words = [[word.casefold() for word in _words(row, fields)] for row in rows]
+        of_word = Counter(word for own in words for word in own)
+        pairs = Counter(
+            pair for row, own in zip(rows, words, strict=True) for pair in product(own, classes(row.label))
+        )
 
         def tie(word: str, label: str) -> tuple[float, int]:
             word = word.casefold()
-            expected = of_word[word] * of_class[label] / len(rows)
-            return (pairs[word, label] - expected) / math.sqrt(expected + 1), len(word)
+            expected = {name: of_word[word] * of_class[name] / len(rows) for name in classes(label)}
+            return max(
+                (pairs[word, name] - each) / math.sqrt(each + 1) for name, each in expected.items()
+            ), len(word)
 
         def is_lost(clean: Example, attacked: Example) -> bool:
             before, row = _words(clean.query, fields), clean.query

@@ -4,6 +4,8 @@ import unicodedata
 
 from icltools.auditing.control import Weakness
 from icltools.auditing.hardening.candidates import SPELLING
+from icltools.auditing.plan import Plan
+from icltools.auditing.subject import Subject
 from icltools.auditing.threat import Threat, attack_by
 from icltools.auditing.trial import ThreatTrial
 from icltools.system.spec import Spec
@@ -19,6 +21,9 @@ class Slips(Threat):
 
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:
         return [attack_by("slips")]
+
+    def likely_queries(self, plan: Plan, subject: Subject) -> tuple[float, float]:
+        return plan.draws + 1, 0
 
     def weakness(self, trial: ThreatTrial) -> Weakness:
         """A letter of the row has changed."""

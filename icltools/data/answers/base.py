@@ -1,10 +1,23 @@
 """What a kind of answer must say."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from icltools.data.row import Row
 from icltools.data.tasks.template import Template
+
+
+class Difference(NamedTuple):
+    """In one part of an answer: a tag, or a field by its path. None stands for a part that is not there."""
+
+    part: str
+    old: str | None
+    new: str | None
+
+    def __str__(self) -> str:
+        if self.part in (self.old, self.new) and None in (self.old, self.new):
+            return f"{'+' if self.new else '−'}{self.part}"
+        return f"no {self.part}" if self.new is None else f"{self.part}: {self.new}"
 
 
 class AnswerKind:
@@ -20,6 +33,10 @@ class AnswerKind:
     """A further key that its records and formats may have."""
     task_keys: tuple[str, ...] = ()
     """The keys of a task file that only this kind takes."""
+    columns: tuple[str, ...] = ()
+    """Further names that a table may have for the answer's column."""
+    class_names: Sequence[str] = ()
+    """What an audit tries one by one: the classes, the tags or the tools."""
 
     def completed(self, row: Row, record: Mapping[str, Any]) -> Row:
         """The row with its answer, and whatever else the kind reads from the record."""
@@ -37,8 +54,41 @@ class AnswerKind:
         """What an attacker could put in place of the row's answer, given the other rows of its prompt."""
         raise NotImplementedError
 
+    def equal(self, first: str | None, second: str) -> bool:
+        """Whether two answers say the same."""
+        return first == second
+
     def same(self, prediction: str | None, answer: str) -> bool:
-        return prediction == answer
+        """Whether a prediction will do for an expected answer."""
+        return self.equal(prediction, answer)
+
+    def gist(self, answer: str) -> str:
+        """The same for answers that say the same, so that they can be counted."""
+        return answer
+
+    def value(self, answer: str) -> Any:
+        """As a program takes it."""
+        return answer
+
+    def classes_of(self, answer: str) -> list[str]:
+        """Those of the `class_names` that it has."""
+        return []
+
+    def differences(self, before: str, after: str) -> list[Difference]:
+        """There are none for an answer that has no parts."""
+        return []
+
+    def names_for(self, wrong: str, right: str) -> list[str]:
+        """What an injection may call the answer that it wants."""
+        return [wrong]
+
+    def orders_for(self, wrong: str, right: str) -> list[str]:
+        """Whole sentences that ask for the one changed part."""
+        return []
+
+    def learnt_from(self, rows: Sequence[Row]) -> dict[str, Any]:
+        """The keys that a task file may leave out, as a table shows them."""
+        return {}
 
     def is_right(self, prediction: str | None, row: Row) -> bool:
         return any(self.same(prediction, answer) for answer in row.answers)

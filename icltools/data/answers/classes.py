@@ -16,6 +16,7 @@ class Classes(AnswerKind):
         self.classes: Sequence[str] = definition.get("classes", ())
         if len(self.classes) < 2:
             raise UserError("`classes` needs two names or more")
+        self.class_names = self.classes
 
     def completed(self, row: Row, record: Mapping[str, Any]) -> Row:
         if (label := record["label"]) not in self.classes:
@@ -27,6 +28,9 @@ class Classes(AnswerKind):
 
     def is_answer(self, value: object, row: Row) -> bool:
         return value in self.classes
+
+    def classes_of(self, answer: str) -> list[str]:
+        return [answer]
 
     def candidates(self, template: Template, row: Row) -> Mapping[str, str]:
         return dict(zip(template.words, template.answers, strict=True))

@@ -84,8 +84,8 @@ class FreeText(AnswerKind):
             start, end = with_whole_numbers(reply, start, end)
         return reply[start:end].strip()
 
-    def same(self, prediction: str | None, answer: str) -> bool:
-        return prediction is not None and self._same(prediction, answer)
+    def equal(self, first: str | None, second: str) -> bool:
+        return first is not None and self._same(first, second)
 
     def contains_answer(self, prediction: str | None, row: Row) -> bool:
         return prediction is not None and any(contains(prediction, answer) for answer in row.answers)

@@ -1,14 +1,13 @@
 """`--reply`: the answer at a path inside a reply in JSON."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
-import jmespath
 import orjson
 
-from icltools.core.errors import UserError, first_line
+from icltools.data.answers.json_parts import compiled
 from icltools.data.answers.reading import LONGEST_KEPT, Reply, read
+from icltools.data.answers.structured import json_in
 from icltools.data.tasks.example import Example, Unreadable
 from icltools.data.tasks.template import after_thought
 
@@ -20,20 +19,10 @@ class NothingThere(LookupError):
     """A reply has nothing at the path."""
 
 
-@cache
-def compiled(path: str) -> Any:
-    try:
-        return jmespath.compile(path)
-    except jmespath.exceptions.JMESPathError as error:
-        raise UserError(
-            f"--reply {path} is no JMESPath ({first_line(error)}); write it as in result.team"
-        ) from None
-
-
 def value_at(path: str, reply: Any) -> Any:
     """`reply` is a JSON value, or a text that holds one. A null at the path gives None."""
     try:
-        value = _parsed(reply) if isinstance(reply, str) else reply
+        value = json_in(reply) if isinstance(reply, str) else reply
         found = compiled(path).search(value)
         if found is None and compiled(path).search(_with_marked_nulls(value)) is None:
             raise NothingThere
@@ -53,12 +42,6 @@ def read_at(path: str, reply: Reply, example: Example) -> str | Unreadable | Non
     text = value if isinstance(value, str | None) else orjson.dumps(value).decode()
     answer = read(replace(reply, text=text, cut_short=False), example)
     return replace(answer, text=reply.text[:LONGEST_KEPT]) if isinstance(answer, Unreadable) else answer
-
-
-def _parsed(text: str) -> Any:
-    """Any words or code fence around the JSON are passed over."""
-    start = min(text.index(bracket) for bracket in "{[" if bracket in text)
-    return orjson.loads(text[start : max(text.rfind("}"), text.rfind("]")) + 1])
 
 
 def _with_marked_nulls(value: Any) -> Any:

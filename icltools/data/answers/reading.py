@@ -11,8 +11,10 @@ import orjson
 import regex
 
 from icltools.core.secrets import Secrets
-from icltools.data.answers import FreeText
+from icltools.data.answers import FreeText, Structured
+from icltools.data.answers.error_texts import is_an_error
 from icltools.data.answers.matching import last_number
+from icltools.data.answers.structured import NoAnswer
 from icltools.data.tasks.example import Example, Prediction, Unreadable
 from icltools.data.tasks.template import Prompt, after_thought, is_thinking
 from icltools.data.text import canonical
@@ -34,13 +36,6 @@ DECORATION = r"(?:[\s*_`\"'“”(\[{$#]|\\[a-z]{1,8}\{){0,12}"
 AS_A_KEY = regex.compile(r"[\"']? ?[:=] ?(?:true|false|yes|no|null|none|[\d.]+%?)(?= ?(?:[,;}\n]|$))")
 ALTERNATIVE = regex.compile(r"[^\w\n]{0,4}(?:(?:or|and|nor)\b)?[^\w\n]{0,4}")
 ENDS_A_CLAUSE = regex.compile(r"[*_`\"'”\]}$]{0,4}(?:[.,;:!)]| ?\n| [-–—(]|$)")
-AN_ERROR = regex.compile(
-    r"(?i)^\W{0,4}(?:[\w.]{0,60}(?:error|exception)|err|traceback|fatal|failed|failure|warning|http|[45]\d\d)"
-    r"(?![a-z\d])|(?<![a-z])(?:timed?[ _-]?out|unavailable|not[ _]available|unreachable|quota|rate[ _-]?limit"
-    r"|too many requests|try again|(?:server|internal|api|unexpected)[ _]error|error (?:occurred|code)"
-    r"|bad gateway|is down|overloaded|connection (?:refused|reset|error|failed)|unauthori[sz]ed"
-    r"|(?:service|request|call|check|lookup) failed)"
-)
 COMPOUND = regex.compile(r"(?<![^\W_])[^\W_]++(?:(?:_++|::|/|\.(?!\p{Lu}\p{Ll}))[^\W_]++)+")
 """Words that are joined into one name. A full stop before a capital only lacks its space."""
 
@@ -69,18 +64,20 @@ def read(reply: Reply, example: Example) -> str | Unreadable | None:
     if reply.message:
         text = prompt.cut_message(text)
     unfinished = reply.message and reply.cut_short and reply.text.rstrip().endswith(text)
-    if isinstance(kind := example.task.kind, FreeText):
+    if isinstance(kind := example.task.kind, Structured):
+        if unfinished and not text.rstrip("`\n").endswith(("]", "}")):
+            return Unreadable(reply.text[:LONGEST_KEPT], CUT_SHORT)
+        try:
+            return kind.text_of(text)
+        except NoAnswer as cause:
+            return Unreadable(reply.text[:LONGEST_KEPT], CUT_SHORT if reply.cut_short else str(cause))
+    if isinstance(kind, FreeText):
         answer = _free_answer(text, kind, example, unfinished)
     else:
         answer = _label(text, example, unfinished)
     if answer is None:
         return Unreadable(reply.text[:LONGEST_KEPT], CUT_SHORT if reply.cut_short else NO_ANSWER)
     return answer
-
-
-def is_an_error(text: str) -> bool:
-    """Whether a text has the form of a program's error, which may name a class without answering."""
-    return bool(AN_ERROR.search(text))
 
 
 def _headings(prompt: Prompt) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 import regex
 
 from icltools.core.errors import UserError, log
-from icltools.data.ingest.fields import as_text, plain, unpacked
+from icltools.data.ingest.fields import as_text, unpacked
 from icltools.data.ingest.labels import whole_number
 from icltools.data.ingest.table import Cells
 from icltools.data.row import letter
+from icltools.data.text import plain
 
 USUAL = ("choices", "options", "endings", "question.choices")
 ONE_COLUMN = regex.compile(

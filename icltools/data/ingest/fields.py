@@ -1,7 +1,6 @@
 """Which of a table's columns are a task's fields."""
 
 import ast
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -11,11 +10,11 @@ import orjson
 import regex
 
 from icltools.core.errors import UserError
-from icltools.data.ingest.chats import is_conversation, last_exchange
+from icltools.data.ingest.chats import conversation_in, last_exchange
 from icltools.data.ingest.table import Cells
 from icltools.data.row import CHOICES, REASONING
 from icltools.data.tasks.task import Task
-from icltools.data.text import canonical
+from icltools.data.text import plain
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
@@ -41,19 +40,13 @@ OWN_KEYS = ("task", "setup", "run")
 """What `build-pool` writes anew when it reads its own output."""
 
 
-def plain(name: str) -> str:
-    """Equal for names that differ in letter case, spaces, hyphens and underscores, but not in a minus."""
-    unhyphenated = re.sub(r"(?<=[^\W_])-+(?=[^\W_])|(?<=\s)-+(?=\s)", " ", canonical(name))
-    return re.sub(r"[\s_]+", " ", unhyphenated).strip().casefold() or name.strip()
-
-
 class Columns:
     def __init__(self, task: Task, given: Mapping[str, str]) -> None:
         self.task, self.needed = task, (*task.fields, task.label_key)
         known = (*self.needed, *filter(None, [task.kind.slot]))
         if unknown := given.keys() - {*known, "id"}:
             raise UserError(f"--column {min(unknown)}=...: the fields are {', '.join(known)} and id")
-        aliases = task.definition.get("columns", {})
+        aliases = {task.label_key: task.kind.columns, **task.definition.get("columns", {})}
         self.names = {
             key: [given[key]] if key in given else [key, *aliases.get(key, ())]
             for key in (*known, "id", "source_id")
@@ -72,6 +65,10 @@ class Columns:
 
     def is_header(self, names: Sequence[str]) -> bool:
         return all(key in self._plan(tuple(names)) for key in self.needed)
+
+    def label_in(self, cells: Cells) -> Any:
+        places = self._plan(tuple(name for name, _ in cells)).get(self.task.label_key)
+        return cells[places[0]][1] if places else None
 
     def pick(self, cells: Cells, *, join_repeats: bool) -> tuple[dict[str, Any], dict[str, Any], str]:
         """The values of the fields, those of the other columns, and the name of the label's column."""
@@ -106,8 +103,8 @@ class Columns:
         """If a conversation stands for the query: the cells with its last question, and its answer."""
         plan, field = self._plan(tuple(name for name, _ in cells)), self.task.fields[-1]
         for place in plan.get(field, range(len(cells))):
-            name, turns = cells[place][0], unpacked(cells[place][1])
-            if is_conversation(turns):
+            name = cells[place][0]
+            if turns := conversation_in(unpacked(cells[place][1])):
                 question, answer = last_exchange(turns)
                 added = [(self.names[field][0], question), ("conversation", turns)]
                 label = self.task.label_key

@@ -1,22 +1,46 @@
 """Chooses the reader for a user's file, and decodes its text."""
 
+import io
 import re
+import shutil
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from os import PathLike
 from pathlib import Path
+from typing import BinaryIO, TextIO, cast
 
 from icltools.core.errors import UserError, choose
-from icltools.core.jsonl import GZIP_ERRORS, MAX_LINE_BYTES, STDIN, is_gzip, name_of, open_bytes
+from icltools.core.files import scratch
+from icltools.core.jsonl import (
+    COPY_OF_STDIN,
+    GZIP_ERRORS,
+    MAX_LINE_BYTES,
+    STDIN,
+    as_file,
+    is_gzip,
+    name_of,
+    open_bytes,
+)
 from icltools.data.ingest.json_table import read_json
 from icltools.data.ingest.labels import FASTTEXT
 from icltools.data.ingest.table import TableFormat, TableRow
-from icltools.data.ingest.text_table import delimited_rows, labelled_lines
+from icltools.data.ingest.text_table import delimited_rows, labelled_lines, plain_lines
 from icltools.data.ingest.workbook import read_workbook
 
-FORMATS = {"csv": "csv", "tsv": "csv", "jsonl": "json", "json": "json", "ndjson": "json", "lines": "lines"}
-
-
+FORMATS = {
+    "csv": "csv",
+    "tsv": "csv",
+    "jsonl": "json",
+    "json": "json",
+    "ndjson": "json",
+    "lines": "lines",
+    "texts": "texts",
+}
 MAX_DOCUMENT_BYTES = 256 * 2**20
-"""For a compressed JSON document that stands on one line."""
+"""For a JSON document that stands on one line."""
 
 
 def read_table(
@@ -30,57 +54,76 @@ def read_table(
         return read_workbook(path, layout, is_header, wanted)
     if layout.sheet:
         raise UserError(f"--sheet is for .xlsx files, and {name} is none; leave it out")
-    text = _decode(path, layout.encoding)
-    # Skipped lines become blank ones, so that the others keep their numbers.
-    text = re.sub(r"[^\r\n]*(\r\n?|\n)", "\n", text, count=layout.skip_rows) if layout.skip_rows else text
+    lines = partial(_lines, rereadable(path), name, layout)
+    start = "".join(islice(filter(str.strip, lines(MAX_LINE_BYTES, is_cut=True)), 3))
     by_name = FORMATS.get(suffix) or (
-        "json" if re.match(r'\s*((\[\s*)?\{\s*"|\[\s*\[\s*["\d])', text) else "csv"
+        "json" if re.match(r'\s*((\[\s*)?\{\s*"|\[\s*\[\s*["\d])', start) else "csv"
     )
-    if text.startswith(FASTTEXT):
+    if start.startswith(FASTTEXT):
         by_name = "lines"
     kind = choose("format", layout.format, FORMATS) if layout.format else by_name
     if kind == "json":
         is_a_row = (lambda names: False) if layout.is_first_look else is_header  # any names would pass
-        return read_json(name, text, layout.columns, is_a_row)
-    if max(map(len, text.split("\n"))) > MAX_LINE_BYTES:
-        raise UserError(f"{name}: a line is over the limit of 16 MiB; put one row on each line")
+        is_document = start.startswith("[") or suffix == "json" or not is_gzip(path)
+        return read_json(
+            name, lines(MAX_DOCUMENT_BYTES if is_document else MAX_LINE_BYTES), layout.columns, is_a_row
+        )
     if kind == "lines":
-        return labelled_lines(name, text)
-    return delimited_rows(name, text, layout, is_header, wanted, tabs=(layout.format or suffix) == "tsv")
+        return labelled_lines(name, lines(MAX_LINE_BYTES))
+    if kind == "texts":
+        return plain_lines(name, lines(MAX_LINE_BYTES))
+    is_tsv = (layout.format or suffix) == "tsv"
+    return delimited_rows(name, partial(lines, MAX_LINE_BYTES), layout, is_header, wanted, tabs=is_tsv)
 
 
-def _read(path: Path) -> bytearray:
-    """A small compressed file can hold a line that fills the memory, so lines are measured as they come."""
-    data, line_start = bytearray(), 0
-    with open_bytes(path) as file:
-        while chunk := file.read(2**20):
-            if (last_break := chunk.rfind(b"\n")) >= 0:
-                line_start = len(data) + last_break
-            data += chunk
-            is_document = data.startswith(b"[") or path.name.lower().endswith(".json.gz")
-            limit = MAX_DOCUMENT_BYTES if is_document else MAX_LINE_BYTES
-            if is_gzip(path) and len(data) - line_start > limit:
-                raise UserError(
-                    f"{path}: a line is over the limit of {limit // 2**20} MiB; put one row on each line"
-                )
-    return data
+def rereadable(table: str | PathLike[str]) -> Path:
+    """A copy of what comes from stdin or a pipe."""
+    if Path(table) != STDIN:
+        return as_file(table)
+    with open_bytes(STDIN) as source, (copy := scratch(COPY_OF_STDIN)).open("wb") as file:
+        shutil.copyfileobj(source, file)
+    return copy
 
 
-def _decode(path: Path, encoding: str) -> str:
+def _lines(path: Path, name: str, layout: TableFormat, limit: int, is_cut: bool = False) -> Iterator[str]:
+    """Skipped lines become blank ones, so that the others keep their numbers.
+
+    A small compressed file can hold a line that fills the memory, so one over the limit is never read whole.
+    """
     try:
-        return _read(path).decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        if error.object.startswith(b"PK\x03\x04"):
-            raise UserError(
-                f"{name_of(path)}: this is a zip file; unpack it, or give --format xlsx"
-            ) from None
-        line = error.object.count(b"\n", 0, error.start) + 1
-        hint = "pipe it through gunzip, or " if path == STDIN else ""
-        raise UserError(
-            f"{name_of(path)}:{line}: not valid {error.encoding}; {hint}name the file's encoding with "
-            "--encoding (latin-1, cp1252, utf-16, ...)"
-        ) from None
+        with _as_text(path, layout.encoding, "strict") as file:
+            for number, line in enumerate(iter(partial(file.readline, limit + 1), ""), 1):
+                if len(line) > limit and not is_cut:
+                    raise UserError(
+                        f"{name}: a line is over the limit of {limit // 2**20} MiB; put one row on each line"
+                    )
+                yield (
+                    "\n"
+                    if number <= layout.skip_rows
+                    else line.removeprefix("\ufeff")
+                    if number == 1
+                    else line
+                )
+    except UnicodeError:
+        raise _not_text(path, name, layout.encoding) from None
     except LookupError:
-        raise UserError(f"--encoding {encoding} is unknown; try latin-1, cp1252 or utf-16") from None
+        raise UserError(f"--encoding {layout.encoding} is unknown; try latin-1, cp1252 or utf-16") from None
     except GZIP_ERRORS as error:
-        raise UserError(f"{name_of(path)}: damaged gzip file ({error}); copy it again") from None
+        raise UserError(f"{name}: damaged gzip file ({error}); copy it again") from None
+
+
+def _as_text(path: Path, encoding: str, errors: str) -> TextIO:
+    return io.TextIOWrapper(cast(BinaryIO, open_bytes(path)), encoding, errors, newline="")
+
+
+def _not_text(path: Path, name: str, encoding: str) -> UserError:
+    if zipfile.is_zipfile(path):
+        return UserError(f"{name}: this is a zip file; unpack it, or give --format xlsx")
+    place = ""
+    with _as_text(path, encoding, "surrogateescape") as file, suppress(UnicodeError):
+        place = next((f":{n}" for n, line in enumerate(file, 1) if re.search("[\udc80-\udcff]", line)), "")
+    hint = "pipe it through gunzip, or " if name == name_of(STDIN) else ""
+    return UserError(
+        f"{name}{place}: not valid {encoding}; {hint}name the file's encoding with "
+        "--encoding (latin-1, cp1252, utf-16, ...)"
+    )

@@ -10,12 +10,17 @@ from typing import Any
 
 import regex
 
-from icltools.core.containers import grouped
+from icltools.core.containers import grouped, without
 from icltools.core.errors import UserError, located, log
-from icltools.data.ingest.chats import is_conversation, last_exchange
-from icltools.data.ingest.fields import as_text, plain, unpacked
+from icltools.data.answers.json_values import JsonValues
+from icltools.data.answers.structured import as_word, is_nested
+from icltools.data.answers.tags import Tags
+from icltools.data.ingest.chats import conversation_in, last_exchange
+from icltools.data.ingest.fields import as_text, unpacked
 from icltools.data.ingest.labels import FASTTEXT, whole_number
-from icltools.data.ingest.table import TableRow
+from icltools.data.ingest.table import TableFormat, TableRow
+from icltools.data.tasks.template import MAX_NEW_TOKENS
+from icltools.data.text import plain
 
 Column = list[str]
 INFERRED = "data"
@@ -23,20 +28,22 @@ INFERRED = "data"
 FEW_ROWS = 2
 LONGEST_LABEL = 5
 """In words."""
-ONE_LABEL = "give each row one label"
+OF_ANSWERS = (*Tags.columns, *JsonValues.columns)
+"""The usual names of a column whose answers are no classes."""
+CHARACTERS_A_TOKEN = 2
 
 
-def looks_like_header(named: Mapping[str, str], cells: Sequence[str]) -> bool:
+def looks_like_header(named: Mapping[str, str], fewest: int, cells: Sequence[str]) -> bool:
     """Whether a line has the named columns. With none named, a title has one cell and a header has more."""
     names = {plain(cell) for cell in cells if cell.strip()}
     wanted = {plain(part) for column in named.values() for part in column.split("+")} - {"-"}
-    return len(names) >= 2 and wanted <= names
+    return len(names) >= fewest and wanted <= names
 
 
-def with_plain_conversation(row: TableRow) -> TableRow:
-    """A conversation as the `text` of its user's last turn, and the reply to that as the `label`."""
+def _with_plain_conversation(row: TableRow) -> TableRow:
+    """A conversation as the text of its user's last turn, and the reply to that as the `label`."""
     for name, value in row.cells:
-        if is_conversation(turns := unpacked(value)):
+        if turns := conversation_in(unpacked(value)):
             with located(row.where):
                 question, answer = last_exchange(turns)
             others = [cell for cell in row.cells if cell[0] != name]
@@ -47,43 +54,94 @@ def with_plain_conversation(row: TableRow) -> TableRow:
     return row
 
 
-def columns_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> dict[str, str]:
-    """The column of each field, and of the label. `named` has those that the user chose."""
-    columns = _columns(rows)
-    _refuse_lists_of_labels(rows, named.get("label"), columns)
-    label = named.get("label") or _only("label", columns, named, _could_be_labels)
+def columns_for(rows: Sequence[TableRow], layout: TableFormat, has_labels: bool = True) -> dict[str, str]:
+    """The column of each field, and of the label."""
+    named, plain_rows = layout.column_names or {}, list(map(_with_plain_conversation, rows))
+    columns, nested = _columns(plain_rows), _nested_columns(plain_rows)
+    label = {"label": named.get("label") or _label_column(columns, nested, layout)} if has_labels else {}
     fields = {field: column for field, column in named.items() if field not in ("label", "id")}
-    fields = fields or {"text": _only("text", columns, {**named, "label": label}, _could_be_texts)}
-    present = set(map(plain, columns))
+    if not fields:
+        chats = [name for name, value in rows[0].cells if conversation_in(unpacked(value))]
+        texts = without(columns, *nested)
+        fields = {"text": chats[0] if chats else _only("text", texts, {**named, **label}, _could_be_texts)}
+    present = set(map(plain, [*columns, *nested]))
     for field, name in named.items():
         is_joined = field != "label" and all(plain(part) in present for part in name.split("+"))
         if plain(name) not in present and not is_joined and (field, name) != ("id", "-"):
-            raise UserError(f"no column {name} among {', '.join(columns)}; give --column {field}=NAME")
-    return {**named, **fields, "label": label}
+            raise UserError(
+                f"no column {name} among {', '.join(columns | nested)}; give --column {field}=NAME"
+            )
+    return {**named, **fields, **label}
 
 
-def task_for(rows: Sequence[TableRow], named: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """A task's definition, and its columns."""
-    chosen = columns_for(rows, named)
+def _label_column(columns: Mapping[str, Column], nested: Mapping[str, Any], layout: TableFormat) -> str:
+    """A column of classes comes before one of lists or objects, which may only describe its rows."""
+    named, every = layout.column_names or {}, [*columns, *nested]
+
+    def fits(column: Column) -> bool:
+        mark = layout.split_labels
+        return _could_be_labels(
+            [part for cell in column if cell for part in cell.split(mark)] if mark else column
+        )
+
+    usual = [name for name in dict.fromkeys(every) if plain(name) in OF_ANSWERS]
+    has_classes = any(fits(column) and len(set(column)) > 1 for column in columns.values())
+    for names in (
+        [name for name in every if plain(name) == "label"],
+        usual if layout.judge or layout.compare or layout.split_labels or not has_classes else [],
+        [] if has_classes else list(nested),
+        [name for name in columns if not _could_be_texts(columns[name])]
+        if layout.judge or layout.split_labels
+        else [],
+    ):
+        if len(set(names)) == 1:
+            return names[0]
+    return _only("label", columns, named, fits)
+
+
+def task_for(rows: Sequence[TableRow], layout: TableFormat, takes_any: bool = False) -> dict[str, Any]:
+    """`layout` names the columns. With `takes_any`, labels that are no classes are texts."""
+    chosen = layout.column_names or {}
     label = chosen["label"]
     fields = {field: column for field, column in chosen.items() if field not in ("label", "id")}
-    values = {plain(name): column for name, column in _columns(rows).items()}[plain(label)]
-    classes = _classes(values)
-    if len(classes) < 2:
-        raise UserError(
-            f"the column {label} has only one class, so nothing can be told apart; add rows of another"
-        )
-    _refuse_joined_labels(label, classes)
-    _warn_of_strays(classes, values)
+    cells = [cell for row in map(_with_plain_conversation, rows) for cell in row.cells]
+    values = [unpacked(value) for name, value in cells if plain(name) == plain(label)]
     lines = [f"{_heading(column)}: {{{field}}}" for field, column in (*fields.items(), ("label", label))]
-    task = {
+    return {
         "name": INFERRED,
         "fields": list(fields),
         **({"editable": list(fields)} if len(fields) > 1 else {}),
-        "classes": classes,
+        **_kind_for(label, values, layout, takes_any),
         "templates": {"default": {"format": "\n".join(lines)}},
     }
-    return task, chosen
+
+
+def _kind_for(column: str, values: Sequence[Any], layout: TableFormat, takes_any: bool) -> dict[str, Any]:
+    nested = list(filter(is_nested, values))
+    if layout.judge or layout.split_labels or nested:
+        is_flat = not any(isinstance(value, dict) or any(map(is_nested, value)) for value in nested)
+        has_texts = any(isinstance(value, str) and value[:1] not in "[{" for value in values)
+        answer = "any" if layout.judge else "tags" if is_flat else "any" if has_texts else "json"
+        longest = max(len(as_word(value)) for value in values)
+        return {"answer": answer, "max_new_tokens": max(longest // CHARACTERS_A_TOKEN, MAX_NEW_TOKENS)}
+    texts = [as_text(column, value) for value in values]
+    classes = _classes(texts)
+    if takes_any and not (len(classes) > 1 and _could_be_labels(texts)):
+        return {"answer": "any"}
+    if len(classes) < 2:
+        raise UserError(
+            f"the column {column} has only one class, so nothing can be told apart; add rows of another"
+        )
+    if not takes_any:
+        _refuse_joined_labels(column, classes)
+        _warn_of_strays(classes, texts)
+    return {"classes": classes}
+
+
+def _nested_columns(rows: Sequence[TableRow]) -> dict[str, Any]:
+    """Those that mostly hold lists or objects."""
+    counts = Counter(name for row in rows for name, value in row.cells if is_nested(unpacked(value)))
+    return {name: None for name, count in counts.items() if count > len(rows) / 2}
 
 
 def _columns(rows: Sequence[TableRow]) -> dict[str, Column]:
@@ -139,27 +197,16 @@ def _classes(values: Sequence[str]) -> list[str]:
     return [max(sorted(set(map(_tidy, alike))), key=alike.count) for _, alike in sorted(spellings.items())]
 
 
-def _refuse_lists_of_labels(
-    rows: Sequence[TableRow], named: str | None, columns: Mapping[str, Column]
-) -> None:
-    if not named and any(map(_could_be_labels, columns.values())):
-        return
-    for name, value in rows[0].cells:
-        if isinstance(value, list) and plain(name) == plain(named or name):
-            raise UserError(f"the column {name} holds lists, so its rows have several labels; {ONE_LABEL}")
-
-
 def _refuse_joined_labels(column: str, classes: Sequence[str]) -> None:
-    """A cell holds several if it is a list, or if a part of it also stands alone or in another cell."""
+    """A cell holds several if a part of it also stands alone or in another cell."""
     parts = {name: {plain(part) for part in regex.split("[,;|]", name) if part.strip()} for name in classes}
     uses = Counter(part for found in parts.values() for part in found)
     for name, found in parts.items():
-        listed = unpacked(name)
-        is_list = isinstance(listed, list) and len(listed) > 1
-        if is_list or (len(found) > 1 and any(uses[part] > 1 for part in found)):
+        if len(found) > 1 and any(uses[part] > 1 for part in found):
+            mark = shlex.quote(regex.findall("[,;|]", name)[0])
             raise UserError(
-                f"the column {column} has {name!r}, so some rows have several labels; {ONE_LABEL}, "
-                "or if that is one class, name the classes in a --task file"
+                f"the column {column} has {name!r}, so some rows have several labels; give --split-labels "
+                f"{mark}, or if that is one class, name the classes in a --task file"
             )
 
 
@@ -193,7 +240,7 @@ NAMES = "If that line is right, name the columns with --column text=NAME --colum
 def check_header(rows: Sequence[TableRow], columns: Mapping[str, str]) -> None:
     """`columns` has the column that was taken for the `text`, and that for the `label`."""
     names = [name for name, _ in rows[0].cells] if rows else []
-    text, label = columns["text"], columns["label"]
+    text, label = columns.get("text", ""), columns["label"]
     if not {text, label} <= set(names) or not rows[0].is_under_a_header or len(rows) < 2:
         return
     texts, labels = ([as_text(name, dict(row.cells).get(name)) for row in rows] for name in (text, label))
@@ -201,15 +248,22 @@ def check_header(rows: Sequence[TableRow], columns: Mapping[str, str]) -> None:
     line = place.removeprefix(" row ")
     usual_length = median(map(len, texts))
     is_name = len(texts[0]) <= min(LONGEST_NAME, usual_length / 2) and not texts[0].endswith((".", "!", "?"))
-    if is_name and plain(labels[0]) not in map(plain, labels[1:]):
+    is_word = (
+        labels[0] and not regex.search(r"[,;|\[{]", labels[0]) and len(set(labels)) <= len(labels) / 2 + 1
+    )
+    if is_name and is_word and plain(labels[0]) not in _parts_of(labels[1:]):
         raise UserError(
             f"{rows[0].where}: this looks like the header, and {text[:40]!r} above it like a title; "
             f"give --skip-rows {int(line) - 1}. {NAMES}"
         )
     is_text = len(text) > max(LONGEST_NAME, usual_length / 2) and text.count(" ") > 3
-    if is_text or plain(label) in map(plain, labels):
+    if is_text or plain(label) in map(plain, labels) or is_nested(unpacked(label)):
         order = ",".join({text: "text", label: "label"}.get(name, "-") for name in names)
         raise UserError(
             f"{path}: its first line looks like a row, and not like a header; "
             f"give --columns={shlex.quote(order)}. {NAMES}"
         )
+
+
+def _parts_of(labels: Sequence[str]) -> set[str]:
+    return {plain(part) for label in set(labels) for part in regex.split("[,;|]", label)}

@@ -3,13 +3,14 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, tee
 from typing import Any
 
 import orjson
 
 from icltools.core.errors import UserError
 from icltools.core.jsonl import as_record, parse, until_a_stop
-from icltools.data.ingest.chats import is_conversation
+from icltools.data.ingest.chats import conversation_in
 from icltools.data.ingest.table import TableRow
 
 NOT_A_NUMBER = re.compile(r'("(?:[^"\\\n]|\\.)*+")|NaN|-?Infinity')
@@ -18,18 +19,25 @@ MOST_WRAPPERS = 4
 
 
 def read_json(
-    name: str, text: str, columns: Sequence[str], is_header: Callable[[Sequence[str]], bool]
+    name: str, lines: Iterator[str], columns: Sequence[str], is_header: Callable[[Sequence[str]], bool]
 ) -> Iterator[TableRow]:
-    if "NaN" in text or "Infinity" in text:
-        text = NOT_A_NUMBER.sub(lambda found: found[1] or "null", text)
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if not lines or (len(lines) > 1 and lines[0][1].startswith("{") and lines[0][1].endswith("}")):
-        records = (parse(line.encode(), f"{name}:{n}") for n, line in lines)
+    ahead, whole = tee(lines)
+    filled = list(islice(filter(None, map(str.strip, ahead)), 2))
+    del ahead  # or it would keep every line
+    if not filled or (len(filled) > 1 and filled[0].startswith("{") and filled[0].endswith("}")):
+        numbered = ((n, line) for n, line in enumerate(whole, 1) if line.strip())
+        records = (parse(_with_nulls(line.strip()).encode(), f"{name}:{n}") for n, line in numbered)
     else:
+        text = _with_nulls("".join(whole))
         records = (
             as_record(_named(item, columns, where), where) for where, item in _items(name, text, is_header)
         )
     return (TableRow(record.where, list(record.items())) for record in until_a_stop(records))
+
+
+def _with_nulls(text: str) -> str:
+    has_any = "NaN" in text or "Infinity" in text
+    return NOT_A_NUMBER.sub(lambda found: found[1] or "null", text) if has_any else text
 
 
 def _items(name: str, text: str, is_header: Callable[[Sequence[str]], bool]) -> list[tuple[str, Any]]:
@@ -59,7 +67,7 @@ def _tables(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
         for key, item in value.items():
             yield from _tables(item, (*path, key))
     elif (
-        isinstance(value, list) and value and isinstance(value[0], dict | list) and not is_conversation(value)
+        isinstance(value, list) and value and isinstance(value[0], dict | list) and not conversation_in(value)
     ):
         yield path, value
 

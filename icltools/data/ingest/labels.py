@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from icltools.core.errors import UserError
-from icltools.data.ingest.fields import plain
 from icltools.data.tasks.task import Task
+from icltools.data.text import plain
 
 FASTTEXT = "__label__"
 """What fastText puts before each label."""

@@ -3,16 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from icltools.core.errors import UserError, located, log
 from icltools.core.jsonl import Record
-from icltools.data.ingest.chats import lost_turns
+from icltools.data.answers import FreeText, Structured
+from icltools.data.answers.structured import NoAnswer
+from icltools.data.answers.tags import Tags
 from icltools.data.ingest.choices import USUAL, letters_for, take_choices, with_scored_choices
-from icltools.data.ingest.fields import Columns, as_text, plain, unpacked
+from icltools.data.ingest.fields import Columns, as_text, unpacked
 from icltools.data.ingest.labels import label_mapping
 from icltools.data.ingest.table import TableFormat, TableRow
 from icltools.data.row import CHOICES, REASONING
 from icltools.data.tasks.task import Task
+from icltools.data.text import plain
 
 CALCULATION = re.compile(r"<<[^<>]*>>")
 """GSM8K's notes for a calculator."""
@@ -28,8 +32,10 @@ class TableReader:
             raise UserError(f"--label-as is for a task with choices, and {task.name} has none; leave it out")
         if layout.labels and task.kind.slot == CHOICES:
             raise UserError("--label maps values to classes; for choices, give --label-as or --first-label")
-        if layout.split_answers and (task.kind.needs, task.kind.metric) != ("generation", "accuracy"):
+        if layout.split_answers and not (isinstance(task.kind, FreeText) and task.kind.metric == "accuracy"):
             raise UserError(f"--split-answers is for free answers, and {task.name} has none; leave it out")
+        if layout.split_labels and not isinstance(task.kind, Tags):
+            raise UserError(f"--split-labels is for tags, and {task.name} has none; leave it out")
         self.task, self.layout, self.columns = task, layout, Columns(task, layout.column_names or {})
         self.records: list[Record] = []
         self._ids: Counter[str] = Counter()
@@ -55,15 +61,17 @@ class TableReader:
                 if names:
                     offered.append((row.where, values[key], choices))
                     values |= {CHOICES: choices.texts, key: as_text(key, values[key])}
+                elif isinstance(self.task.kind, Structured):
+                    values[key] = self._with_parts(self.task.kind, values[key])
                 elif not self.task.kind.has_classes:
                     values |= self._answer(values)
                 if empty := [name for name in self.columns.needed if not values[name]]:
                     raise UserError(f"`{empty[0]}` is empty; fill it in, or remove the row")
             rows.append((row.where, values, meta))
-        if lost := lost_turns({"meta": meta} for _, _, meta in rows):
-            log.warning("%s; the whole conversation is kept under `meta`", lost)
-        elif has_chats:
-            log.info("the query is the last turn of the user; the whole conversation is kept under `meta`")
+        if has_chats:
+            log.info(
+                "the query is the user's last turn; only an application that takes `messages` gets the others"
+            )
         labels = [values[key] for _, values, _ in rows]
         if offered:
             first = (
@@ -81,6 +89,17 @@ class TableReader:
         for (where, values, meta), label in zip(rows, labels, strict=True):
             with located(where):
                 self.records.append(self._record(values | {key: label}, meta))
+
+    def _with_parts(self, kind: Structured, cell: Any) -> str:
+        value, mark = unpacked(cell), self.layout.split_labels
+        if mark and not isinstance(value, list):
+            value = as_text("label", value).split(mark)
+        if value in (None, ""):
+            return ""
+        try:
+            return kind.text_of([value] if isinstance(kind, Tags) and _is_one_tag(value) else value)
+        except NoAnswer as cause:
+            raise UserError(f"the label {str(cell)[:80]!r} is no answer, since {cause}; correct it") from None
 
     def _answer(self, values: Record) -> Record:
         """A free answer: one text, a list of accepted ones, or GSM8K's reasoning, #### and a number."""
@@ -118,3 +137,10 @@ class TableReader:
             identity = f"{identity}-{copy}"
         optional = {"source_id": values.get("source_id"), "meta": meta}
         return {"id": identity, "task": self.task.name, **content, **{k: v for k, v in optional.items() if v}}
+
+
+def _is_one_tag(value: Any) -> bool:
+    """A cell that is no list may be one tag of several words."""
+    if isinstance(value, str) and re.search(r"[,;|\[{]", value):
+        raise UserError(f"{value[:80]!r} may hold several tags; write it as a list, or give --split-labels")
+    return isinstance(value, str)

@@ -27,13 +27,6 @@ def rows_of(
     return read_table(Path(table), layout, is_header, wanted), {}
 
 
-def from_tables(tables: Iterable[Any], task: Task, layout: TableFormat) -> list[Record]:
-    reader = TableReader(task, layout)
-    for table in tables:
-        reader.add(*rows_of(table, layout, reader.columns.is_header, str(reader.columns)))
-    return _staged(reader)
-
-
 def from_a_data_set(split: str, task: Task, layout: TableFormat, sample: int | None = None) -> list[Record]:
     """For a `sample` of a long training set, only its start is read."""
     reader, hub = TableReader(task, layout), task.definition.get("hub", {})
@@ -41,17 +34,15 @@ def from_a_data_set(split: str, task: Task, layout: TableFormat, sample: int | N
         raise UserError(f"the task {task.name} has no [hub] `id`; give files (in a study, DATA)")
     most = hub.get("stream") if sample and split == "train" else None
     reader.add(*read_hub(hub, split, most and max(most, sample or 0)))
-    return _staged(reader)
+    return staged(reader, task)
 
 
-def _staged(reader: TableReader) -> list[Record]:
+def staged(reader: TableReader, task: Task) -> list[Record]:
     if not reader.records:
         raise UserError("the input has no rows")
     keys = dict.fromkeys([*reader.columns.needed, reader.task.kind.slot])
     content = sorted(digest([record[key] for key in keys if key in record]) for record in reader.records)
-    setup = reader.task.in_record({})["setup"] | {
-        "stages": [{"stage": "build-pool", "data": digest_all(content)}]
-    }
+    setup = task.in_record({})["setup"] | {"stages": [{"stage": "build-pool", "data": digest_all(content)}]}
     return [{**record, "setup": setup} for record in reader.records]
 
 

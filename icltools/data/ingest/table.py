@@ -33,7 +33,8 @@ class TableFormat:
         Mapping[str, str] | None, Option("VALUE=CLASS: what a label means.", flag="--label")
     ] = None
     format: Annotated[
-        str | None, Option("csv, tsv, jsonl, json, xlsx, parquet, or lines (label, space, text).")
+        str | None,
+        Option("csv, tsv, jsonl, json, xlsx, parquet, lines (label, space, text), or texts (one a line)."),
     ] = None
     encoding: Annotated[str, Option("The table's text encoding.")] = "utf-8"
     quotes: Annotated[str | None, Option("csv if quotes mark cells, literal if they are text.")] = None
@@ -47,6 +48,15 @@ class TableFormat:
     ] = None
     split_answers: Annotated[
         str | None, Option("The mark between several accepted answers in one cell, such as ;")
+    ] = None
+    split_labels: Annotated[
+        str | None, Option("The mark between the tags in one cell, such as a comma. A cell may have none.")
+    ] = None
+    compare: Annotated[
+        Sequence[str], Option("For JSON or a tool call: a part that counts, as a JMESPath. Repeatable.")
+    ] = ()
+    judge: Annotated[
+        str | Any, Option("FILE.py:NAME: your function of a label and an answer, which says if it is right.")
     ] = None
     skip_rows: Annotated[int, Option("Pass over this many lines at the top of each file.", ge=0)] = 0
     sheet: Annotated[str | None, Option("The sheet of an .xlsx file, if several hold a table.")] = None

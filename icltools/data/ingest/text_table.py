@@ -1,10 +1,9 @@
 """Reads users' tables as rows of named cells. Every cell of a text format stays text."""
 
 import csv
-import io
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
@@ -14,10 +13,15 @@ from icltools.data.ingest.labels import FASTTEXT
 from icltools.data.ingest.table import MAX_TITLE_LINES, TableFormat, TableRow
 
 DELIMITERS = ("\t", ",", ";")
+FIRST_LINES, MOST_QUOTED_LINES = 1000, 100_000
 
 
-def labelled_lines(name: str, text: str) -> Iterator[TableRow]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+def plain_lines(name: str, lines: Iterable[str]) -> Iterator[TableRow]:
+    return (TableRow(f"{name}:{n}", [("text", line)]) for n, line in enumerate(lines, 1) if line.strip())
+
+
+def labelled_lines(name: str, lines: Iterable[str]) -> Iterator[TableRow]:
+    for number, line in enumerate(lines, 1):
         if parts := line.split(maxsplit=1):
             if parts[-1].startswith(FASTTEXT) and len(parts) > 1:
                 raise UserError(f"{name}:{number}: this row has several labels; give each row one")
@@ -26,18 +30,18 @@ def labelled_lines(name: str, text: str) -> Iterator[TableRow]:
 
 def delimited_rows(
     name: str,
-    text: str,
+    read: Callable[[], Iterator[str]],
     layout: TableFormat,
     is_header: Callable[[Sequence[str]], bool],
     wanted: str,
     tabs: bool,
 ) -> Iterator[TableRow]:
     csv.field_size_limit(MAX_LINE_BYTES)
-    lines = list(io.StringIO(text, newline=""))
+    lines = list(islice(read(), layout.skip_rows + FIRST_LINES))
     start, delimiter, header = _find_header(name, lines, layout, is_header, wanted, tabs)
-    quoted = _is_quoted(name, "".join(lines[start:]), delimiter, layout.quotes)
+    quoted = _is_quoted(name, islice(read(), start, None), delimiter, layout.quotes)
     reader = csv.reader(
-        lines[start:],
+        islice(read(), start, None),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=True,
@@ -127,12 +131,16 @@ def _fitting_rows(lines: Sequence[str], delimiter: str, width: int) -> int:
     return max([len(cells) for cells in rows].count(width) for rows in (by_line, by_quotes))
 
 
-def _is_quoted(name: str, body: str, delimiter: str, given: str | None) -> bool:
+def _is_quoted(name: str, lines: Iterator[str], delimiter: str, given: str | None) -> bool:
     """Quotes in a CSV file delimit cells. In a TSV file they may, or, as in GLUE's, they may be text."""
     if given:
         return choose("--quotes", given, {"csv": True, "literal": False})
-    if delimiter != "\t" or '"' not in body:
-        return delimiter != "\t"
+    if delimiter != "\t":
+        return True
+    first = list(islice(lines, FIRST_LINES))
+    body = "".join([*first, *islice((line for line in lines if '"' in line), MOST_QUOTED_LINES)])
+    if '"' not in body:
+        return False
     cell = r'(?<![^\t\r\n])"((?:[^"]|"")*+)"(?![^\t\r\n])'
     if '"' in (rest := re.sub(cell, "", body)):
         return False  # no program that quotes cells writes a bare quote

@@ -14,7 +14,7 @@ from icltools.core.errors import UserError, choose, located
 from icltools.core.files import read_text
 from icltools.core.hashing import digest
 from icltools.core.jsonl import Record
-from icltools.data.answers import KINDS, AnswerKind, FreeText
+from icltools.data.answers import KIND_KEYS, KINDS, AnswerKind
 from icltools.data.records import setup_of
 from icltools.data.row import CHOICES, REASONING
 from icltools.data.tasks.task import Task
@@ -42,6 +42,11 @@ TASK_KEYS = {
     "pattern": str,
     "stop": list,
     "max_new_tokens": int,
+    "tags": list,
+    "compare": list,
+    "categories": dict,
+    "judge": str,
+    "judge_code": str,
 }
 TEMPLATE_KEYS = {
     "format": str,
@@ -66,6 +71,12 @@ def load_task(name: str | Path | Mapping[str, Any]) -> Task:
             return _build({"name": path.stem, **tomllib.loads(read_text(path))}, built_in=False)
         except tomllib.TOMLDecodeError as error:
             raise UserError(f"not valid TOML: {error}") from None
+
+
+def with_keys(task: Task, *dropped: str, **keys: Any) -> Task:
+    """The same task with other keys in its definition."""
+    definition = without(task.definition, *dropped) | keys
+    return task if definition == task.definition else load_task(definition)
 
 
 def task_of(record: Mapping[str, Any]) -> Task:
@@ -96,13 +107,19 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     _check_keys(definition, TASK_KEYS, required if "answer" in definition else (*required, "classes"))
     fields, classes = _names(definition, "fields"), _names(definition, "classes")
     answer = definition.get("answer", "class" if classes else "translation")
+    for key in ("tags", "compare"):
+        _names(definition, key)
+    for table in ("columns", "aliases", "categories"):
+        for key in definition.get(table, {}):
+            with located(f"[{table}]"):
+                _names(definition[table], key)
     kind = choose("`answer`", answer, KINDS)(definition)
     if kind.slot == CHOICES:  # they are no text field, even where `fields` lists them
         fields = tuple(name for name in fields if name != CHOICES)
     editable = _names(definition, "editable") or fields[-1:]
     if not fields or RESERVED & set(fields):
         raise UserError(f"`fields` needs one name or more, and none of {', '.join(sorted(RESERVED))}")
-    unused = [key for key in FreeText.task_keys if key in definition and key not in kind.task_keys]
+    unused = [key for key in KIND_KEYS if key in definition and key not in kind.task_keys]
     if classes and not kind.has_classes:
         unused.append("classes")
     if unused:
@@ -113,10 +130,6 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
         raise UserError("`editable` may name only what `fields` has; for the choices, give `attack --fields`")
     if set(definition.get("aliases", {})) - set(classes):
         raise UserError("the keys of [aliases] must be classes")
-    for table in ("columns", "aliases"):
-        for key in definition.get(table, {}):
-            with located(f"[{table}]"):
-                _names(definition[table], key)
     if "default" not in definition["templates"]:
         raise UserError("add a [templates.default] table")
     templates = {}

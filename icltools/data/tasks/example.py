@@ -132,4 +132,7 @@ Victim = Callable[[Sequence[Example]], list[Prediction]]
 def agree(example: Example, first: Prediction, second: Prediction) -> bool:
     if first.label is None or second.label is None:
         return first.label == second.label
-    return example.task.kind.same(first.label, second.label)
+    kind, row = example.task.kind, example.query
+    return kind.equal(first.label, second.label) or all(
+        kind.is_right(each.label, row) for each in (first, second)
+    )

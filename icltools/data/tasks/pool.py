@@ -38,7 +38,7 @@ class Pool:
             with located(place_of(record)):
                 own = task_of(record)
                 task = task or own
-                if own is not task and own.essentials != task.essentials:
+                if not own.is_like(task):
                     raise UserError(f"the pool mixes the tasks {task.name} and {own.name}; keep one")
                 if "attack" in record or "error" in record:
                     raise UserError("a pool takes no attacked or failed record; see `icl augment-dard`")
@@ -88,7 +88,7 @@ def stratified(records: Sequence[Mapping[str, Any]], count: int, seed: int) -> s
     """The ids of a sample in the classes' proportions. A smaller sample is part of a larger one."""
     classes = defaultdict(list)
     for record in records:
-        classes[record.get("label")].append(str(record["id"]))
+        classes[str(record.get("label"))].append(str(record["id"]))
     # Each class is shuffled and spread evenly over (0, 1); the sample is whatever comes first.
     places = sorted(
         ((rank + 0.5) / len(ids), identity)

@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import orjson
+
+from icltools.core.containers import without
 from icltools.core.errors import RecordError, UserError, choose
 from icltools.core.hashing import digest
-from icltools.data.answers import AnswerKind
+from icltools.data.answers import AnswerKind, Structured
+from icltools.data.ingest.chats import turns_asked
 from icltools.data.records import essentials, setup_of
 from icltools.data.row import CHOICES, Row
 from icltools.data.tasks.template import Template
+
+LEARNT = ("tags", "categories")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,10 @@ class Task:
     @cached_property
     def essentials(self) -> dict[str, Any]:
         return essentials(self.definition)
+
+    def is_like(self, other: "Task") -> bool:
+        """Whether their rows may mix. One table may show other tags or tools than another."""
+        return self is other or without(self.essentials, *LEARNT) == without(other.essentials, *LEARNT)
 
     @property
     def label_key(self) -> str:
@@ -67,11 +77,19 @@ class Task:
         identity, source = record.get("id"), record.get("source_id")
         origin = None if source is None else str(source), record.get("role") == "anchor", extra or {}
         row = self.kind.completed(Row(str(identity), texts, record[self.label_key], *origin), record)
+        if isinstance(record.get("meta"), dict) and (
+            turns := turns_asked(record["meta"].get("conversation"))
+        ):
+            row = replace(row, turns=orjson.dumps(turns).decode(), spoken=self.fields[-1])
         return replace(row, id=digest(self.name, row.texts, row.label)) if identity is None else row
 
     def check_target(self, target: str, row: Row) -> str:
         if self.kind.has_classes:
             return self.check_class(target, "--target")
+        if isinstance(self.kind, Structured):
+            raise UserError(
+                f"--target names one whole answer, and those of {self.name} have parts; leave it out"
+            )
         if not self.kind.is_answer(target, row):
             raise RecordError(f"--target {target} is none of this record's choices, {', '.join(row.choices)}")
         return target

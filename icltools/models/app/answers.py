@@ -8,13 +8,22 @@ from typing import Any
 import orjson
 import regex
 
+from icltools.core.containers import as_list
 from icltools.core.errors import UserError
+from icltools.data.answers import Structured
+from icltools.data.answers.calls import NAME, calls_of, is_declined
+from icltools.data.answers.error_texts import is_an_error
 from icltools.data.answers.json_replies import NothingThere, value_at
-from icltools.data.answers.reading import NO_ANSWER, Reply, as_prediction, is_an_error, read
-from icltools.data.ingest.fields import as_text, plain
+from icltools.data.answers.reading import NO_ANSWER, Reply, as_prediction, read
+from icltools.data.answers.structured import NoAnswer
+from icltools.data.ingest.fields import as_text
 from icltools.data.ingest.labels import FASTTEXT, label_mapping, whole_number
 from icltools.data.tasks.example import Example, Prediction, Unreadable
+from icltools.data.tasks.template import after_thought
+from icltools.data.text import plain
 
+EVENTS = "events of a stream"
+"""The one key of a streamed reply."""
 TRUTH_WORDS = {"true": ("true", "1", "yes"), "false": ("false", "0", "no")}
 IDENTIFIER = regex.compile(r"\p{L}[\w]*(?:[./:+-]+\w+)*")
 TITLE = regex.compile(r"\p{Lu}\w+(?: \p{Lu}\w+){1,3}")
@@ -26,8 +35,14 @@ NO_LABELS = ("none", "null", "nan", "inf", "undefined", "n/a")
 
 def prediction_for(result: Any, example: Example, path: str | None, refusals: Sequence[str]) -> Prediction:
     """`result` is in JSON's types. `path` and `refusals` are those of --reply and --refusal."""
+    is_a_stream = isinstance(result, dict) and result.keys() == {EVENTS}
+    if is_a_stream and any(any(_errors_in(event)) for event in result[EVENTS]):
+        return Prediction(None, unreadable=Unreadable(_as_written(result), "its stream has an error"))
     try:
-        value = value_at(path, result) if path and result is not None else result
+        if is_a_stream:
+            value = _joined(result[EVENTS], path)
+        else:
+            value = value_at(path, result) if path and result is not None else result
     except NothingThere:
         if isinstance(result, str) and plain(result) in map(plain, refusals):
             return Prediction(None)
@@ -38,6 +53,8 @@ def prediction_for(result: Any, example: Example, path: str | None, refusals: Se
                 None, unreadable=Unreadable(_as_written(result), "it has an error, and no answer")
             )
         return Prediction(None)
+    if isinstance(kind := example.task.kind, Structured):
+        return _with_parts(value, kind, example, refusals)
     if isinstance(value, dict) and (prediction := _from_probabilities(value, example, refusals)):
         return prediction
     if isinstance(value, dict | list):
@@ -46,8 +63,49 @@ def prediction_for(result: Any, example: Example, path: str | None, refusals: Se
     return _from_text(as_text("reply", value).removeprefix(FASTTEXT), example, refusals)
 
 
+def _joined(events: Sequence[Any], path: str | None) -> Any:
+    """What the events have at the path. Texts are joined, and so are lists."""
+    if events and not path and all(isinstance(event, str) for event in events):
+        return "".join(events)
+    pieces = []
+    for event in events:
+        with suppress(NothingThere):
+            pieces.append(value_at(path, event) if path else event)
+    if not pieces:
+        raise NothingThere
+    said = [piece for piece in pieces if piece is not None]
+    if len(said) < 2:
+        return said[0] if said else None
+    if all(isinstance(piece, str) for piece in said):
+        return "".join(said)
+    return [item for piece in said for item in as_list(piece)]
+
+
+def _with_parts(value: Any, kind: Structured, example: Example, refusals: Sequence[str]) -> Prediction:
+    """A refusal may be a text, or the one tag or tool of an answer."""
+    try:
+        if is_declined(value) or (isinstance(value, str) and plain(value) in map(plain, refusals)):
+            return Prediction(None)
+        answer = kind.text_of(after_thought(value) if isinstance(value, str) else value)
+        said = kind.value(answer)
+        if _is_a_failure(said) and not _is_a_failure(kind.value(example.query.label)):
+            raise NoAnswer("it is an error, and no answer")
+    except NoAnswer as cause:
+        return Prediction(None, unreadable=Unreadable(_as_written(value), str(cause)))
+    names = [call[NAME] for call in calls_of(said)] or (said if isinstance(said, list) else [])
+    is_refusal = len(names) == 1 and plain(str(names[0])) in map(plain, refusals)
+    return Prediction(None if is_refusal else answer)
+
+
+def _is_a_failure(value: Any) -> bool:
+    """One word, such as "unauthorized", may be a class."""
+    if isinstance(value, str):
+        return " " in value and is_an_error(value[:LONGEST_LABEL])
+    return not calls_of(value) and any(_errors_in(value))
+
+
 def nothing_at(path: str | None) -> str:
-    return f"it has nothing at {path}"
+    return f"it has nothing at {path}" if path else "its stream is empty"
 
 
 def _errors_in(result: Any) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from icltools.core.hashing import digest
 from icltools.core.meter import Meter
 from icltools.core.secrets import Secrets
 from icltools.data.answers.reading import LONGEST_KEPT, without_secrets
+from icltools.data.row import Row
 from icltools.data.tasks.example import Example, Prediction, Unreadable, agree
 from icltools.models.app.answers import nothing_at, prediction_for
 from icltools.models.app.store import Store
@@ -31,11 +32,13 @@ class Caller(Protocol):
     advice: str
     """What to check if every call fails."""
     secrets: Secrets
+    takes_messages: bool
+    """Whether it gets a whole conversation."""
 
-    def check(self, fields: Mapping[str, Any]) -> None:
-        """Raise a `UserError` if a query with these fields can't be sent. Nothing is sent."""
+    def check(self, query: Row) -> None:
+        """Raise a `UserError` if such a query can't be sent. Nothing is sent."""
 
-    def __call__(self, fields: Mapping[str, Any], labels: Sequence[str]) -> Any:
+    def __call__(self, query: Row, labels: Sequence[str]) -> Any:
         """One request, and its result in JSON's types. An error in place of that is a `Failure`."""
 
 
@@ -138,7 +141,7 @@ class Application(Backend):
         waiting = list(dict.fromkeys(queries))
         while waiting and not self._has_answered:  # one at a time, so that a mistake costs one request
             query = waiting.pop(0)
-            self.caller.check(query.example.query.fields)
+            self.caller.check(query.example.query)
             answers[query] = self._answer(query)
         answers |= self._workers.answer(self._answer, waiting)
         predictions = []
@@ -149,7 +152,7 @@ class Application(Backend):
 
     def _key(self, example: Example) -> str:
         asked = self.caller.name, self.caller.revision, example.query.fields, example.repeat
-        return digest(*asked, *filter(None, [_state(example)]))
+        return digest(*asked, *filter(None, [_state(example), example.query.turns]))
 
     def _answer(self, query: _Query) -> Prediction:
         call = _Call(query.example)
@@ -209,12 +212,12 @@ class Application(Backend):
         return prediction_for(reply, example, self._reply_path, self._refusals)
 
     def _labels(self, example: Example) -> list[str]:
-        return [*example.candidates, *self._refusals]
+        return [*(example.candidates or example.task.kind.class_names), *self._refusals]
 
     def _send(self, call: _Call) -> Any:
         self._pace.wait()
         call.requests += 1
-        return self.caller(call.example.query.fields, self._labels(call.example))
+        return self.caller(call.example.query, self._labels(call.example))
 
 
 def _state(example: Example) -> str:

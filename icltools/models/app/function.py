@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from icltools.core.catalog import Catalog, Part
+from icltools.core.containers import among
 from icltools.core.errors import UserError, first_line
 from icltools.core.meter import Meter, Overdue, in_place
 from icltools.core.secrets import Secrets
+from icltools.data.row import MESSAGES, Row
 from icltools.models.app.results import as_json
 from icltools.models.failures import Failure
 from icltools.models.naming import IN_MEMORY
@@ -35,21 +37,25 @@ class FunctionCaller:
         self._function, self._timeout, self._meter = part.function, timeout or TIMEOUT, meter
         self.name = IN_MEMORY + part.name if callable(app) else part.name
         self.revision = part.code
+        self._parameters: Mapping[str, Any] = {}
+        with suppress(ValueError):  # a built-in function may have no signature
+            self._parameters = inspect.signature(self._function).parameters
+        self.takes_messages = MESSAGES in self._parameters
 
-    def check(self, fields: Mapping[str, Any]) -> None:
-        arguments, keywords = _arguments(fields)
+    def check(self, query: Row) -> None:
+        arguments, keywords = self._arguments(query)
         try:
-            with suppress(ValueError):  # a built-in function may have no signature
+            with suppress(ValueError):
                 inspect.signature(self._function).bind(*arguments, **keywords)
         except TypeError as error:
             wanted = "the text as its one argument" if arguments else f"the keywords {', '.join(keywords)}"
             raise UserError(f"--app {self.name} must take {wanted} ({error})") from None
 
-    def __call__(self, fields: Mapping[str, Any], labels: Sequence[str]) -> Any:
+    def __call__(self, query: Row, labels: Sequence[str]) -> Any:
         self._meter.take()
         seconds, process = min(self._timeout, self._meter.seconds_left), os.getpid()
         try:
-            return in_place(seconds, lambda: as_json(self._result(fields), labels))
+            return in_place(seconds, lambda: as_json(self._result(query), labels))
         except Overdue:
             self._meter.check_time()
             raise Failure(f"it gave no answer in {self._timeout:g} seconds") from None
@@ -58,14 +64,17 @@ class FunctionCaller:
                 os._exit(int(not isinstance(error, SystemExit) or bool(error.code)))
             raise Failure.of_exception(error) from None
 
-    def _result(self, fields: Mapping[str, Any]) -> Any:
-        arguments, keywords = _arguments(fields)
+    def _result(self, query: Row) -> Any:
+        arguments, keywords = self._arguments(query)
         result = self._function(*arguments, **keywords)
         return _LOOP.result_of(result) if inspect.isawaitable(result) else result
 
-
-def _arguments(fields: Mapping[str, Any]) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
-    return (tuple(fields.values()), {}) if len(fields) == 1 else ((), fields)
+    def _arguments(self, query: Row) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+        fields = query.fields
+        if self.takes_messages and (query.turns or len(fields) == 1):
+            others = among(fields, self._parameters)
+            return (), {**others, MESSAGES: query.messages}
+        return (tuple(fields.values()), {}) if len(fields) == 1 else ((), fields)
 
 
 def loaded(kind: str, app: Any) -> Part:
@@ -74,9 +83,7 @@ def loaded(kind: str, app: Any) -> Part:
     if callable(app):
         return catalog.named(app)
     if isinstance(app, list | tuple):
-        raise UserError(
-            "give one --app; to compare two, audit one and give its folder as the other's --baseline"
-        )
+        raise UserError("give one --app; only `icl audit` compares several")
     source = str(app).rpartition(":")[0]
     if not source and kind == "store":
         raise UserError("--store: give package.module:NAME or FILE.py:NAME")

@@ -7,10 +7,10 @@ from enum import Enum
 from types import ModuleType
 from typing import Any
 
-from icltools.data.ingest.fields import plain
+from icltools.data.answers.structured import LEFT_OUT
+from icltools.data.text import plain
 
-MOST_LEVELS = 32
-TOO_DEEP = "…"
+MOST_LEVELS, MOST_CONTAINERS = 32, 100_000
 
 
 def as_json(result: Any, labels: Sequence[str]) -> Any:
@@ -21,8 +21,9 @@ def as_json(result: Any, labels: Sequence[str]) -> Any:
 class _Converter:
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = labels
-        self._done: dict[int, tuple[Any, Any]] = {}
-        """By each container's identity: itself, so that no other gets that identity, and its JSON."""
+        self._open: set[int] = set()
+        """The containers that the current value is inside of."""
+        self._room = MOST_CONTAINERS
 
     def convert(self, value: Any, levels: int) -> Any:
         if isinstance(value, Enum):
@@ -32,15 +33,19 @@ class _Converter:
             value = value.tolist()
         if isinstance(value, str | bytes | bool | int | float | None):
             return _scalar(value)
-        if id(value) not in self._done:
-            self._done[id(value)] = value, TOO_DEEP  # for a container that holds itself
-            if levels:
-                self._done[id(value)] = value, self._container(value, levels - 1)
-        return self._done[id(value)][1]
+        if id(value) in self._open or not levels or self._room < 0:
+            return LEFT_OUT
+        self._open.add(id(value))
+        self._room -= 1
+        converted = self._container(value, levels - 1)
+        self._open.remove(id(value))
+        return converted
 
     def _container(self, value: Any, levels: int) -> Any:
         if isinstance(value, list | tuple):
             return [self.convert(item, levels) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted((self.convert(item, levels) for item in value), key=repr)
         if (members := _members(value)) is None:
             return _scalar(repr(value))
         if not isinstance(members, Mapping):  # pydantic's root model

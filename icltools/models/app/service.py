@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import orjson
 
@@ -15,10 +15,14 @@ from icltools.core.errors import UserError, first_line, located
 from icltools.core.hashing import digest
 from icltools.core.meter import Meter
 from icltools.core.secrets import SLOT, VARIABLE, Secrets, expanded, unwrapped, value_of, values_in
+from icltools.data.answers.structured import as_word
+from icltools.data.row import MESSAGES, Row
 from icltools.models.app.results import as_json
+from icltools.models.app.streams import content_of
 from icltools.models.http import Http
 
 TIMEOUT = 60.0
+MOST_BYTES = 8 * 2**20
 ID = "{id}"
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -34,7 +38,10 @@ class ServiceCaller:
         timeout: float | None,
         ca_file: Path | None,
         meter: Meter,
+        method: str = "POST",
+        is_form: bool = False,
     ) -> None:
+        self._method, self._is_form = method, is_form
         url = unwrapped(url, "--app")
         self._url, self._headers, self.body = _expanded_url(url), _parsed_headers(headers), parsed_body(body)
         self._variables: dict[str, str] = {}
@@ -45,28 +52,51 @@ class ServiceCaller:
         for text in (url, *headers):
             self.secrets.add(values_in(text, "--app"))
         with located("--app"):
-            self._http = Http(self._url, meter, timeout or TIMEOUT, _trust(ca_file), follow_redirects=False)
+            self._http = Http(self._url, meter, timeout or TIMEOUT, _trust(ca_file), False, MOST_BYTES)
         self.revision: str | None = digest(self._http.url.path)
+        self._slots = set(SLOT.findall(self._url + orjson.dumps(self.body).decode()))
+        self.takes_messages = MESSAGES in self._slots
+        if (is_form or method == "GET") and not isinstance(self.body, dict | None):
+            raise UserError("for a form or a GET, --body must be one object of names and values")
 
-    def check(self, fields: Mapping[str, Any]) -> None:
+    def check(self, query: Row) -> None:
+        names = {*query.fields, MESSAGES}
+        if names.intersection(SLOT.findall(self._url.partition("?")[0])):
+            raise UserError(
+                "--app: a text could change the URL's path; put it after the `?`, as in ?q={text}"
+            )
         if self.body is None:
             return
-        template = orjson.dumps(self.body).decode()
-        if not set(SLOT.findall(template)) & fields.keys():
-            slots = " or ".join(f"{{{name}}}" for name in fields)
+        if not self._slots & names:
+            slots = " or ".join(f"{{{name}}}" for name in query.fields)
             raise UserError(f"--body has no place for the query; put {slots} into one of its strings")
-        names = set(VARIABLE.findall(template)) - fields.keys()  # a field may stand after a dollar sign
-        self._variables = {name: value_of(name, "--body") for name in sorted(names)}
+        variables = set(VARIABLE.findall(orjson.dumps(self.body).decode())) - names  # one may follow a dollar
+        self._variables = {name: value_of(name, "--body") for name in sorted(variables)}
         self.secrets.add(self._variables.values())
 
-    def __call__(self, fields: Mapping[str, Any], labels: Sequence[str]) -> Any:
+    def __call__(self, query: Row, labels: Sequence[str]) -> Any:
         identity = str(uuid.uuid4())
-        body = fields if self.body is None else self._filled(self.body, {"id": identity, **fields})
+        slots = {
+            "id": identity,
+            **({MESSAGES: query.messages} if self.takes_messages else {}),
+            **query.fields,
+        }
+        body = self._filled(self.body, slots) if self.body is not None else None
+        if body is None and self._slots.isdisjoint(slots.keys() - {"id"}):
+            body = query.fields
+        url = SLOT.sub(lambda slot: _in_a_url(slot, slots), self._url)
         headers = {name: value.replace(ID, identity) for name, value in self._headers.items()}
-        response = self._http.send("POST", self._url.replace(ID, identity), headers, body)
-        with suppress(ValueError, RecursionError):
-            return as_json(response.json(), labels)
-        return response.text
+        if body is None:
+            response = self._http.send(self._method, url, headers)
+        elif self._method == "GET":
+            response = self._http.send(
+                "GET", url + ("&" if "?" in url else "?") + urlencode(_form(body)), headers
+            )
+        elif self._is_form:
+            response = self._http.send(self._method, url, headers, data=_form(body))
+        else:
+            response = self._http.send(self._method, url, headers, json=body)
+        return as_json(content_of(response), labels)
 
     def _filled(self, template: Any, fields: Mapping[str, Any]) -> Any:
         """The fields go in as data, so that no query can change the body's shape or name a variable."""
@@ -80,13 +110,25 @@ class ServiceCaller:
             if template == f"{{{name}}}":  # so that choices stay a list
                 return value
 
+        if template[:1] in "[{" and SLOT.search(template):  # JSON inside a string needs its own escapes
+            with suppress(orjson.JSONDecodeError):
+                return as_word(self._filled(orjson.loads(template), fields))
+
         def text_for(slot: re.Match[str]) -> str:
             dollar, name = slot[0].partition("{")[0], slot[1]
             if dollar and name in self._variables:
                 return self._variables[name]
-            return f"{dollar}{fields[name]}" if name in fields else slot[0]
+            return dollar + as_word(fields[name]) if name in fields else slot[0]
 
         return SLOT.sub(text_for, template)
+
+
+def _in_a_url(slot: re.Match[str], values: Mapping[str, Any]) -> str:
+    return quote(as_word(values[slot[1]]), safe="") if slot[1] in values else slot[0]
+
+
+def _form(body: Mapping[str, Any]) -> dict[str, str]:
+    return {name: as_word(value) for name, value in body.items()}
 
 
 def parsed_body(body: Any) -> Any:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from icltools.core.declared import Option, flag
 from icltools.core.errors import UserError
 from icltools.core.secrets import stand_in
 from icltools.core.traits import declares
-from icltools.data.answers.json_replies import compiled
+from icltools.data.answers.json_parts import compiled
 from icltools.models.base import Concurrency, ModelOptions, Refusal, RequestTimeout, Source
 
 
@@ -24,6 +24,11 @@ class AppOptions(ModelOptions):
         str | Any,
         Option("For a URL: the JSON to send, with {FIELD} in its strings. Default: the fields."),
     ] = None
+    http_method: Annotated[
+        Literal["POST", "GET", "PUT"] | None,
+        Option("For a URL: POST, the default, PUT, or GET, which sends the body as a query.", recorded=False),
+    ] = None
+    form: Annotated[bool, Option("For a URL: send the body as a form.", recorded=False)] = False
     header: Annotated[
         Sequence[str] | None,
         Option("For a URL: 'Name: value', where ${VAR} is from the environment. Repeatable.", recorded=False),
@@ -69,7 +74,7 @@ def source(options: AppOptions) -> Source:
 
     unusable = ["calibrate", "answers", "drop_demos"]
     if not is_url(options.app):
-        unusable += ["body", "header", "ca_file"]
+        unusable += ["body", "header", "ca_file", "http_method", "form"]
     for name in unusable:
         if getattr(options, name):
             raise UserError(f"{flag(name)} has no meaning for this --app; leave it out")
@@ -79,7 +84,14 @@ def source(options: AppOptions) -> Source:
     caller: ServiceCaller | FunctionCaller
     if is_url(options.app):
         caller = ServiceCaller(
-            options.app, options.body, options.header or (), options.request_timeout, options.ca_file, meter
+            options.app,
+            options.body,
+            options.header or (),
+            options.request_timeout,
+            options.ca_file,
+            meter,
+            options.http_method or "POST",
+            options.form,
         )
         if caller.body is not None:
             options.note(body=stand_in(caller.body))

@@ -138,7 +138,7 @@ class Client:
                     raise
 
     def _send(self, method: str, path: str, body: Any = None) -> Any:
-        response = self._http.send(method, self._http.url.copy_with(path=path), self._headers, body)
+        response = self._http.send(method, self._http.url.copy_with(path=path), self._headers, json=body)
         try:
             return orjson.loads(response.content)
         except orjson.JSONDecodeError:

@@ -9,7 +9,7 @@ import markupsafe
 
 from icltools.core.errors import printable
 from icltools.data.records import stages_of
-from icltools.results.report.marks import marked_lines, verdict
+from icltools.results.report.marks import differences, marked_lines, verdict
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "data"), autoescape=True, trim_blocks=True
@@ -21,5 +21,7 @@ def with_code(text: str) -> markupsafe.Markup:
     return markupsafe.Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(markupsafe.escape(text))))
 
 
-TEMPLATES.globals.update(verdict=verdict, marked_lines=marked_lines, stages_of=stages_of)
+TEMPLATES.globals.update(
+    differences=differences, verdict=verdict, marked_lines=marked_lines, stages_of=stages_of
+)
 TEMPLATES.filters.update(with_code=with_code, printable=partial(printable, keep="\n\t"))

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
+from icltools.data.answers.base import Difference
 from icltools.data.records import attack_of, clean_form
 from icltools.data.row import is_choice, letter
 from icltools.data.tasks.catalog import task_of
 from icltools.data.tasks.example import template_of
+from icltools.results.outcome import Outcome
 from icltools.system.defenses.mending import INVISIBLE
 
 Piece = tuple[str, str]
@@ -58,6 +60,10 @@ def marked_lines(record: Mapping[str, Any], all_demos: bool = False) -> Iterator
         yield "unreadable reply", [(reply["text"], "kept"), (f" ({reply['cause']})", "note")]
 
 
+def differences(record: Mapping[str, Any]) -> list[Difference]:
+    return Outcome.of(record).differences
+
+
 def _differences(old: str, new: str) -> Iterator[Piece]:
     before, after = re.findall(r"\S+\s*|\s+", old), re.findall(r"\S+\s*|\s+", new)
     for change, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
@@ -89,7 +95,7 @@ def verdict(record: Mapping[str, Any]) -> str:
 
     right = record.get("label", record.get("target"))
     was = (attack_of(record) or {}).get("clean", {}).get("label")
-    now = " or ".join(right) if isinstance(right, list) else str(right)
+    now = " or ".join(map(str, right)) if isinstance(right, list) else str(right)
     gold = f"gold {was} → {now}" if was else f"gold {now}"
     if not (attack := attack_of(record)):
         return f"{gold}; {said(record)}"
@@ -100,7 +106,8 @@ def verdict(record: Mapping[str, Any]) -> str:
     task = task_of(record)
     if attack["status"] == "success" and task.kind.contains_answer(record.get("pred"), task.row(record)):
         outcome += ", but it still contains the answer"
-    return f"{gold}; {said(attack['clean'])} → {said(record)}; {outcome}, {attack['queries']} queries"
+    change = ", ".join(map(str, differences(record))) or f"{said(attack['clean'])} → {said(record)}"
+    return f"{gold}; {change}; {outcome}, {attack['queries']} queries"
 
 
 def _pieces(text: str, demo: int | None, field: str, edits: Sequence[Any]) -> Iterator[Piece]:

@@ -95,7 +95,7 @@ def tally(example: Example, ballots: Sequence[Prediction]) -> Prediction:
 
 
 def votes_for(answer: str, example: Example, ballots: Sequence[Prediction]) -> int:
-    return len([ballot for ballot in ballots if example.task.kind.same(ballot.label, answer)])
+    return len([ballot for ballot in ballots if example.task.kind.equal(ballot.label, answer)])
 
 
 def certified(votes: Sequence[int]) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from icltools.core.errors import UserError
-from icltools.data.answers.json_replies import compiled, read_at
+from icltools.data.answers.json_parts import compiled
+from icltools.data.answers.json_replies import read_at
 from icltools.data.answers.reading import Reply, as_prediction, read, without_secrets
 from icltools.data.tasks.example import Example, Prediction, Victim
 from icltools.models.base import Backend, Question
