@@ -5,7 +5,7 @@ endif
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard bench-verdicts bench-injection bench-stores bench-scan check-device reference
+.PHONY: help install demo test test-served test-oldest test-textattack test-guard wheels bench bench-guard bench-verdicts bench-injection bench-answers bench-stores bench-scan check-device reference
 
 PYTHON ?= python3
 ifneq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 11))' 2>&1),True)
@@ -83,6 +83,9 @@ bench-verdicts: $(VENV) ## the audit's verdicts on applications whose true ASR i
 
 bench-injection: $(VENV) ## the search for an injection, and the training against it, on DATA
 	python -m benchmarks.injection $(or $(DATA),$(error give DATA)) $(OUT)/injection
+
+bench-answers: $(VENV) ## audits of tags, tool calls and unlabelled texts, on DATA
+	python -m benchmarks.answers $(or $(DATA),$(error give DATA)) $(OUT)/answers $(PARTS)
 
 bench-stores: $(VENV) ## typos that steer a retriever, and rows that an attacker adds, on DATA; PARTS names some
 	python -m benchmarks.stores $(or $(DATA),$(error give DATA)) $(OUT)/stores $(PARTS)

@@ -1,1 +1,1 @@
-"""Speed and scale. `make bench` runs the first; docs/speed.md has the method."""
+"""Speed and scale. `make bench` runs the first; docs/results.md has the method."""

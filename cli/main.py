@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from icltools.core.errors import log, printable
+from icltools.core.files import installed_version
 from icltools.core.secrets import Secrets
 
 from .output import Terminated, as_stage
@@ -88,9 +89,7 @@ def _command(name: str, panel: str) -> Callable[..., None]:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import packages_distributions, version
-
-        print(f"icl {version(packages_distributions().get('icltools', ['icltools'])[0])}")
+        print(f"icl {installed_version()}")
         raise typer.Exit
 
 

@@ -1,4 +1,4 @@
-"""A recipe, a retriever and a defence from outside the package. See docs/extending.md."""
+"""A recipe, a retriever and a defence from outside the package. See docs/python.md#parts-of-your-own."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The building blocks for parts of one's own. See docs/extending.md."""
+"""The building blocks for parts of one's own. See docs/python.md#parts-of-your-own."""
 
 from icltools.attacks.attempt import Attack, Attempt
 from icltools.attacks.constraints import sentence_similarity

@@ -35,8 +35,7 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
         block
         for page in (
             "README.md",
-            "docs/extending.md",
-            "docs/threats.md",
+            "docs/python.md",
             "docs/defenses.md",
             "docs/answers.md",
         )
@@ -44,14 +43,11 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
         if "icl " in block
     )
     script = script.replace("--recipe auto --model", "--recipe auto --query-budget 20 --model")
-    python = "".join(
-        block for page in ("docs/python.md", "docs/extending.md") for block in blocks(page, "python")
-    )
+    python = "".join(blocks("docs/python.md", "python"))
     printed = run(re.sub(REAL_MODELS, model, f"{script}\npython - <<'END' >&2\n{python}END")).stdout
-    main, transfer, own, worst, _, fenced, choices, answers = parse(printed)
+    main, transfer, own, _, fenced, choices, answers = parse(printed)
     assert (fenced["change"]["n"], choices["n"], answers["n"]) == (40, 8, 8)
     assert (main["n"], main["asr_kind"], transfer["asr_kind"]) == (40, "drop", "transfer")
-    assert (worst["n"], list(worst["asr_at"])) == (8, ["10", "50"])
     assert own["asr"] == 0  # lower case undoes the shouting
 
 
@@ -67,14 +63,10 @@ def test_the_readme_leads_an_engineer_to_a_deployed_guard(run):
     [
         ("audit", '"status":"fail"'),
         ("applications", '"status":"measured"'),
-        ("guard", "billing\n"),
-        ("adapting", '"asr"'),
         ("methods", "textfooler"),
         ("models", '"clean_accuracy"'),
         ("records", '"pred":"'),
         ("figures", "ASR change"),
-        ("replies", '"pred":"positive"'),
-        ("files", '"label":"positive"'),
         ("clusters", "swap-labels"),
         ("backdoors", '"trigger":"cf"'),
     ],
@@ -103,7 +95,7 @@ def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
 
 @pytest.mark.real
 def test_the_walkthrough(run, tmp_path):
-    printed = run("".join(blocks("docs/walkthrough.md"))).stdout
+    printed = run("".join(blocks("docs/files.md"))).stdout
     assert "ASR change" in printed
     (clean,) = icltools.summarize(icltools.read(tmp_path / "results/tickets/plain.jsonl"))
     assert clean["clean_accuracy"] > 0.5

@@ -9,6 +9,7 @@ import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -78,3 +79,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path}: not valid TOML: {error}") from None
+
+
+@cache
+def installed_version() -> str:
+    """Of the whole package, or else of the light one."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version("icltools")
+    except PackageNotFoundError:
+        return version("icltools-guard")

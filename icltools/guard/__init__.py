@@ -1,4 +1,4 @@
-"""What ships: `load` opens the folder that `icl harden` wrote. See docs/guard.md."""
+"""What ships: `load` opens the folder that `icl harden` wrote. See docs/hardening.md#the-guard."""
 
 from icltools.guard.runtime import Guard, load
 

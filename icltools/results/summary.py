@@ -1,11 +1,11 @@
 """The figures of a group of records."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib.metadata import version
 from statistics import fmean, stdev
 from typing import Any
 
 from icltools.core.errors import UserError, log
+from icltools.core.files import installed_version
 from icltools.core.hashing import digest
 from icltools.core.jsonl import Record, Records, is_stop, stop_cause
 from icltools.results.baseline import compare
@@ -89,7 +89,7 @@ def signature(tallies: Sequence[Tally]) -> str:
             "demos:edited",
         ]
     whole = digest(sorted(hashes + edited))[:8]
-    return "|".join([f"icl:{version('icltools')}", *parts, f"setup:{whole}"])
+    return "|".join([f"icl:{installed_version()}", *parts, f"setup:{whole}"])
 
 
 def _figures(group: Group, by: Sequence[str]) -> Record:
