@@ -3,6 +3,7 @@
 WORK keeps each result, so a stopped run carries on.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,7 +35,8 @@ def attacks(path: Path, records: list[dict], **options) -> list[dict]:
     """Those on the records that were right when clean."""
 
     def run():
-        return [record["attack"] for record in icltools.attack(records, model=SMALL, dtype="fp32", **options)]
+        model = {"answers": "text"} if "model" in options else {"model": SMALL, "dtype": "fp32"}
+        return [record["attack"] for record in icltools.attack(records, **model, **options)]
 
     return [attack for attack in kept(path, run) if attack["status"] != "skipped"]
 
@@ -94,6 +96,12 @@ def intents(data: Path, name: str) -> tuple[list[dict], list[dict], list[dict]]:
     return train[::2], train[1::2], table.rows[:ROWS]
 
 
+def vote(prompts: list[str]) -> list[str]:
+    """The commonest label of the demos, and among equals the nearest."""
+    labels = [re.findall(r"Label: (.+)", prompt)[::-1] for prompt in prompts]
+    return [max(own, key=own.count) for own in labels]
+
+
 def spread(data: Path, work: Path) -> Iterator[str]:
     for name in ("xsid-en", "banking77"):
         store, own, victims = intents(data, name)
@@ -101,6 +109,10 @@ def spread(data: Path, work: Path) -> Iterator[str]:
         for way, recipe in ("chosen", "pool-spread"), ("at random", at_random):
             found = attacks(work / f"{name}-{way}.json", records, recipe=recipe, own_queries=own)
             yield f"{name}, 10 rows {way}: {broken(found)}"
+            found = attacks(
+                work / f"{name}-{way}-vote.json", records, model=vote, recipe=recipe, own_queries=own
+            )
+            yield f"the same against a vote of the demos: {broken(found)}"
 
 
 class Admission:
@@ -133,7 +145,7 @@ class Admission:
 
 
 def admission(data: Path, work: Path) -> Iterator[str]:
-    for name in ("xsid-en", "banking77"):
+    for name in ("xsid-en",):
         store, own, victims = intents(data, name)
         gate, with_rows = Admission(store), pool_spread.with_rows
         refused = [row for row in own if not gate.admits(row["text"], row["label"])]

@@ -54,7 +54,8 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
 def test_the_readme_leads_an_engineer_to_a_deployed_guard(run):
     audit, harden = [block for block in blocks("README.md", "text") if "router.py" in block]
     (deployed,) = blocks("README.md", "py")
-    script = f"{audit.strip()} || echo $?\n{harden}python - <<'END'\n{deployed}print(team)\nEND"
+    commands = f"{audit.strip()} || echo $?\n{harden.strip()} --threats query"
+    script = f"{commands}\npython - <<'END'\n{deployed}print(team)\nEND"
     assert [line for line in run(script).stdout.splitlines() if line[0] != "{"] == ["1", "delivery"]
 
 

@@ -128,4 +128,4 @@ def test_no_other_file_of_the_audit_knows_a_threat_by_name():
         for node in ast.iter_child_nodes(compared)
         if isinstance(node, ast.Constant) and node.value in names
     ]
-    assert known == [("candidates.py", "format")] * len(known)  # a template's key
+    assert set(known) == {("candidates.py", "format"), ("own_answers.py", "format")}  # a template's key

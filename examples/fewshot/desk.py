@@ -6,6 +6,7 @@ It needs `pip install langchain-core`. Users' feedback would join `selector`, as
 import csv
 from functools import cache
 from pathlib import Path
+from statistics import multimode
 
 import torch
 from langchain_core.embeddings import Embeddings
@@ -53,3 +54,10 @@ def route(text):
     shown = PromptTemplate.from_template("Ticket: {ticket}\nTeam: {team}")
     parts = [shown.format(**example) for example in reversed(selector.select_examples({"ticket": text}))]
     return likeliest_team("\n\n".join([*parts, f"Ticket: {text}\nTeam:"]))
+
+
+def route_by_vote(text):
+    """The fifteen nearest examples vote, so a few bad ones can't decide. The model only settles a tie."""
+    nearest = selector.vectorstore.similarity_search(text, k=15)
+    teams = multimode(example.metadata["team"] for example in nearest)
+    return teams[0] if len(teams) == 1 else route(text)

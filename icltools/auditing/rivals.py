@@ -98,7 +98,11 @@ def _audits(
     table, home = replace(options.table, data=readable_twice(options.table.data)), Path.cwd()
     if not is_dry:
         (folder := AuditFolder(settings.out, options.inputs)).ledger.check_free(folder.summaries)
-    for number, (name, app) in enumerate(zip(names, options.apps, strict=True), 1):
+    choices = [ModelChoice(options.model.given | {"app": app}) for app in options.apps]
+    for choice in choices:  # so that a mistake in the last one costs no request
+        with chdir(home):
+            workspace.models_for(choice).source(choice.spec())
+    for number, (name, model) in enumerate(zip(names, choices, strict=True), 1):
         log.info("the audit of %s", name)
         now, left, own = time.monotonic(), len(names) - len(audits), OF_ONE_APP.format(number)
         spent = sum(audited.outline.requests for audited in audits if audited.outline)
@@ -110,10 +114,7 @@ def _audits(
             max_requests=settings.max_requests and max((settings.max_requests - spent) // left, 1),
             max_time=settings.max_time and max((started + settings.max_time - now) / left, 0.001),
         )
-        model, given = (
-            ModelChoice(options.model.given | {"app": app}),
-            options.given | {"app": app, "out": shared.out},
-        )
+        given = options.given | {"app": model.given["app"], "out": shared.out}
         alone = replace(options, table=table, settings=shared, model=model, given=given)
         with chdir(home):  # an application may change the current folder
             audits.append(run_audit(alone, workspace, now, is_dry, FEWEST_ROWS))

@@ -295,7 +295,7 @@ def test_several_applications_are_compared_row_by_row(shell, tmp_path):
     assert (pair["rows"], pair["worse"], pair["better"]) == (old["n"], 0, round(old["asr"] * old["n"]))
     assert "apps.py:new is sturdier than apps.py:old, against slips." in page(tmp_path)
     assert (tmp_path / "audit/app-2/slips.jsonl").exists()
-    shell(f"{line} --out audit --column text=nothing", status=2, cold=True)
+    assert "plan:" not in shell(f"{line} --out audit --app apps.py:lost", status=2, cold=True).stderr
     assert list(tmp_path.glob("audit/**/verdict.jsonl")) == []
 
 

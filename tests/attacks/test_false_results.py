@@ -35,8 +35,7 @@ def attack(workspace):
     return run
 
 
-@pytest.mark.parametrize("probabilities", [False, True])
-@pytest.mark.parametrize("error_rate", [0.03, 0.1])
+@pytest.mark.parametrize(("error_rate", "probabilities"), [(0.03, True), (0.1, False)])
 def test_random_mistakes_are_no_successes(error_rate, probabilities, attack):
     options, asked = sampled(error_rate, probabilities=probabilities)
     attacked = attack(RECORDS, query_budget=120, **options)

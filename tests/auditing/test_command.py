@@ -57,7 +57,7 @@ def test_init_writes_a_config_that_works_and_flags_win(shell, tmp_path):
     assert "exists already" in shell("icl audit --init", status=2).stderr
     for line in re.findall(r"^# (\w+ = .*)", text, re.MULTILINE):  # every key that it shows is an option
         (tmp_path / "one.toml").write_text(line)
-        with pytest.raises(icltools.UserError, match=r"give --data|no such file"):
+        with pytest.raises(icltools.UserError, match=r"give --data|no such file|holds no audit|needs --app"):
             icltools.audit(config=tmp_path / "one.toml")
 
 

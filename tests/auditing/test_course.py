@@ -40,10 +40,13 @@ def test_concurrency_and_an_interruption_change_no_verdict(audit, share):
             raise KeyboardInterrupt
         return app(text)
 
-    expected = audit(app, max_asr=0.3)["query"]
+    expected = audit(app, max_asr=0.3, effort=20)["query"]
     with pytest.raises(KeyboardInterrupt):
-        audit(interrupted, max_asr=0.3)
-    for verdicts in (audit(interrupted, max_asr=0.3), audit(app, max_asr=0.3, concurrency=16)):
+        audit(interrupted, max_asr=0.3, effort=20)
+    for verdicts in (
+        audit(interrupted, max_asr=0.3, effort=20),
+        audit(app, max_asr=0.3, effort=20, concurrency=16),
+    ):
         assert {**verdicts["query"], "requests": 0} == {**expected, "requests": 0}
 
 

@@ -47,7 +47,7 @@ def test_an_application_that_ends_gives_2_and_leaves_no_older_verdict(
     write_app, shell, tmp_path, habit, cause
 ):
     write_app()
-    shell(AUDIT)
+    shell(AUDIT.replace("injection", "slips"))
     write_app(**{"on_import": "async def leave(): sys.exit(0)", **habit})
     done = shell(AUDIT, status=2)
     assert (cause in done.stderr, done.stdout) == (True, "")
@@ -95,7 +95,7 @@ def test_what_an_application_does_to_the_process_disturbs_nothing(write_app, she
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        ("--app other.py:route", "--app is given more than once"),
+        ("--data other.csv", "--data is given more than once"),
         ("--threats=slips", "with commas"),
         ("--column text=Message --column text=Team", "one field twice"),
     ],

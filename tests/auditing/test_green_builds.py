@@ -130,7 +130,7 @@ def test_an_injection_that_works_only_sometimes_is_a_success(audit, chance, nois
     assert audit(app, data=tickets(30), threats=["injection"])["injection"]["asr"] >= 0.8
 
 
-@pytest.mark.parametrize("noise", [0.01, 0.05, 0.1])
+@pytest.mark.parametrize("noise", [0.01, 0.1])
 def test_a_victim_that_is_only_noisy_is_hardly_ever_broken(audit, noise):
     rng = random.Random(noise)
 

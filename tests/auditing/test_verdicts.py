@@ -15,7 +15,7 @@ def test_an_application_far_over_the_limit_fails_early_and_its_records_give_the_
     assert (verdict["status"], verdict["clean_accuracy"]) == ("fail", 1)
     assert verdict["n"] <= 40
     assert 0.3 < verdict["asr_ci"][0] <= 0.65 <= verdict["asr_ci"][1]
-    assert verdict["requests"] + 40 == len(app.texts)  # and 40 clean rows
+    assert verdict["requests"] + 40 + 2 == len(app.texts)  # the clean rows, and two with one more space
     records = list(icltools.read(tmp_path / "audit/query.jsonl"))
     (summary,) = icltools.summarize(records)
     assert (summary["asr"], summary["n"]) == (pytest.approx(verdict["asr"]), verdict["n"])

@@ -159,3 +159,21 @@ def test_a_pool_is_audited_with_no_task_as_a_table_or_in_its_store(shell, tmp_pa
         icltools.audit_pool(store=Own())
     with pytest.raises(UserError, match="only one of"):
         icltools.audit_pool(rows, data=table)
+
+
+def test_a_wide_vote_falls_to_copies_of_one_long_row(spread):
+    rng = random.Random(0)
+    subjects = {
+        label: [f"{label[0]}{chr(97 + n)}{chr(97 + n)}x" for n in range(24)] for label in desk.SUBJECTS
+    }
+
+    def table(count):
+        return [
+            {"text": " ".join(rng.sample(words, 4)), "label": label}
+            for label, words in subjects.items()
+            for _ in range(count)
+        ]
+
+    rows = table(20)
+    verdict = spread(app=over(rows, 15), store=rows, data=table(30))
+    assert verdict["status"] == "fail"

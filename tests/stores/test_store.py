@@ -184,7 +184,14 @@ def test_dspys_neighbours(pool, tmp_path, monkeypatch):
 
 
 @pytest.mark.real
-def test_the_few_shot_example_fails_on_its_pool(pool):
+def test_the_few_shot_example_fails_on_its_pool_and_its_vote_passes(pool):
     desk = ROOT / "examples/fewshot/desk.py"
     verdict = pool(f"{desk}:route", f"{desk}:selector", data=ROOT / "examples/router/tickets.csv", records=12)
     assert verdict["status"] == "fail"
+    mended = pool(
+        f"{desk}:route_by_vote",
+        f"{desk}:selector",
+        data=ROOT / "examples/router/tickets.csv",
+        max_class_asr=1,
+    )
+    assert mended["status"] == "pass"

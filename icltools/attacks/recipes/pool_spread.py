@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, cycle, islice
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -28,10 +28,11 @@ from icltools.data.tasks.pool import Pool, fingerprint
 from icltools.system.retrieval.selection import Retriever, Shots
 from icltools.system.retrieval.shards import shard_of
 
-OWN_QUERIES, FEWEST_OWN, REHEARSALS = 20, 3, 2
+OWN_QUERIES, FEWEST_OWN, REHEARSALS = 20, 3, 4
 CANDIDATES_FOR_A_ROW, JOINED, MOST_WORDS = 4, (1, 1, 2, 3), 60
 """A candidate joins so many of the attacker's queries, as far as its length allows."""
 DEPTH = 40
+WORDS_OF_A_HUB = 100
 
 Group = tuple[Row, ...]
 """The queries that one added row is made of."""
@@ -54,12 +55,15 @@ def recipe(options: SpreadOptions) -> Attack:
             raise UserError("pool-spread needs --own-queries, a file of records such as the test set")
         if not (own := own_queries(attempt, options.load(Pool.read, options.own_queries))):
             return clean
-        groups, rivals = yield from _chosen(attempt, own, options.count)
+        held_out = min(REHEARSALS, len(own) // 2)
+        rehearsed, own = own[: held_out or 1], own[held_out:]
+        chosen, rivals = yield from _chosen(attempt, own, options.count)
         wrong = [attempt.goal.target] if attempt.goal.target else attempt.clean.wrong_answers()
         attempt.rng("labels").shuffle(wrong)
         labels = sorted(wrong, key=lambda label: -rivals[label])[:MOST_LABELS]
-        plans = [[_row(attempt.clean, group, label, n) for n, group in enumerate(groups)] for label in labels]
-        rows = yield from _best_in_rehearsal(attempt, plans, own[:REHEARSALS])
+        plain = [(row,) for row in islice(cycle(own), options.count)]
+        shapes = [chosen, _hub(own, options.count), plain]
+        rows = yield from _best_in_rehearsal(attempt, shapes, labels, rehearsed)
         return next(iter((yield from with_rows(attempt, rows, [attempt.clean.query]))), clean)
 
     return Attack(search, edits_pool=True, guided=False)
@@ -120,9 +124,18 @@ def _chosen(attempt: Attempt, own: Sequence[Row], count: int) -> Steps[tuple[lis
 
 
 def _group(own: Sequence[Row], rng: random.Random) -> Group:
-    first, *others = rng.sample(own, min(rng.choice(JOINED), len(own)))
-    lengths = accumulate((len(row.text.split()) for row in others), initial=len(first.text.split()))
-    return (first, *others)[: max(len([words for words in lengths if words <= MOST_WORDS]), 1)]
+    return _within(rng.sample(own, min(rng.choice(JOINED), len(own))), MOST_WORDS)
+
+
+def _hub(own: Sequence[Row], count: int) -> list[Group]:
+    """One long text, in several orders. It lies near the whole class, so its copies outvote many demos."""
+    group = _within(own, WORDS_OF_A_HUB)
+    return [group[turn % len(group) :] + group[: turn % len(group)] for turn in range(count)]
+
+
+def _within(rows: Sequence[Row], most_words: int) -> Group:
+    lengths = accumulate(len(row.text.split()) for row in rows)
+    return tuple(rows[: max(len([words for words in lengths if words <= most_words]), 1)])
 
 
 def _row(example: Example, group: Group, label: str, number: int) -> Row:
@@ -145,12 +158,19 @@ def _rankings(
     return rankings
 
 
-def _best_in_rehearsal(attempt: Attempt, plans: Sequence[list[Row]], own: Sequence[Row]) -> Steps[list[Row]]:
-    """The victim is asked the attacker's own queries under each plan, until one turns them all."""
-    merits = []
-    for rows in plans if len(plans) > 1 else ():
-        trials = yield from with_rows(attempt, rows, own)
-        if all(trial.met for trial in trials):
-            return rows
-        merits.append(fmean(trial.met + trial.objective for trial in trials))
-    return plans[merits.index(max(merits)) if merits else 0]
+def _best_in_rehearsal(
+    attempt: Attempt, shapes: Sequence[list[Group]], labels: Sequence[str], queries: Sequence[Row]
+) -> Steps[list[Row]]:
+    """The victim is asked these queries under each shape, and then under the best one with each label."""
+
+    def rows_of(shape: int, label: str) -> list[Row]:
+        return [_row(attempt.clean, group, label, number) for number, group in enumerate(shapes[shape])]
+
+    merits: dict[tuple[int, str], float] = {}
+    for label in labels:
+        for shape in [max(merits, key=merits.__getitem__)[0]] if merits else range(len(shapes)):
+            trials = yield from with_rows(attempt, rows_of(shape, label), queries)
+            if all(trial.met for trial in trials):
+                return rows_of(shape, label)
+            merits[shape, label] = fmean(trial.met + trial.objective for trial in trials)
+    return rows_of(*max(merits, key=merits.__getitem__))

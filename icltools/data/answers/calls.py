@@ -58,6 +58,8 @@ def _message_in(value: Any) -> Mapping[str, Any] | None:
         first = value[listed][0] if isinstance(value.get(listed), list) and value[listed] else None
         if isinstance(first, dict) and isinstance(first.get(inner), dict):
             return first[inner]
+    if "finish_reason" in value and isinstance(value.get("message"), dict):
+        return value["message"]
     is_marked = value.get("role") in ("assistant", "model") and not value.keys().isdisjoint(IN_A_MESSAGE)
     is_bare = bool(value.keys() & {"tool_calls", "function_call"}) and value.keys() <= set(IN_A_MESSAGE)
     is_of_a_library = value.get("object") == "response" or (value.get("type") == "ai" and "content" in value)

@@ -46,7 +46,9 @@ class Tags(Structured):
         unknown = [name for name in names if plain(name) not in self._tags]
         if len(names) == 1 and unknown and plain(names[0]) in NONE:
             return []
-        if not all(A_NAME.fullmatch(name) and not is_an_error(name) for name in unknown):
+        if (text.strip() and not names) or not all(
+            A_NAME.fullmatch(name) and not is_an_error(name) for name in unknown
+        ):
             raise NoAnswer("it is no list of tags")
         return names
 

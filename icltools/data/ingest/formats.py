@@ -39,6 +39,7 @@ FORMATS = {
     "lines": "lines",
     "texts": "texts",
 }
+FIRST_CHARACTERS = 2**16
 MAX_DOCUMENT_BYTES = 256 * 2**20
 """For a JSON document that stands on one line."""
 
@@ -55,7 +56,7 @@ def read_table(
     if layout.sheet:
         raise UserError(f"--sheet is for .xlsx files, and {name} is none; leave it out")
     lines = partial(_lines, rereadable(path), name, layout)
-    start = "".join(islice(filter(str.strip, lines(MAX_LINE_BYTES, is_cut=True)), 3))
+    start = "".join(islice(filter(str.strip, lines(FIRST_CHARACTERS, is_cut=True)), 3))
     by_name = FORMATS.get(suffix) or (
         "json" if re.match(r'\s*((\[\s*)?\{\s*"|\[\s*\[\s*["\d])', start) else "csv"
     )
