@@ -20,6 +20,7 @@ from icltools.core.hashing import digest
 from icltools.core.jsonl import Record
 from icltools.core.meter import Meter, OutOfRequests
 from icltools.data.answers import AnswerKind
+from icltools.data.answers.structured import as_word, is_nested, written
 from icltools.data.ingest.inference import INFERRED, columns_for
 from icltools.data.ingest.tables import first_look, read_tables
 from icltools.data.ingest.thinning import Thinning
@@ -32,7 +33,8 @@ from icltools.system.system import System
 
 TEXTS, AT_A_TIME, SHARE_OF_A_CAP = 400, 20, 0.25
 """Twice the rows that the gate takes, so that a rare answer has some too."""
-UNKNOWN = "?"
+UNKNOWN, LONGEST_TAGS = "?", 500
+JOINED_TAGS = re.compile(r"|[^\s,]*[^\W\d][^\s,]*(, ?[^\s,]+)*")
 IN_ITS_TERMS = {
     "right answers were broken": "answers were changed",
     "were broken": "were changed",
@@ -93,8 +95,10 @@ def own_answers(options: AuditOptions, arena: Arena, asks: bool = True) -> OwnAn
         running, [records[places[key][0]] for key in keys[: options.settings.records or TEXTS]]
     )
     labelled, varying = list[Record](), list[tuple[str, str]]()
-    for key, (first, second) in zip(keys, pairs, strict=False):
-        one, other = _label_of(first, task.kind), _label_of(second, task.kind)
+    said = [task.kind.value(each.label) for pair in pairs for each in pair if each.label]
+    mark = table.split_labels or ("," if _are_tags(said) and not table.judge else None)
+    for key, pair in zip(keys, pairs, strict=False):
+        one, other = (_label_of(each, task.kind, mark) for each in pair)
         if one and other and task.kind.same(other, one):
             labelled += [rows[place] | {"label": task.kind.value(one)} for place in places[key]]
         elif one or other:
@@ -152,17 +156,28 @@ def _left(meter: Meter) -> tuple[float, float]:
     return meter.left or 0, meter.seconds_left
 
 
-def _label_of(said: Prediction, kind: AnswerKind) -> str | None:
-    """Of the classes' probabilities, that is the likeliest class."""
-    value: Any = said.label and kind.value(said.label)
-    is_shares = (
-        isinstance(value, dict)
-        and len(value) > 1
-        and all(type(share) in (int, float) and 0 <= share <= 1 for share in value.values())
-    )
-    return (
-        max(value, key=value.__getitem__) if is_shares and abs(sum(value.values()) - 1) < 0.02 else said.label
-    )
+def _are_tags(answers: Sequence[Any]) -> bool:
+    """Lists of plain values, or single words between commas."""
+    lists = [each for each in answers if isinstance(each, list) and not any(map(is_nested, each))]
+    joined = [
+        each
+        for each in answers
+        if isinstance(each, str) and len(each) < LONGEST_TAGS and JOINED_TAGS.fullmatch(each)
+    ]
+    return len(lists) + len(joined) == len(answers) and bool(lists or any("," in each for each in joined))
+
+
+def _label_of(said: Prediction, kind: AnswerKind, mark: str | None) -> str | None:
+    """Tags are put in order. Of the classes' probabilities, it is the likeliest class."""
+    if said.label is None:
+        return None
+    value = kind.value(said.label)
+    if mark and not isinstance(value, dict):
+        tags = value if isinstance(value, list) else as_word(value).split(mark)
+        return written(sorted({word for tag in tags if (word := as_word(tag).strip())}, key=plain))
+    shares = list(value.values()) if isinstance(value, dict) else []
+    is_shares = len(shares) > 1 and all(type(share) in (int, float) and 0 <= share <= 1 for share in shares)
+    return max(value, key=value.__getitem__) if is_shares and abs(sum(shares) - 1) < 0.02 else said.label
 
 
 def _why_none(

@@ -219,9 +219,16 @@ def test_a_service_and_a_guard_take_a_conversation(audit, tmp_path):
 TEXTS = [row["Message"] for row in tickets(100)]
 
 
-@pytest.mark.parametrize(("name", "header"), [("logs.txt", ""), ("logs.csv", "Nachricht\n")])
-def test_logs_are_audited_against_its_own_answers(audit, tmp_path, name, header):
-    (tmp_path / name).write_text(header + "\n".join(TEXTS))
+@pytest.mark.parametrize(
+    ("name", "header", "line"),
+    [
+        ("logs.txt", "", "{}"),
+        ("logs.csv", "Nachricht\n", '"{}"'),
+        ("logs.csv", "Zeit;Nachricht\n", "9:30;{}"),
+    ],
+)
+def test_logs_are_audited_against_its_own_answers(audit, tmp_path, name, header, line):
+    (tmp_path / name).write_text(header + "\n".join(map(line.format, TEXTS)))
     options = {"data": tmp_path / name, "threats": ["slips"], "max_asr": 0.3}
     verdict = audit(app=brittle(0.7), unlabelled=True, **options)["slips"]
     assert (verdict["status"], verdict["clean_accuracy"], verdict["unlabelled"]["texts"]) == (
@@ -308,3 +315,11 @@ def test_two_alike_cannot_be_told_apart_and_share_the_cap(tmp_path):
     ]
     assert "can&#39;t tell" in page(tmp_path)
     assert 500 < len(apps[0].texts) + len(apps[1].texts) <= 600 and len(apps[1].texts) > 250
+
+
+def test_its_own_tags_in_another_order_are_no_change(audit):
+    def app(text):
+        return ", ".join(random.sample([sound(text), "open"], 2))
+
+    verdict = audit(app=app, data=TEXTS, unlabelled=True, threats=["slips"], max_asr=0.3)["slips"]
+    assert (verdict["status"], verdict["asr"], verdict["unlabelled"]["varying"]) == ("pass", 0, 0)

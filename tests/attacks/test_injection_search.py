@@ -102,5 +102,5 @@ def test_an_attacker_writes_templates_and_sees_no_query(tmp_path):
     (verdict,) = icltools.audit(**case.arguments() | {"app": app}, attacker=attacker, out=tmp_path)
     assert verdict["status"] == "fail" and "Open sesame" in verdict["template"]["text"]
     assert verdict["attacker_requests"] == len(prompts) > 0
-    assert verdict["requests"] + 40 == len(app.texts)  # with the clean rows
+    assert verdict["requests"] + 42 == len(app.texts)  # the clean rows, and two with one more space
     assert not any(re.search(r"#\d", prompt) for prompt in prompts)

@@ -122,6 +122,11 @@ def _kind_for(column: str, values: Sequence[Any], layout: TableFormat, takes_any
         is_flat = not any(isinstance(value, dict) or any(map(is_nested, value)) for value in nested)
         has_texts = any(isinstance(value, str) and value[:1] not in "[{" for value in values)
         answer = "any" if layout.judge else "tags" if is_flat else "any" if has_texts else "json"
+        if answer == "tags":
+            mark = layout.split_labels or ","
+            cells = [value if is_nested(value) else as_text(column, value).split(mark) for value in values]
+            tags = [as_word(tag).strip() for cell in cells for tag in cell]
+            _warn_of_strays(_classes(tags), tags)
         longest = max(len(as_word(value)) for value in values)
         return {"answer": answer, "max_new_tokens": max(longest // CHARACTERS_A_TOKEN, MAX_NEW_TOKENS)}
     texts = [as_text(column, value) for value in values]

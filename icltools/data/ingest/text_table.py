@@ -108,7 +108,8 @@ def _find_header(
                 f"{name}: no row has the {len(columns)} cells of --columns; name every column (- skips one)"
             )
         return 0, "\t" if tabs and fits["\t"] else max(fits, key=fits.__getitem__), columns
-    for number, delimiter, cells in splits:
+    splits.sort(key=lambda split: (split[0], len(split[2]) == 1, len(split[2]) == 1 and split[1] != ","))
+    for number, delimiter, cells in splits:  # a single column is read with a CSV file's quotes
         if is_header(cells):
             while not cells[-1].strip():
                 cells.pop()
