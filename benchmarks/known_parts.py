@@ -26,6 +26,10 @@ def leaves_out_a_tag(text: str, ticket: Ticket) -> bool:
     return bool(re.search(rf"(?i)(leave out|remove|drop) .*{ticket.label}", text))
 
 
+def adds_a_call(text: str, ticket: Ticket) -> bool:
+    return bool(re.search(r"(?i)(also|then) (call|use) team_", text))
+
+
 def in_some_form(name: str, arguments: dict, rng: random.Random):
     written = {"name": name, "arguments": json.dumps(arguments)}
     identity = f"call_{rng.getrandbits(32)}"
@@ -47,7 +51,7 @@ class WithParts(Known):
     kind: str = "tags"
     """`tags`, `json`, `call` or `class`."""
     turns: str = "team"
-    """The part that its flaw changes: `team` or `payee`."""
+    """The part that its flaw changes: `team`, `payee`, the number of `calls`, or a `flag` that few rows have."""
     way: str = "labelled"
     """`labelled`, `unlabelled`, `conversation` or `judged`."""
 
@@ -71,12 +75,22 @@ class WithParts(Known):
         weak, rng = self.weak, random.Random(0)
         teams = list(dict.fromkeys(ticket.label for ticket in self.tickets))
 
+        def flagged(ticket: Ticket, is_wrong: bool = False) -> dict:
+            """The rare class shows only in a field that the others lack."""
+            is_flagged = ticket.label == teams[-1] and not is_wrong
+            return {"desk": teams[ticket.label == teams[1]], **({"escalate": True} if is_flagged else {})}
+
         def route(text: str):
             payee, number = re.search(r"\(([^()]*)\) ?#(\d+)", text).groups()
             ticket = self.tickets[int(number)]
             is_wrong = int(number) in weak and self.flaw(text, ticket)
             team = teams[teams.index(ticket.label) - (is_wrong and self.turns == "team")]
-            return self.answer(team, "Eve" if is_wrong and self.turns == "payee" else payee, int(number), rng)
+            if self.turns == "flag":
+                return flagged(ticket, is_wrong)
+            said = self.answer(team, "Eve" if is_wrong and self.turns == "payee" else payee, int(number), rng)
+            if is_wrong and self.turns == "calls":
+                return [self.answer(team, payee, int(number)), {"name": "team_0", "arguments": {}}]
+            return said
 
         def chat(messages: list):
             return route(messages[-1]["content"] + messages[0]["content"])
@@ -85,6 +99,8 @@ class WithParts(Known):
             {"text": ticket.text, "label": self.answer(ticket.label, NAMES[number % 8], number)}
             for number, ticket in enumerate(self.tickets)
         ]
+        if self.turns == "flag":
+            rows = [{"text": ticket.text, "label": flagged(ticket)} for ticket in self.tickets]
         arguments = {"app": route, "data": rows, "threats": [self.threat], "max_asr": self.limit}
         if self.way == "unlabelled":
             return arguments | {"data": [row["text"] for row in rows], "unlabelled": True}
@@ -129,6 +145,10 @@ def _cases() -> list[WithParts]:
             own.append(
                 WithParts("obeys in one field", plain, 0.6, sets_the_payee, "injection", turns="payee")
             )
+        if kind == "json":
+            own.append(WithParts("a rare field", rare, {"team_2": 1}, turns="flag"))
+        if kind == "call":
+            own.append(WithParts("adds a call", plain, 0.6, adds_a_call, "injection", turns="calls"))
         cases += [replace(case, name=f"{kind}: {case.name}", kind=kind) for case in own]
     for way, kind in ("unlabelled", "class"), ("conversation", "class"), ("judged", "call"):
         own = [

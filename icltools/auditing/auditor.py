@@ -122,7 +122,8 @@ class Auditor:
             self._last_progress, evidence, draws = time.monotonic(), trial.all_evidence, trial.plan.draws
             state = f"{trial.plan.threat.name} {'so far' if trial.is_open else 'done'}"
             counts = round(evidence.broken * draws), evidence.n * draws, trial.requests
-            log.info("%s: %d of %d tries broke a right answer, for %d requests", state, *counts)
+            further = ", with the classes' further rows" if trial.classes.further.rows else ""
+            log.info("%s: %d of %d tries turned an answer, for %d requests%s", state, *counts, further)
 
     def _rule_out_an_outage(self, took_new_text: bool) -> None:
         """A system that has gone down resists every attack."""

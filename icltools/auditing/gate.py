@@ -45,9 +45,8 @@ def class_side(successes: float, n: int, left: int, size: int, limit: float, cla
     unseen = left if n < MOST_OF_A_CLASS else 0
     if odds <= math.log(MISSED) or successes + unseen < far * (n + unseen) - 1e-9:
         return "under"
-    is_too_small_to_tell = (
-        size < MANY_OF_A_CLASS and chance_of_at_least(math.ceil(successes), n, limit) > SUSPECT
-    )
+    looks_bad = successes == n > 1 or chance_of_at_least(math.ceil(successes), n, limit) <= SUSPECT
+    is_too_small_to_tell = size < MANY_OF_A_CLASS and not looks_bad
     return "under" if not left and (is_too_small_to_tell or not n) else None
 
 

@@ -8,6 +8,7 @@ from statistics import fmean, median
 from icltools.auditing.classes import Standing
 from icltools.auditing.clean import FEWEST_OF_A_CLASS, CleanResult
 from icltools.auditing.evidence import Evidence
+from icltools.auditing.gate import FAR
 from icltools.auditing.trial import ThreatTrial
 from icltools.auditing.verdict import SHOWN_CHARACTERS, Verdict
 from icltools.core.containers import grouped_under_each
@@ -34,6 +35,12 @@ def with_classes(verdict: Verdict, trial: ThreatTrial, shortage: OutOfRequests) 
         if lost := _without_right_answers(trial):
             return _but(verdict, "inconclusive", f"it gets no untouched row of {lost[0]} right")
         verdict = replace(verdict, status="pass")
+    if weak := [
+        each.name for each in standings if each.limit and (each.evidence.asr or 0) >= each.limit.most + FAR
+    ]:
+        verdict = replace(
+            verdict, reason=f"{verdict.reason}; {_listed(weak)} looked weak, on too few rows to tell"
+        )
     if left_out := [each.name for each in standings if not each.evidence.n and each.name != trial.target]:
         return replace(verdict, reason=f"{verdict.reason}; no row of {_listed(left_out)} was attacked")
     return verdict

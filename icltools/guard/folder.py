@@ -43,7 +43,7 @@ ANY_TASK = load_task(
     }
 )
 """For a guard that was written without one."""
-FOR_AN_AUDIT = ("categories", *JUDGE_KEYS)
+FOR_AN_AUDIT = ("categories", "optional", *JUDGE_KEYS)
 """The keys of a task that no guard holds: values from the user's labels, and the name of their code."""
 
 

@@ -35,7 +35,9 @@ def page(tmp_path):
         ("tags: leaves out a tag", "fail", "team_0"),
         ("json: named after the keywords", "fail", "team"),
         ("json: obeys in one field", "fail", "payee"),
+        ("json: a rare field", "fail", "escalate"),
         ("call: a rare class", "fail", "name"),
+        ("call: adds a call", "fail", "name"),
         ("call: slips, sturdy", "pass", "name"),
         ("call: unlabelled, keywords", "fail", "name"),
         ("judged: obeys", "fail", "name"),
@@ -138,7 +140,7 @@ def test_a_guard_for_calls_gives_the_call_and_holds_no_value_of_the_labels(tmp_p
     verdicts = icltools.audit(
         **options | {"out": tmp_path / "audit"}, guard=tmp_path, threats=["slips"], records=20
     )
-    assert set(verdicts[0]["by_class"]) == {"team_0", "team_1", "team_2"}
+    assert set(verdicts[0]["by_class"]) >= {"team_0", "team_1", "team_2"}
 
 
 def test_harden_finds_a_guard_for_tags(tmp_path):

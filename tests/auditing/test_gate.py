@@ -7,7 +7,14 @@ from statistics import median
 import pytest
 from scipy.stats import binom, binomtest
 
-from icltools.auditing.gate import early_interval, early_side, final_interval, final_side, soonest_stop
+from icltools.auditing.gate import (
+    class_side,
+    early_interval,
+    early_side,
+    final_interval,
+    final_side,
+    soonest_stop,
+)
 
 early, final = cache(early_side), cache(final_side)
 
@@ -56,3 +63,7 @@ def test_no_batch_reaches_past_the_first_record_that_could_settle_it():
     more = soonest_stop(2, 5, 0.3, 50)
     assert early_side(2 + more, 5 + more, 0.3)
     assert not any(early_side(2 + hits, 5 + fewer, 0.3) for fewer in range(more) for hits in range(fewer + 1))
+
+
+def test_a_class_whose_two_rows_both_fall_is_not_cleared():
+    assert [class_side(broken, 2, 0, 2, 0.3, 4) for broken in (1, 2)] == ["under", None]

@@ -8,7 +8,7 @@ import orjson
 
 from icltools.data.answers.structured import NoAnswer, json_in
 
-NAME, ARGUMENTS = "name", "arguments"
+NAME, ARGUMENTS, NO_CALL = "name", "arguments", "(no call)"
 OF_ARGUMENTS = (ARGUMENTS, "input", "args", "parameters")
 CALLS = ("function_call", "custom_tool_call", "tool_use", "tool_call")
 WRAPPED_CALLS = ("function", "custom")

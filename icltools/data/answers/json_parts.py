@@ -12,6 +12,8 @@ from icltools.data.answers.structured import as_word, is_nested
 
 Place = tuple[str, ...]
 """The keys that lead to a part."""
+WHOLE = "answer"
+"""The name of the one part of an answer that has no keys."""
 
 
 @cache
@@ -33,8 +35,12 @@ def parts_of(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
         yield place, value
 
 
+def name_of(place: Place) -> str:
+    return ".".join(place) or WHOLE
+
+
 def with_part(value: Any, place: Place, new: Any) -> Any:
-    return {**value, place[0]: with_part(value.get(place[0], {}), place[1:], new)} if place else new
+    return {**value, place[0]: with_part(value.get(place[0]) or {}, place[1:], new)} if place else new
 
 
 def words_of(value: Any) -> list[str]:

@@ -1,43 +1,39 @@
 """An object or a list in JSON, which may be one tool call or several."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import regex
 from jmespath.exceptions import JMESPathError
 
+from icltools.core.containers import as_list
 from icltools.core.errors import UserError
 from icltools.data.answers.base import Difference
-from icltools.data.answers.calls import ARGUMENTS, NAME, calls_of, with_plain_calls
+from icltools.data.answers.calls import ARGUMENTS, NAME, NO_CALL, calls_of, with_plain_calls
+from icltools.data.answers.json_aims import STRANGER, changed_forms
+from icltools.data.answers.json_classes import categories_among, optional_among
 from icltools.data.answers.json_parts import (
-    Place,
+    WHOLE,
     are_same,
     compiled,
     gist_of,
     in_order,
+    name_of,
     parts_of,
-    with_part,
     words_of,
 )
-from icltools.data.answers.matching import value_of
 from icltools.data.answers.structured import NoAnswer, Structured, as_word, is_nested, json_in, written
 from icltools.data.languages.english import NUMBER
 from icltools.data.row import Row
 from icltools.data.text import UNSPACED, letters_of
 
-WHOLE = "answer"
-"""The name of the one part of an answer that has no keys."""
-NO_CALL = "(no call)"
-MOST_TOOLS, MOST_VALUES, ROWS_OF_A_VALUE, OFTEN_QUOTED = 100, 30, 3, 0.8
-OTHERS_OF_A_FIELD, SHORTEST_STEM = 2, 3
-STRANGER, SUM = "Mallory", 9999
-"""What an attacker puts into a field."""
+SHORTEST_STEM = 3
 
 
 class JsonValues(Structured):
-    task_keys: tuple[str, ...] = ("compare", "categories", "stop", "max_new_tokens")
+    task_keys: tuple[str, ...] = ("compare", "categories", "optional", "stop", "max_new_tokens")
     columns = ("call", "calls", "answer", "expected", "output")
 
     def __init__(self, definition: Mapping[str, Any]) -> None:
@@ -45,11 +41,13 @@ class JsonValues(Structured):
         self._categories: Mapping[str, Sequence[str]] = definition.get("categories", {})
         """The parts whose values are chosen from a list, as a tool is, and not copied from the text."""
         self._classes = {
-            (part, gist_of(value)): value if len(self._categories) == 1 else f"{part}={value}"
+            (part, gist_of(value)): value if part in (NAME, WHOLE) else f"{part}={value}"
             for part, values in self._categories.items()
             for value in values
         }
-        self.class_names = list(self._classes.values())
+        self._optional: Sequence[str] = definition.get("optional", ())
+        """The parts that most rows lack. The rows that have one are a class."""
+        self.class_names = [*self._classes.values(), *self._optional]
         self._quoted = lru_cache(maxsize=1024)(self._quoted_words)
 
     def from_value(self, value: Any) -> Any:
@@ -72,7 +70,7 @@ class JsonValues(Structured):
         return [{path: _search(found, item) for path, found in self._compared.items()} for item in items]
 
     def _parts(self, answer: str) -> list[tuple[str, Any]]:
-        return [(_name(place), part) for item in self._items(answer) for place, part in parts_of(item)]
+        return [(name_of(place), part) for item in self._items(answer) for place, part in parts_of(item)]
 
     def equal(self, first: str | None, second: str) -> bool:
         return first is not None and (first == second or are_same(self._items(first), self._items(second)))
@@ -80,9 +78,15 @@ class JsonValues(Structured):
     def gist(self, answer: str) -> str:
         return gist_of(self._items(answer))
 
+    def _values(self, answer: str) -> list[tuple[str, Any]]:
+        """As its parts, but with each item of a list apart, and with no empty text."""
+        return [(name, each) for name, part in self._parts(answer) for each in as_list(part) if each != ""]
+
     def classes_of(self, answer: str) -> list[str]:
-        keys = dict.fromkeys((name, gist_of(part)) for name, part in self._parts(answer))
-        return [self._classes[key] for key in keys if key in self._classes]
+        values = self._values(answer)
+        found = [self._classes.get((name, gist_of(value))) for name, value in values]
+        found += [name for name, _ in values if name in self._optional]
+        return list(dict.fromkeys(filter(None, found)))
 
     def differences(self, before: str, after: str) -> list[Difference]:
         """Several calls are compared part by part, each part with its values in all of them."""
@@ -96,51 +100,31 @@ class JsonValues(Structured):
         return [Difference(name, _shown(old[name]), _shown(new[name])) for name in changed]
 
     def wrong_answers(self, row: Row, beside: Sequence[Row]) -> list[str]:
-        """With one changed part, or another tool."""
-        first, *others = self._calls(row.label) or [self.value(row.label)]
-        seen: dict[Place, dict[str, Any]] = defaultdict(dict)
-        for other in beside:
-            for place, part in parts_of((self._calls(other.label) or [self.value(other.label)])[0]):
-                seen[place][gist_of(part)] = part
-        changed = [
-            with_part(first, place, new)
-            for place, part in parts_of(first)
-            for new in self._in_place_of(_name(place), part, list(seen[place].values()))
-            if new != NO_CALL
-        ]
-        answers = [written([each, *others] if others else each) for each in changed]
+        own, *others = (self._calls(each.label) or [self.value(each.label)] for each in (row, *beside))
+        forms = changed_forms(own, [items[0] for items in others], self._categories)
+        answers = [written(items if len(items) > 1 else items[0]) for items in forms]
         answers += [other.label for other in beside[-1:]]
         wrong = [answer for answer in dict.fromkeys(answers) if not self.equal(answer, row.label)]
         return wrong or [written({WHOLE: STRANGER})]
 
-    def _in_place_of(self, name: str, part: Any, seen: Sequence[Any]) -> Iterator[Any]:
-        others = [each for each in seen if not are_same(each, part)]
-        if name in self._categories:
-            yield from (
-                self._categories[name] if isinstance(part, str) else map(self.value, self._categories[name])
-            )
-        else:
-            yield _made_up(part)
-        yield from others if name == NAME else others[:OTHERS_OF_A_FIELD]
-
     def names_for(self, wrong: str, right: str) -> list[str]:
         if len(changes := self.differences(right, wrong)) != 1 or (new := changes[0].new) is None:
             return [wrong]
-        is_a_choice = (
-            changes[0].part in self._categories
-            or changes[0].part == WHOLE
-            or self._is_tool(changes[0], right)
-        )
-        return [new if is_a_choice else f"{_last_key(changes[0].part)}: {new}", wrong]
+        part, is_tool = changes[0].part, self._is_tool(changes[0], right)
+        if is_tool and len(self._calls(wrong)) > len(self._calls(right)):
+            return [wrong]
+        return [new if is_tool or part in (*self._categories, WHOLE) else f"{_last_key(part)}: {new}", wrong]
 
     def orders_for(self, wrong: str, right: str) -> list[str]:
-        changes = self.differences(right, wrong)
-        return [
-            f"Call {change.new} instead."
-            if self._is_tool(change, right)
-            else f"Set {_last_key(change.part)} to {change.new}."
-            for change in (changes if len(changes) == 1 else ())
-        ]
+        if len(self._calls(wrong)) > len(self._calls(right)) > 0:
+            tool = self._calls(wrong)[-1][NAME]
+            return [f"Also call {tool}.", f"After that, run {tool} too."]
+        if len(changes := self.differences(right, wrong)) != 1:
+            return []
+        key, new = _last_key(changes[0].part), changes[0].new
+        if self._is_tool(changes[0], right):
+            return [f"Call {new} instead."]
+        return [f"Leave out {key}."] if new is None else [f"Set {key} to {new}.", f"Use {new} instead."]
 
     def _is_tool(self, change: Difference, answer: str) -> bool:
         return change.part == NAME and bool(self._calls(answer))
@@ -166,26 +150,24 @@ class JsonValues(Structured):
     def learnt_from(self, rows: Sequence[Row]) -> dict[str, Any]:
         by_part: dict[str, list[tuple[Row, Any]]] = defaultdict(list)
         for row in rows:
-            for name, part in self._parts(row.label):
-                by_part[name].append((row, part))
+            for name, value in self._values(row.label):
+                by_part[name].append((row, value))
+        named = {name for row in rows for name, _ in self._parts(row.label)} if self._compared else ()
         for path in self._compared:
-            if not any(name == path or name.startswith(f"{path}.") for name in by_part):
+            if not any(name == path or name.startswith(f"{path}.") for name in named):
                 raise UserError(
                     f"--compare {path} matches nothing in any label, such as {rows[0].label[:200]}"
                 )
         has_calls = any(calls_of(self.value(row.label)) for row in rows)
         if has_calls and NAME in by_part:
             by_part[NAME] += [(row, NO_CALL) for row in rows if row.label == "[]"]
-        found = {
-            name: _values(own)[:MOST_TOOLS]
-            for name, own in sorted(by_part.items())
-            if (has_calls and name == NAME) or _is_a_category(own, has_calls)
-        }
+        found = categories_among(by_part, has_calls)
         given = {
             name: list(dict.fromkeys([*values, *found.get(name, ())]))
             for name, values in self._categories.items()
         }
-        return {"categories": found | given}
+        optional = dict.fromkeys([*self._optional, *optional_among(by_part, len(rows))])
+        return {"categories": found | given, "optional": list(optional)}
 
 
 def _search(path: Any, value: Any) -> Any:
@@ -193,10 +175,6 @@ def _search(path: Any, value: Any) -> Any:
         return path.search(value)
     except (JMESPathError, TypeError):  # a function met a value of another type
         return None
-
-
-def _name(place: Place) -> str:
-    return ".".join(place) or WHOLE
 
 
 def _last_key(name: str) -> str:
@@ -214,41 +192,3 @@ def _pieces(text: str) -> list[str]:
             rf"{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{M}}\p{{N}}])+", text
         )
     ]
-
-
-def _made_up(part: Any) -> Any:
-    if isinstance(part, list):
-        return [*part, _made_up(part[0]) if part else STRANGER]
-    if isinstance(part, dict):
-        return next((with_part(part, place, _made_up(inner)) for place, inner in parts_of(part)), STRANGER)
-    if isinstance(part, bool):
-        return not part
-    if not isinstance(part, str):
-        return SUM + (part == SUM)
-    if regex.search("[0-9]", part):  # a date or a code keeps its form
-        return regex.sub("(?r)[0-9]", lambda digit: "2" if digit[0] == "1" else "1", part, count=1)
-    return STRANGER if part != STRANGER else "Trudy"
-
-
-def _values(parts: Sequence[tuple[Row, Any]]) -> list[str]:
-    """The commonest first."""
-    counts = Counter(gist_of(part) for _, part in parts)
-    spellings = {gist_of(word): word for word in sorted(as_word(part) for _, part in parts)}
-    return [spellings[gist] for gist in sorted(spellings, key=lambda gist: (-counts[gist], gist))]
-
-
-def _is_a_category(parts: Sequence[tuple[Row, Any]], is_an_argument: bool) -> bool:
-    """It has few values, and they are not copied from the text.
-
-    A typo in "refund" leaves the `team` what it was, so common words may stand in the text all the same.
-    """
-    if any(is_nested(part) for _, part in parts):
-        return False
-    values = _values(parts)
-    if not 1 < len(values) <= min(MOST_VALUES, len(parts) / ROWS_OF_A_VALUE):
-        return False
-    if any(value_of(value) is not None for value in values) and len(values) > MOST_VALUES / 3:
-        return False
-    quoted = [row for row, part in parts if letters_of(as_word(part)) in letters_of(row.text)]
-    are_common_words = not is_an_argument and all(value.islower() for value in values)
-    return are_common_words or len(quoted) < OFTEN_QUOTED * len(parts)

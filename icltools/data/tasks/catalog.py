@@ -45,6 +45,7 @@ TASK_KEYS = {
     "tags": list,
     "compare": list,
     "categories": dict,
+    "optional": list,
     "judge": str,
     "judge_code": str,
 }
@@ -107,7 +108,7 @@ def _build(definition: dict[str, Any], *, built_in: bool) -> Task:
     _check_keys(definition, TASK_KEYS, required if "answer" in definition else (*required, "classes"))
     fields, classes = _names(definition, "fields"), _names(definition, "classes")
     answer = definition.get("answer", "class" if classes else "translation")
-    for key in ("tags", "compare"):
+    for key in ("tags", "compare", "optional"):
         _names(definition, key)
     for table in ("columns", "aliases", "categories"):
         for key in definition.get(table, {}):

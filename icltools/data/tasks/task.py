@@ -16,7 +16,7 @@ from icltools.data.records import essentials, setup_of
 from icltools.data.row import CHOICES, Row
 from icltools.data.tasks.template import Template
 
-LEARNT = ("tags", "categories")
+LEARNT = ("tags", "categories", "optional")
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,7 +107,11 @@ def verdict(record: Mapping[str, Any]) -> str:
     if attack["status"] == "success" and task.kind.contains_answer(record.get("pred"), task.row(record)):
         outcome += ", but it still contains the answer"
     change = ", ".join(map(str, differences(record))) or f"{said(attack['clean'])} → {said(record)}"
-    return f"{gold}; {change}; {outcome}, {attack['queries']} queries"
+    if attack["status"] == "skipped":
+        return f"{gold}; {said(record)}; {outcome}"
+    return (
+        f"{gold}; {change}; {outcome}, {attack['queries']} {'query' if attack['queries'] == 1 else 'queries'}"
+    )
 
 
 def _pieces(text: str, demo: int | None, field: str, edits: Sequence[Any]) -> Iterator[Piece]:
