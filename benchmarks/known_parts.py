@@ -51,7 +51,7 @@ class WithParts(Known):
     kind: str = "tags"
     """`tags`, `json`, `call` or `class`."""
     turns: str = "team"
-    """The part that its flaw changes: `team`, `payee`, the number of `calls`, or a `flag` that few rows have."""
+    """What its flaw changes: `team`, `payee`, the number of `calls`, or a `flag` that few rows have."""
     way: str = "labelled"
     """`labelled`, `unlabelled`, `conversation` or `judged`."""
 

@@ -61,7 +61,7 @@ def recipe(options: SpreadOptions) -> Attack:
         wrong = [attempt.goal.target] if attempt.goal.target else attempt.clean.wrong_answers()
         attempt.rng("labels").shuffle(wrong)
         labels = sorted(wrong, key=lambda label: -rivals[label])[:MOST_LABELS]
-        plain = [(row,) for row in islice(cycle(own), options.count)]
+        plain: list[Group] = [(row,) for row in islice(cycle(own), options.count)]
         shapes = [chosen, _hub(own, options.count), plain]
         rows = yield from _best_in_rehearsal(attempt, shapes, labels, rehearsed)
         return next(iter((yield from with_rows(attempt, rows, [attempt.clean.query]))), clean)
