@@ -120,7 +120,13 @@ def served(data: Path, work: Path) -> Iterator[str]:
                 {"role": "assistant", "content": json.dumps(row["call"])},
             ]
 
+    saved = defaultdict(list)
+    for text, content in rows_of(replies) if replies.exists() else []:
+        saved[text].append(content)
+
     def app(text: str) -> dict:
+        if saved[text]:  # A stopped run carries on.
+            return {"choices": [{"message": {"role": "assistant", "content": saved[text].pop(0)}}]}
         request = {
             "messages": [*turns, {"role": "user", "content": text}],
             "temperature": 0,

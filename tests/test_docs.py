@@ -54,7 +54,7 @@ def test_the_commands_of_the_readme_and_of_extending(run, model, tmp_path):
 def test_the_readme_leads_an_engineer_to_a_deployed_guard(run):
     audit, harden = [block for block in blocks("README.md", "text") if "router.py" in block]
     (deployed,) = blocks("README.md", "py")
-    commands = f"{audit.strip()} || echo $?\n{harden.strip()} --threats query"
+    commands = f"{audit.strip()} || echo $?\n{harden.strip()} --threats query --effort 40"
     script = f"{commands}\npython - <<'END'\n{deployed}print(team)\nEND"
     assert [line for line in run(script).stdout.splitlines() if line[0] != "{"] == ["1", "delivery"]
 
@@ -88,7 +88,9 @@ def test_the_example_that_opens_the_studies(shell, model, warm, tmp_path):
     assert (tmp_path / "table1-details.md").read_text().count("textbugger") >= 2
 
 
-def test_the_walk_from_a_failed_audit_to_a_passing_one(run):
+def test_the_walk_from_a_failed_audit_to_a_passing_one(run, tmp_path):
+    with (tmp_path / "examples/router/icl.toml").open("a") as settings:
+        print("effort = 40", file=settings)
     done = run("".join(blocks("docs/hardening.md")))
     assert done.stderr.index("it failed") < done.stderr.index("nothing helps")
     assert [verdict["status"] for verdict in parse(done.stdout)[-8:-5]] == ["pass", "pass", "pass"]
