@@ -60,7 +60,7 @@ def test_requests_go_out_together(audit):
 
 
 def test_a_service_that_goes_down_loses_no_finished_work(audit, tmp_path):
-    options, app, calls = {"data": tickets(40), "concurrency": 2, "effort": 30}, brittle(0.5), count()
+    options, app, calls = {"data": tickets(40), "concurrency": 2}, brittle(0.5), count()
     with service(routed(app)) as (url, whole):
         expected = audit(url, **options)["query"]
 

@@ -87,7 +87,8 @@ def test_with_its_extra_it_audits_and_hardens_and_says_what_it_cannot_do(tmp_pat
     with service(chat) as (url, _):
         served = ["--model", "m", "--endpoint", url, "--chat", "--answers", "text", "--concurrency", "1"]
         printed = icl("audit", *served, "--data", tickets, "--records", "6", "--query-budget", "5", status=3)
-    assert '"threat":"spread","status":"measured"' in printed
+    assert '"threat":"injection","status":"measured"' in printed
+    assert '"threat":"spread","status":"inconclusive"' in printed  # five queries can't finish its search
     assert "the light install lacks" in icl("audit", "--model", "gpt2", "--data", tickets, status=2)
     assert "the light install lacks" in icl("audit", *app, "--recipe", "auto", status=2)
     assert size_of(light) < 400e6 and not list(light.glob("lib/*/site-packages/torch"))
