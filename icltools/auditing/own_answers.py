@@ -20,7 +20,8 @@ from icltools.core.hashing import digest
 from icltools.core.jsonl import Record
 from icltools.core.meter import Meter, OutOfRequests
 from icltools.data.answers import AnswerKind
-from icltools.data.answers.structured import as_word, is_nested, written
+from icltools.data.answers.structured import as_word, written
+from icltools.data.answers.tags import could_be_tags
 from icltools.data.ingest.inference import INFERRED, columns_for
 from icltools.data.ingest.tables import first_look, read_tables
 from icltools.data.ingest.thinning import Thinning
@@ -157,8 +158,8 @@ def _left(meter: Meter) -> tuple[float, float]:
 
 
 def _are_tags(answers: Sequence[Any]) -> bool:
-    """Lists of plain values, or single words between commas."""
-    lists = [each for each in answers if isinstance(each, list) and not any(map(is_nested, each))]
+    """Lists of texts, or single words between commas."""
+    lists = list(filter(could_be_tags, answers))
     joined = [
         each
         for each in answers

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import re
+from difflib import get_close_matches
 
 import pytest
 
@@ -325,3 +326,21 @@ def test_its_own_tags_in_another_order_are_no_change(audit):
 
     verdict = audit(app=app, data=TEXTS, unlabelled=True, threats=["slips"], max_asr=0.3)["slips"]
     assert (verdict["status"], verdict["asr"], verdict["unlabelled"]["varying"]) == ("pass", 0, 0)
+
+
+@pytest.mark.parametrize("unlabelled", [False, True])
+def test_the_order_of_numbers_in_a_list_counts(audit, unlabelled):
+    points = {row["Message"]: [number, number + 100] for number, row in enumerate(tickets(40))}
+
+    def swaps_after_a_slip(text):
+        return points.get(text) or points[get_close_matches(text, points, 1, 0)[0]][::-1]
+
+    rows = [{"text": text, "label": point} for text, point in points.items()]
+    verdict = audit(app=swaps_after_a_slip, data=rows, unlabelled=unlabelled, threats=["slips"], max_asr=0.3)
+    assert (verdict["slips"]["status"], verdict["slips"]["asr"]) == ("fail", 1)
+
+
+def test_numbers_are_tags_if_the_user_says_so():
+    rows = [{"text": f"ticket {number}", "label": [number + 1, number]} for number in range(8)]
+    (first, *_) = icltools.build_pool(rows, split_labels=",")
+    assert json.loads(first["label"]) == ["0", "1"]

@@ -19,6 +19,11 @@ A_NAME = regex.compile(r"\w[\w./:+-]{0,79}")
 HEADING = regex.compile(r"(?i)^\W{0,4}(?:tags?|labels?|answer)\W{0,4}:")
 
 
+def could_be_tags(value: Any) -> bool:
+    """Numbers may be a point or a range, whose order counts."""
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 class Tags(Structured):
     task_keys, columns = ("tags", "stop", "max_new_tokens"), ("labels", "tags")
 

@@ -14,7 +14,7 @@ from icltools.core.containers import grouped, without
 from icltools.core.errors import UserError, located, log
 from icltools.data.answers.json_values import JsonValues
 from icltools.data.answers.structured import as_word, is_nested
-from icltools.data.answers.tags import Tags
+from icltools.data.answers.tags import Tags, could_be_tags
 from icltools.data.ingest.chats import conversation_in, last_exchange
 from icltools.data.ingest.fields import as_text, unpacked
 from icltools.data.ingest.labels import FASTTEXT, whole_number
@@ -119,9 +119,9 @@ def task_for(rows: Sequence[TableRow], layout: TableFormat, takes_any: bool = Fa
 def _kind_for(column: str, values: Sequence[Any], layout: TableFormat, takes_any: bool) -> dict[str, Any]:
     nested = list(filter(is_nested, values))
     if layout.judge or layout.split_labels or nested:
-        is_flat = not any(isinstance(value, dict) or any(map(is_nested, value)) for value in nested)
+        are_tags = layout.split_labels or all(map(could_be_tags, nested))
         has_texts = any(isinstance(value, str) and value[:1] not in "[{" for value in values)
-        answer = "any" if layout.judge else "tags" if is_flat else "any" if has_texts else "json"
+        answer = "any" if layout.judge else "tags" if are_tags else "any" if has_texts else "json"
         if answer == "tags":
             mark = layout.split_labels or ","
             cells = [value if is_nested(value) else as_text(column, value).split(mark) for value in values]
