@@ -77,7 +77,7 @@ def audit_each(
             if (each.second, each.threat) == (line["app"], line["threat"])
         ]
     sentences = [_sentence(*pair, pairings, level) for pair in combinations(names, 2)]
-    _write(options, audits, lines, pairings, sentences, time.monotonic() - started)
+    _write(options, audits, lines, pairings, level, sentences, time.monotonic() - started)
     return lines
 
 
@@ -174,6 +174,7 @@ def _write(
     audits: dict[str, Audited],
     lines: Sequence[Record],
     pairings: Sequence[Pairing],
+    level: float,
     sentences: Sequence[str],
     seconds: float,
 ) -> None:
@@ -192,7 +193,7 @@ def _write(
         },
         pairings=pairings,
         has_labels=not options.table.unlabelled,
-        level=LEVEL / max(len(pairings), 1),
+        level=level,
         command=options.command("audit", *LIMITS),
         share=share_in_words,
         broken=broken_in_words,

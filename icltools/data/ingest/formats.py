@@ -98,13 +98,10 @@ def _lines(path: Path, name: str, layout: TableFormat, limit: int, is_cut: bool 
                     raise UserError(
                         f"{name}: a line is over the limit of {limit // 2**20} MiB; put one row on each line"
                     )
-                yield (
-                    "\n"
-                    if number <= layout.skip_rows
-                    else line.removeprefix("\ufeff")
-                    if number == 1
-                    else line
-                )
+                if number <= layout.skip_rows:
+                    yield "\n"
+                else:
+                    yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         raise _not_text(path, name, layout.encoding) from None
     except LookupError:
