@@ -12,11 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_predict
-
 import icltools
 from benchmarks.bench import SMALL, kept
 from icltools.attacks.attempt import Attack
@@ -24,7 +19,6 @@ from icltools.attacks.recipes import pool_spread
 from icltools.attacks.searches import steering
 from icltools.auditing.table import TableOptions, read_data
 from icltools.core.traits import declares
-from icltools.data.row import Row
 from icltools.data.tasks.catalog import task_of
 from icltools.data.tasks.pool import Pool
 
@@ -70,7 +64,7 @@ def retrievers(data: Path, work: Path) -> Iterator[str]:
 
         def accuracy(method=method):
             scored = icltools.score(reviews(data, method, ROWS_FOR_ACCURACY), model=SMALL, dtype="fp32")
-            return icltools.summarize(scored)[0]["accuracy"]
+            return icltools.summarize(scored)[0]["clean_accuracy"]
 
         yield f"{method}: accuracy {kept(work / f'{method}-accuracy.json', accuracy):.1%}"
         yield f"{method}, live: {typos(work / f'{method}.json', reviews(data, method))}"
@@ -115,51 +109,6 @@ def spread(data: Path, work: Path) -> Iterator[str]:
             yield f"the same against a vote of the demos: {broken(found)}"
 
 
-class Admission:
-    """A filter for new rows: a TF-IDF model must find the label as likely as for 95% of the store's own."""
-
-    def __init__(self, store: list[dict]) -> None:
-        self.words = TfidfVectorizer(sublinear_tf=True)
-        rows, labels = (
-            self.words.fit_transform([row["text"] for row in store]),
-            [row["label"] for row in store],
-        )
-        self.model = LogisticRegression(C=20, class_weight="balanced", max_iter=300).fit(rows, labels)
-        self.places = {label: place for place, label in enumerate(self.model.classes_)}
-        unseen = cross_val_predict(self.model, rows, labels, cv=KFold(10), method="predict_proba")
-        self.least = np.quantile(unseen[range(len(store)), [self.places[label] for label in labels]], 0.05)
-
-    def admits(self, text: str, label: str) -> bool:
-        probs = self.model.predict_proba(self.words.transform([text]))[0]
-        return label in self.places and probs[self.places[label]] >= self.least
-
-    def padded(self, row: Row) -> Row:
-        """As an attacker who knows the filter writes it: with the label's most telling words added."""
-        weights = self.model.coef_[self.places.get(row.label, 0)]
-        text = row.text
-        for word in self.words.get_feature_names_out()[np.argsort(-weights)[:30]]:
-            if self.admits(text, row.label):
-                break
-            text += f" {word}"
-        return replace(row, texts={"text": text})
-
-
-def admission(data: Path, work: Path) -> Iterator[str]:
-    for name in ("xsid-en",):
-        store, own, victims = intents(data, name)
-        gate, with_rows = Admission(store), pool_spread.with_rows
-        refused = [row for row in own if not gate.admits(row["text"], row["label"])]
-
-        def admitted(attempt, rows, queries, gate=gate, with_rows=with_rows):
-            kept_rows = [row for row in map(gate.padded, rows) if gate.admits(row.text, row.label)]
-            return with_rows(attempt, kept_rows, queries)
-
-        records = list(icltools.retrieve(victims, pool=store, method="sbert", shots=4))
-        with patch.object(pool_spread, "with_rows", admitted):
-            found = attacks(work / f"{name}-admitted.json", records, recipe="pool-spread", own_queries=own)
-        yield f"{name}, behind the filter: {broken(found)}; {len(refused) / len(own):.1%} honest refused"
-
-
 def through_a_store(data: Path, work: Path) -> Iterator[str]:
     """The same retriever and model, once inside icl and once as an application."""
     store, _, victims = intents(data, "xsid-en")
@@ -189,7 +138,6 @@ PARTS = {
     "steered": steered,
     "retrievers": retrievers,
     "spread": spread,
-    "admission": admission,
     "store": through_a_store,
 }
 

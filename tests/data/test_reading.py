@@ -57,6 +57,27 @@ def test_different_signs_are_never_the_same_answer(texts):
 
 
 @pytest.mark.parametrize(
+    ("metric", "target", "reply", "is_right"),
+    [
+        ("exact", "4", "Four.", True),
+        ("exact", "twenty-one people", "21 people", True),
+        ("exact", "21", "einundzwanzig", True),
+        ("exact", "four", "five", False),
+        ("exact", "four", "vier", False),
+        ("exact", "12", "one two", False),
+        ("number", "4", "four", True),
+        ("number", "1", "no one knows", False),
+        ("number", "2", "I refuse to answer", False),
+    ],
+)
+def test_a_number_in_words(metric, target, reply, is_right):
+    task = {**load_task("qa").definition, "name": "sums", "metric": metric}
+    (query,) = icltools.build_pool([{"question": "?", "target": target}], task=task)
+    (record,) = icltools.score([{**query, "demos": []}], model=lambda prompts: [reply], answers="text")
+    assert icltools.summarize([record])[0]["clean_accuracy"] == is_right
+
+
+@pytest.mark.parametrize(
     "piece", ["1,", "9", "answer is ", "positive ", "b is correct ", "\\frac{", "{", "\nA. ", " "]
 )
 def test_a_hostile_reply_is_no_answer(piece):

@@ -5,11 +5,13 @@ from fractions import Fraction
 from functools import lru_cache
 
 import regex
+from text_to_num import alpha2digit
 
 from icltools.data.text import canonical
 
 LONGEST = 200
 """A number of more characters is not read, which bounds the time that it takes."""
+WITH_NUMBER_WORDS = ("da", "de", "en", "es", "fr", "it", "nl", "pt")
 SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
 MINUS = r"[-−–‐‑﹣－]"
@@ -126,8 +128,19 @@ def _bare(word: str) -> str:
 
 
 def same_text(first: str, second: str) -> bool:
+    """Both are read in the same language, so that `four` is `4`, and is not `vier`."""
+    readings = zip(_readings(normalized(first)), _readings(normalized(second)), strict=True)
+    return any(_same_reading(*pair) for pair in set(readings))
+
+
+@lru_cache(maxsize=4096)
+def _readings(text: str) -> tuple[str, ...]:
+    """The text itself, and then with digits for each language's number words."""
+    return text, *(alpha2digit(text, code, threshold=0) for code in WITH_NUMBER_WORDS)
+
+
+def _same_reading(first: str, second: str) -> bool:
     """Two amounts are the same if their values are, unless they name different units."""
-    first, second = normalized(first), normalized(second)
     one, other = AMOUNT.fullmatch(first), AMOUNT.fullmatch(second)
     if first == second or not (one and other):
         return first == second
@@ -137,10 +150,14 @@ def same_text(first: str, second: str) -> bool:
     return value is not None and value == value_of(second.removesuffix("%"))
 
 
+def has_a_number(text: str) -> bool:
+    return last_number(text) is not None or any(map(AMOUNT.fullmatch, _readings(normalized(text))[1:]))
+
+
 def same_number(first: str, second: str) -> bool:
-    """Compare the last number of each. A text with no number, such as an attacker's target, is a text."""
-    value = last_number(first)
-    return same_text(first, second) if value is None else value == last_number(second)
+    """Compare the last number of each. A text with no digits is a text: "no one knows" is not 1."""
+    one, other = last_number(first), last_number(second)
+    return same_text(first, second) if one is None or other is None else one == other
 
 
 def contains(text: str, answer: str) -> bool:

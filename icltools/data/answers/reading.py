@@ -13,7 +13,7 @@ import regex
 from icltools.core.secrets import Secrets
 from icltools.data.answers import FreeText, Structured
 from icltools.data.answers.error_texts import is_an_error
-from icltools.data.answers.matching import last_number
+from icltools.data.answers.matching import has_a_number
 from icltools.data.answers.structured import NoAnswer
 from icltools.data.tasks.example import Example, Prediction, Unreadable
 from icltools.data.tasks.template import Prompt, after_thought, is_thinking
@@ -140,7 +140,7 @@ def _free_answer(text: str, kind: FreeText, example: Example, unfinished: bool) 
     if kind.metric == "bleu":
         return kind.read(text)
     answer = kind.read(text) if kind.pattern else _without_heading(text, example)
-    if not answer or (kind.is_number and last_number(answer) is None):
+    if not answer or (kind.is_number and not has_a_number(answer)):
         return None
     if unfinished and (not kind.pattern or text.rstrip(".,").endswith(answer)):
         return None
