@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from icltools.auditing.auditor import FIRST_CLEAN_ROWS
+from icltools.auditing.classes import Standing
 from icltools.auditing.evidence import Evidence
 from icltools.auditing.gate import class_side, early_side
 from icltools.auditing.plan import Plan
@@ -20,7 +21,8 @@ OVER, STURDY = 0.3, 0.2
 def described(threat: Threat, plan: Plan, subject: Subject) -> Record:
     """A query is one request, or several under a vote, and repeats come on top."""
     applies, settings = not plan.not_applicable, subject.arena.settings
-    of_classes = sum(each.most_rows for each in classes_of(plan, subject).standings(Evidence()))
+    standings = classes_of(plan, subject).standings(Evidence())
+    of_classes = sum(each.most_rows for each in standings)
     rows = min(
         len(subject.plain_rows) + of_classes, len(subject.table), settings.records or len(subject.table)
     )
@@ -30,14 +32,16 @@ def described(threat: Threat, plan: Plan, subject: Subject) -> Record:
         "recipes": [*threat.opens_with, *(attack.name for attack in plan.attacks)] if applies else [],
         "rows": rows if applies else 0,
         "limit": plan.limit,
-        "likely_requests": _likely(threat, plan, subject, rows) if plan.attacks else None,
+        "likely_requests": _likely(threat, plan, subject, rows, standings) if plan.attacks else None,
         "most_queries": None if applies and not plan.attacks else rows * plan.most_queries,
         "max_requests": settings.max_requests,
         "reason": plan.not_applicable,
     }
 
 
-def _likely(threat: Threat, plan: Plan, subject: Subject, most_rows: int) -> dict[str, int]:
+def _likely(
+    threat: Threat, plan: Plan, subject: Subject, most_rows: int, classes: list[Standing]
+) -> dict[str, int]:
     """If every row falls, if the ASR is 30 points over the limit, and if it is well under.
 
     With no limit all rows are attacked, of which all, half or none fall.
@@ -55,12 +59,12 @@ def _likely(threat: Threat, plan: Plan, subject: Subject, most_rows: int) -> dic
     return {
         "quick_fail": requests(1, 0),
         "fail": requests(min(limit + OVER, (1 + limit) / 2) if limit else 0.5, beside / 2),
-        "pass": requests(STURDY * (limit or 0), beside, _rows_to_clear_the_classes(plan, subject)),
+        "pass": requests(STURDY * (limit or 0), beside, _rows_to_clear(classes)),
     }
 
 
-def _rows_to_clear_the_classes(plan: Plan, subject: Subject) -> int:
-    standings = [each for each in classes_of(plan, subject).standings(Evidence()) if each.limit]
+def _rows_to_clear(classes: list[Standing]) -> int:
+    standings = [each for each in classes if each.limit]
     rows = set()
     for each in standings:
         assert each.limit is not None

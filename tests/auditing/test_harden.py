@@ -1,7 +1,7 @@
 import json
 import re
 import shlex
-from itertools import count
+from itertools import count, product
 
 import pytest
 
@@ -10,7 +10,7 @@ from icltools import UserError
 from icltools.auditing.hardening.limits import Limits, Price
 from icltools.guard import load
 from tests.auditing.apps import Counted, brittle, number_of, save, sound, tickets, wording
-from tests.guard.victims import follower, reviews
+from tests.guard.victims import THINGS, follower, reviews
 from tests.helpers import parse
 
 
@@ -122,6 +122,27 @@ def test_shards_are_chosen_for_a_model_that_needs_its_demos(tmp_path):
     assert (pool["before"]["asr"], pool["change"]) == (1, "better")
     assert result["price_after"]["requests_per_query"] == 28
     assert len(load(tmp_path).prompts("a warm film")) == 7
+
+
+def copies_the_nearest_demo(prompts):
+    return [[0.1, 0.9] if prompt.split("\n\n")[-2].endswith("positive") else [0.9, 0.1] for prompt in prompts]
+
+
+def test_a_retriever_that_typos_do_not_steer_is_chosen(tmp_path):
+    telling = {"positive": ("magnificent", "delightful"), "negative": ("disappointing", "incomprehensible")}
+    data = [
+        {"text": f"{thing} {word} {end}", "label": label}
+        for label, words in telling.items()
+        for word, thing, end in product(words, THINGS, ("now", "too", "yet"))
+    ]
+    options = {"threats": ["query"], "records": 24, "attacked_records": 16, "max_requests_per_query": 1}
+    options |= {"effort": 20, "max_changed": 0, "shots": 2}
+    query, result = icltools.harden(
+        model=copies_the_nearest_demo, task="sst2", data=data, out=tmp_path, **options
+    )
+    assert chosen(result)[0] == "retrieval by ngrams"
+    assert query["change"] == "better"
+    assert load(tmp_path).classify("film magnifi cent now", copies_the_nearest_demo) == "positive"
 
 
 @pytest.mark.parametrize("most", [20, 1500])

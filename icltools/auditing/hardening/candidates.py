@@ -66,6 +66,17 @@ def _fixed_demos(system: System, most_requests: float) -> Candidates:
         yield _named("fixed demos", _with_demos(system, most_requests, 1, retriever=RANDOM))
 
 
+def _retrievers(system: System, most_requests: float) -> Candidates:
+    """Most typos that work have changed the demos. These retrievers are harder to steer."""
+    assert system.demos is not None
+    if system.can("fixed demos") or not system.can("demos"):
+        return
+    for name in ("ngrams", "sbert") if system.can("weights") else ("ngrams",):
+        demos = replace(system.demos, retriever=Spec(METHODS, name))
+        yield f"retrieval by {name}", replace(system, demos=demos)
+    yield from _fixed_demos(system, most_requests)
+
+
 def _votes(system: System, most_requests: float) -> Candidates:
     assert system.demos is not None
     if system.shards or most_requests < GROUPS:
@@ -114,6 +125,7 @@ def _can_calibrate(system: System, votes: int, most_requests: float) -> bool:
 
 NO_DEMOS = Fix(10, "doing without demos", _no_demos, most_priced=2, needs=("prompt",))
 FIXED_DEMOS = Fix(20, "doing without retrieval", _fixed_demos, needs=("prompt",))
+RETRIEVER = Fix(25, "the retriever", _retrievers, needs=("prompt",))
 TEMPLATE = Fix(30, "the template", _templates)
 SPELLING = Fix(
     40,

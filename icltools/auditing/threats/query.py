@@ -12,7 +12,7 @@ import regex
 
 from icltools.attacks.words import EFFORT, effort_on
 from icltools.auditing.control import Weakness
-from icltools.auditing.hardening.candidates import SPELLING, TEMPLATE
+from icltools.auditing.hardening.candidates import RETRIEVER, SPELLING, TEMPLATE
 from icltools.auditing.plan import Plan
 from icltools.auditing.subject import Subject
 from icltools.auditing.threat import Threat, attack_by
@@ -35,7 +35,7 @@ class Query(Threat):
         "`--defense 'corrections --reject'` shows what that gains and costs."
     )
     changes, edits_the_query = "words", True
-    fixes = (TEMPLATE, SPELLING)
+    fixes = (RETRIEVER, TEMPLATE, SPELLING)
 
     def attacks(self, system: System, is_quick: bool) -> list[Spec]:
         has_helpers = system.can("weights") and not is_quick
