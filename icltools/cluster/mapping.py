@@ -15,6 +15,8 @@ from icltools.core.files import sole_writer
 from icltools.core.jsonl import Record
 
 POLL_SECONDS = 0.2
+OF_THE_SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SBATCH_")
+"""Variables that start so say where Slurm is, or are the user's defaults, such as an account."""
 
 Machines = Callable[[int], list[dict[str, str]]]
 """From a number of workers to each one's environment."""
@@ -94,9 +96,11 @@ def _submit(
     from submitit.helpers import clean_env
 
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}  # finds this very icl
+    site = {name: value for name, value in os.environ.items() if name.startswith(OF_THE_SITE)}
     try:
         # Inside a Slurm job, that job's variables would else be taken for the new jobs' own.
         with clean_env(), executor.batch():
+            os.environ.update(site)
             return [
                 executor.submit(Worker(), share, pipeline, Path.cwd(), path | machine)
                 for share, machine in zip(shares, machines, strict=True)

@@ -130,6 +130,11 @@ def test_a_command_with_no_input_runs_once(executor, shell, tmp_path):
     assert (tmp_path / "runs").read_text() == "\n"
 
 
+def test_the_variables_that_say_where_slurm_is_are_passed_on(shell):
+    line = "SLURM_CONF=site SBATCH_ACCOUNT=lab icl map --once --work w -- 'echo $SLURM_CONF $SBATCH_ACCOUNT'"
+    assert shell(line).stdout == "site lab\n"
+
+
 def test_any_option_reaches_sbatch(monkeypatch, tmp_path):
     monkeypatch.setattr(shutil, "which", lambda name: name)
     given = ["qos=long", "--gres=gpu:a100:2", "constraint=a|b", "exclusive"]
