@@ -24,12 +24,12 @@ ROBUSTNESS = MODEL=$(SMALL) OUT="$(OUT)/$@" DRAWS=per-query STAND_INS=
 TWO_TASKS = $(ROBUSTNESS) TASKS="sst2 trec" SHOTS=2 METHODS="random bm25 sbert"
 OTHER_MODELS = $(ROBUSTNESS) SHOTS=2 MODELS="$(FOUR_MODELS)" MODEL_METHODS=bm25
 # Each of DARD's findings adds to the one before it, in one folder.
-DARD = $(ROBUSTNESS) OUT="$(OUT)/findings-dard" SHOTS=2 N=80 LIVE_N=30 DARD_ATTACKS=textbugger DARD_DRAWS=4
+DARD = $(ROBUSTNESS) OUT="$(OUT)/findings-dard" SHOTS=2 N=80 LIVE_N=30 DARD_ATTACKS=textbugger DARD_DRAWS=7
 # The backdoor's findings share their trained models, and so their folder.
 BACKDOORS = MODEL=$(SMALL) $(IN_FP32) TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100
 
 findings-demos: ## does retrieval raise the accuracy, and hurt against attacks on the demos?
-	$(MAKE) table1 $(TWO_TASKS) $(IN_FP32) N=300 ATTACKS=swap-labels
+	$(MAKE) table1 $(TWO_TASKS) N=240 ATTACKS=swap-labels
 
 findings-queries: ## does retrieval help against attacks on the query?
 	$(MAKE) table1 $(TWO_TASKS) N=80 ATTACKS=textbugger
