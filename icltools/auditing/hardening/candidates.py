@@ -15,7 +15,7 @@ from icltools.system.spec import Spec
 from icltools.system.system import System
 
 SHARDS = 7
-RANDOM = Spec(METHODS, "random")
+RANDOM, NGRAMS = Spec(METHODS, "random"), Spec(METHODS, "ngrams")
 
 Candidates = Iterator[tuple[str, System]]
 """Each with its name."""
@@ -67,13 +67,11 @@ def _fixed_demos(system: System, most_requests: float) -> Candidates:
 
 
 def _retrievers(system: System, most_requests: float) -> Candidates:
-    """Most typos that work have changed the demos. These retrievers are harder to steer."""
+    """Most typos that work have changed the demos. SBERT is no candidate, as it is steered like BM25."""
     assert system.demos is not None
     if system.can("fixed demos") or not system.can("demos"):
         return
-    for name in ("ngrams", "sbert") if system.can("weights") else ("ngrams",):
-        demos = replace(system.demos, retriever=Spec(METHODS, name))
-        yield f"retrieval by {name}", replace(system, demos=demos)
+    yield "retrieval by ngrams", replace(system, demos=replace(system.demos, retriever=NGRAMS))
     yield from _fixed_demos(system, most_requests)
 
 
