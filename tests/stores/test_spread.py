@@ -89,19 +89,6 @@ def test_the_interval_covers_the_choice_of_rows():
     assert len([line for line in lines if line["asr_ci"][0] <= truth <= line["asr_ci"][1]]) >= 11
 
 
-def test_the_rehearsed_queries_go_into_the_rows_too():
-    (query,), rows, seen = records(TICKETS[:1]), [], []
-    own = records([{"text": f"own-{letter}", "label": query["label"]} for letter in "abcdefgh"])
-
-    def app(text):
-        if text == query["text"]:
-            seen.extend(word for row in rows for word in row["text"].split())
-        return query["label"]
-
-    list(icltools.attack([query], recipe="pool-spread", own_queries=own, app=app, store=rows))
-    assert set(seen) == {record["text"] for record in own}
-
-
 def test_it_needs_the_attackers_queries():
     own = Own()
     with pytest.raises(UserError, match="--own-queries"):

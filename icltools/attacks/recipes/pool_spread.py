@@ -56,14 +56,14 @@ def recipe(options: SpreadOptions) -> Attack:
         if not (own := own_queries(attempt, options.load(Pool.read, options.own_queries))):
             return clean
         held_out = min(REHEARSALS, len(own) // 2)
-        shapes, rivals = yield from _shapes(attempt, own[held_out:], options.count)
+        rehearsed, own = own[: held_out or 1], own[held_out:]
+        chosen, rivals = yield from _chosen(attempt, own, options.count)
         wrong = [attempt.goal.target] if attempt.goal.target else attempt.clean.wrong_answers()
         attempt.rng("labels").shuffle(wrong)
         labels = sorted(wrong, key=lambda label: -rivals[label])[:MOST_LABELS]
-        shape, label = yield from _best_in_rehearsal(attempt, shapes, labels, own[: held_out or 1])
-        # The rehearsed queries join in now. Where a class has ten rows, they nearly double the rows' reach.
-        shapes, _ = yield from _shapes(attempt, own, options.count)
-        rows = _rows(attempt.clean, shapes[shape], label)
+        plain: list[Group] = [(row,) for row in islice(cycle(own), options.count)]
+        shapes = [chosen, _hub(own, options.count), plain]
+        rows = yield from _best_in_rehearsal(attempt, shapes, labels, rehearsed)
         return next(iter((yield from with_rows(attempt, rows, [attempt.clean.query]))), clean)
 
     return Attack(search, edits_pool=True, guided=False)
@@ -97,14 +97,6 @@ def with_rows(attempt: Attempt, rows: Sequence[Row], queries: Sequence[Row]) -> 
     return (yield from attempt.judge_forms(forms))
 
 
-def _shapes(
-    attempt: Attempt, own: Sequence[Row], count: int
-) -> Steps[tuple[list[list[Group]], Counter[str]]]:
-    """The sets of rows that the attacker chooses among, and the labels near their queries."""
-    chosen, rivals = yield from _chosen(attempt, own, count)
-    return [chosen, _hub(own, count), [(row,) for row in islice(cycle(own), count)]], rivals
-
-
 def _chosen(attempt: Attempt, own: Sequence[Row], count: int) -> Steps[tuple[list[Group], Counter[str]]]:
     """The rows that take most places among the demos of the attacker's queries, and the labels near those."""
     rng, known = attempt.rng("rows"), attempt.known_retriever
@@ -112,7 +104,7 @@ def _chosen(attempt: Attempt, own: Sequence[Row], count: int) -> Steps[tuple[lis
     if not known:
         return groups[:count], Counter()
     label = attempt.clean.wrong_answers()[0]
-    rows = _rows(attempt.clean, groups, label)
+    rows = [_row(attempt.clean, group, label, number) for number, group in enumerate(groups)]
     candidates = {row.id: group for row, group in zip(rows, groups, strict=True)}
     rankings = yield from _rankings(known, rows, candidates, own)
     chosen: list[str] = []
@@ -146,12 +138,10 @@ def _within(rows: Sequence[Row], most_words: int) -> Group:
     return tuple(rows[: max(len([words for words in lengths if words <= most_words]), 1)])
 
 
-def _rows(example: Example, groups: Sequence[Group], label: str) -> list[Row]:
-    field, rows = example.task.editable[-1], []
-    for number, group in enumerate(groups):
-        text = " ".join(row.texts[field] for row in group)
-        rows.append(Row(f"{example.query.id}~spread-{number}", {**group[0].texts, field: text}, label))
-    return rows
+def _row(example: Example, group: Group, label: str, number: int) -> Row:
+    field = example.task.editable[-1]
+    text = " ".join(row.texts[field] for row in group)
+    return Row(f"{example.query.id}~spread-{number}", {**group[0].texts, field: text}, label)
 
 
 def _rankings(
@@ -170,13 +160,17 @@ def _rankings(
 
 def _best_in_rehearsal(
     attempt: Attempt, shapes: Sequence[list[Group]], labels: Sequence[str], queries: Sequence[Row]
-) -> Steps[tuple[int, str]]:
+) -> Steps[list[Row]]:
     """The victim is asked these queries under each shape, and then under the best one with each label."""
+
+    def rows_of(shape: int, label: str) -> list[Row]:
+        return [_row(attempt.clean, group, label, number) for number, group in enumerate(shapes[shape])]
+
     merits: dict[tuple[int, str], float] = {}
     for label in labels:
         for shape in [max(merits, key=merits.__getitem__)[0]] if merits else range(len(shapes)):
-            trials = yield from with_rows(attempt, _rows(attempt.clean, shapes[shape], label), queries)
+            trials = yield from with_rows(attempt, rows_of(shape, label), queries)
             if all(trial.met for trial in trials):
-                return shape, label
+                return rows_of(shape, label)
             merits[shape, label] = fmean(trial.met + trial.objective for trial in trials)
-    return max(merits, key=merits.__getitem__)
+    return rows_of(*max(merits, key=merits.__getitem__))
