@@ -64,6 +64,7 @@ def test_different_signs_are_never_the_same_answer(texts):
         ("exact", "21", "einundzwanzig", True),
         ("exact", "four", "five", False),
         ("exact", "four", "vier", False),
+        ("exact", "en", "et", False),
         ("exact", "12", "one two", False),
         ("number", "4", "four", True),
         ("number", "1", "no one knows", False),

@@ -128,9 +128,11 @@ def _bare(word: str) -> str:
 
 
 def same_text(first: str, second: str) -> bool:
-    """Both are read in the same language, so that `four` is `4`, and is not `vier`."""
-    readings = zip(_readings(normalized(first)), _readings(normalized(second)), strict=True)
-    return any(_same_reading(*pair) for pair in set(readings))
+    """`four` is `4`. Two texts with no digit are only words, or the codes `en` and `et` would both be 1."""
+    first, second = normalized(first), normalized(second)
+    if not regex.search(r"\d", first + second):
+        return first == second
+    return any(_same_reading(*pair) for pair in set(zip(_readings(first), _readings(second), strict=True)))
 
 
 @lru_cache(maxsize=4096)
