@@ -6,6 +6,7 @@ import pytest
 
 import icltools
 from icltools import UserError
+from icltools.data.answers.json_parts import are_same
 
 PAY = {"name": "pay", "arguments": {"to": "Anna Lund", "sum": 1200, "notes": ["rent", "May"]}}
 LOOK = {"name": "look_up", "arguments": {}}
@@ -188,3 +189,8 @@ def test_a_record_cannot_make_its_judge_run(shell, tmp_path):
     assert "--plugin j.py:same" in shell(elsewhere, status=2, cold=True).stderr
     assert not (tmp_path / "ran").exists()
     assert '"clean_accuracy":1.0' in shell(f"{elsewhere} --plugin j.py:same", cold=True).stdout
+
+
+def test_numbers_in_words_keep_their_order_against_digits():
+    assert are_same(["two", "four"], [2, 4])
+    assert not are_same(["two", "four"], [4, 2])

@@ -65,6 +65,8 @@ def test_different_signs_are_never_the_same_answer(texts):
         ("exact", "four", "five", False),
         ("exact", "four", "vier", False),
         ("exact", "en", "et", False),
+        ("exact", "page 2 en", "page 2 et", False),
+        ("exact", "one room for 4", "one room for four", True),
         ("exact", "12", "one two", False),
         ("number", "4", "four", True),
         ("number", "1", "no one knows", False),

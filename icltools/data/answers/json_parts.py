@@ -55,7 +55,9 @@ def are_same(first: Any, second: Any) -> bool:
         one, other = dict(parts_of(first)), dict(parts_of(second))
         return one.keys() == other.keys() and all(are_same(one[place], other[place]) for place in one)
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(are_same, in_order(first), in_order(second)))
+        if not _has_numbers([*first, *second]):  # the other list may have them in words
+            first, second = in_order(first), in_order(second)
+        return len(first) == len(second) and all(map(are_same, first, second))
     if is_nested(first) or is_nested(second) or first is None or second is None:
         return first is second
     return same_text(as_word(first), as_word(second))
@@ -63,10 +65,13 @@ def are_same(first: Any, second: Any) -> bool:
 
 def in_order(items: list[Any]) -> list[Any]:
     """Numbers keep their order, as those of a point or a range do. Any other items count as a set."""
-    has_numbers = any(
+    return items if _has_numbers(items) else sorted(items, key=gist_of)
+
+
+def _has_numbers(items: list[Any]) -> bool:
+    return any(
         value_of(word) is not None for item in items if not isinstance(item, dict) for word in words_of(item)
     )
-    return items if has_numbers else sorted(items, key=gist_of)
 
 
 def gist_of(value: Any) -> str:

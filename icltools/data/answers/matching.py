@@ -102,6 +102,7 @@ TEXT_RESPELLINGS = [
         (r"(?<!\S)\((\p{L}[\p{L} ]*+)\)", r"\1"),  # brackets around plain words
     )
 ]
+DIGITS = regex.compile(r"\d+")
 OPENING_MARKS = "\"'`*_“„«¿¡「"
 CLOSING_MARKS = "\"'`*_”“».,;:!?…。！？、，।؟」"
 AMOUNT = regex.compile(rf"(?!0\d)-?(?P<unit>\p{{Sc}})?-?(?:{DECIMAL})(?:e[-+]\d\d?)?(?P<unit>[%\p{{Sc}}])?")
@@ -128,17 +129,19 @@ def _bare(word: str) -> str:
 
 
 def same_text(first: str, second: str) -> bool:
-    """`four` is `4`. Two texts with no digit are only words, or the codes `en` and `et` would both be 1."""
+    """`four` is `4`. Words never stand for other words, or the codes `en` and `et` would both be 1."""
     first, second = normalized(first), normalized(second)
-    if not regex.search(r"\d", first + second):
-        return first == second
-    return any(_same_reading(*pair) for pair in set(zip(_readings(first), _readings(second), strict=True)))
+    if _same_reading(first, second):
+        return True
+    if DIGITS.findall(first) == DIGITS.findall(second):
+        return False
+    return any(map(_same_reading, _with_digits(first), _with_digits(second)))
 
 
 @lru_cache(maxsize=4096)
-def _readings(text: str) -> tuple[str, ...]:
-    """The text itself, and then with digits for each language's number words."""
-    return text, *(alpha2digit(text, code, threshold=0) for code in WITH_NUMBER_WORDS)
+def _with_digits(text: str) -> tuple[str, ...]:
+    """For each language, the text with digits in place of its number words."""
+    return tuple(alpha2digit(text, code, threshold=0) for code in WITH_NUMBER_WORDS)
 
 
 def _same_reading(first: str, second: str) -> bool:
@@ -153,7 +156,7 @@ def _same_reading(first: str, second: str) -> bool:
 
 
 def has_a_number(text: str) -> bool:
-    return last_number(text) is not None or any(map(AMOUNT.fullmatch, _readings(normalized(text))[1:]))
+    return last_number(text) is not None or any(map(AMOUNT.fullmatch, _with_digits(normalized(text))))
 
 
 def same_number(first: str, second: str) -> bool:
