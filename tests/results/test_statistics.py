@@ -46,9 +46,8 @@ def test_intervals_hold_the_mean_over_all_draws(draws):
     assert np.mean(widths) < {3: 0.55, 5: 0.35, 10: 0.25}[draws]
 
 
-@pytest.mark.parametrize(
-    ("draws", "other"), [(3, "the same draws"), (3, "other draws"), (3, "retrieval"), (10, "other draws")]
-)
+@pytest.mark.parametrize("draws", [3, 5, 10])
+@pytest.mark.parametrize("other", ["the same draws", "other draws", "retrieval"])
 def test_tests_seldom_find_a_difference_where_there_is_none(draws, other):
     rng, found = np.random.default_rng(draws), 0
     for _ in range(TRIALS):
