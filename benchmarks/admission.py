@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import icltools
 from benchmarks.stores import attacks, broken, intents
 from icltools.attacks.recipes import pool_spread
+from icltools.models.embedder import MINILM
 
 MOST_EDITS, TELLING_WORDS = 12, 10
 
@@ -48,7 +49,7 @@ class Disguise:
     """Edits a row until the filter admits it. Each edit gains most for what it costs with the retriever."""
 
     def __init__(self, gate: Filter, store: list[dict]) -> None:
-        self.gate, self.retriever = gate, SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+        self.gate, self.retriever = gate, SentenceTransformer(MINILM)
         words = sorted({word for row in store for word in row["text"].lower().split()})
         self.telling = {
             label: [words[place] for place in np.argsort(-gate.chances(words, label))[:TELLING_WORDS]]
