@@ -194,3 +194,6 @@ def test_a_record_cannot_make_its_judge_run(shell, tmp_path):
 def test_numbers_in_words_keep_their_order_against_digits():
     assert are_same(["two", "four"], [2, 4])
     assert not are_same(["two", "four"], [4, 2])
+    assert not are_same({"range": ["two", "four", "kg"]}, {"range": ["four", "two", "kg"]})
+    assert not are_same(["Zwölf", "drei"], ["drei", "zwölf"])
+    assert are_same(["en", "et", "de"], ["de", "et", "en"]) and are_same(["one", "red"], ["red", "one"])

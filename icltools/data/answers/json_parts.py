@@ -7,7 +7,7 @@ from typing import Any
 import jmespath
 
 from icltools.core.errors import UserError, first_line
-from icltools.data.answers.matching import normalized, same_text, value_of
+from icltools.data.answers.matching import normalized, same_text, spell_two_numbers, value_of
 from icltools.data.answers.structured import as_word, is_nested
 
 Place = tuple[str, ...]
@@ -69,9 +69,8 @@ def in_order(items: list[Any]) -> list[Any]:
 
 
 def _has_numbers(items: list[Any]) -> bool:
-    return any(
-        value_of(word) is not None for item in items if not isinstance(item, dict) for word in words_of(item)
-    )
+    words = [word for item in items if not isinstance(item, dict) for word in words_of(item)]
+    return any(value_of(word) is not None for word in words) or spell_two_numbers(words)
 
 
 def gist_of(value: Any) -> str:

@@ -1,6 +1,7 @@
 """When two free answers are the same. A number is read whole, or not at all."""
 
 import unicodedata
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
 
@@ -157,6 +158,12 @@ def _same_reading(first: str, second: str) -> bool:
 
 def has_a_number(text: str) -> bool:
     return last_number(text) is not None or any(map(AMOUNT.fullmatch, _with_digits(normalized(text))))
+
+
+def spell_two_numbers(texts: Iterable[str]) -> bool:
+    """Whether two of the texts are different numbers in the words of one language."""
+    by_language = zip(*(_with_digits(normalized(text)) for text in texts), strict=True)
+    return any(len(set(filter(AMOUNT.fullmatch, readings))) > 1 for readings in by_language)
 
 
 def same_number(first: str, second: str) -> bool:
