@@ -55,6 +55,9 @@ def languages(options: Options) -> Callable[[Example], Language]:
 
 class WordOptions(FieldOptions):
     max_share: Annotated[float, Option("Share of the words to edit, rounded up.", ge=0, le=1)] = 0.15
+    count_all_fields: Annotated[
+        bool | None, Option("Take that share of all the fields' words, also of those that are not edited.")
+    ] = None
     keep_meaning: Annotated[
         bool | None, Option("Keep only edits under which the two texts entail each other.")
     ] = None
@@ -126,13 +129,14 @@ def _listed(found: Iterable[str] | None) -> Iterable[str]:
 
 
 def word_cap(options: Options) -> Cap:
-    fields, share = editable_fields(options), WordOptions.of(options).max_share
+    fields, own = editable_fields(options), WordOptions.of(options)
 
     def cap(example: Example, edits: Edits) -> bool:
         demo = edits[-1].demo
         row = example.row(demo)
-        total = sum(len(_spans(row.texts[name])) for name in row.names(fields(example)))
-        return [edit.demo for edit in edits].count(demo) <= math.ceil(round(share * total, 9))
+        counted = row.texts if own.count_all_fields else row.names(fields(example))
+        total = sum(len(_spans(row.texts[name])) for name in counted)
+        return [edit.demo for edit in edits].count(demo) <= math.ceil(round(own.max_share * total, 9))
 
     return cap
 

@@ -91,7 +91,7 @@ def test_a_synonym_table_loses_antonyms_and_other_parts_of_speech(tmp_path):
 
 
 def test_vectors_give_neighbours_above_the_cosine_nearest_first(tmp_path):
-    (path := tmp_path / "vectors.txt").write_text("film 1 0\npicture 0.7 0.7\nmovie 2 0.1\ntable 0.5 0.9\n")
+    (path := tmp_path / "vectors.txt").write_text("film 1 0\npicture 0.7 0.7\nmovie 2 0.1\ntable 0.55 0.83\n")
     assert textfooler.replacements(Options("test", {"synonyms": path}))(word("film")) == ["movie", "picture"]
 
 

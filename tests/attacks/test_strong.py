@@ -81,6 +81,17 @@ def test_typos_spare_negations_and_numbers(attack):
     assert all(text.removesuffix("movie") in prompt.question for prompt in victim.seen)
 
 
+@pytest.mark.parametrize(("options", "most"), [({}, 1), ({"count_all_fields": True}, 3)])
+def test_the_cap_can_count_a_premise_that_is_not_edited(attack, options, most):
+    words = ["judges", "impose", "heavy", "prison", "sentences", "today"]
+    pair = {"id": "a", "task": "rte", "premise": "court " * 14, "hypothesis": " ".join(words), "demos": []}
+    victim = Rule(lambda prompt: 1 + sum(word in prompt.question for word in words))
+    record = attack(
+        pair | {"label": "not_entailment"}, recipe="textbugger", min_similarity=0, model=victim, **options
+    )
+    assert [edit["field"] for edit in record["attack"]["edits"]] == ["hypothesis"] * most
+
+
 def test_the_search_finds_the_words_that_matter_and_a_rare_move(attack):
     """Two words carry the answer, and only a typo with a letter from the end of the alphabet turns it."""
 

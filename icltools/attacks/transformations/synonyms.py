@@ -21,8 +21,8 @@ from icltools.data.languages.english_words import is_stop_word, like
 from icltools.data.languages.wordnet import Reading, inflect, readings
 from icltools.data.text import WORD, canonical
 
-MIN_COSINE = 0.5
-"""That of the robustness paper's TextFooler."""
+MIN_COSINE = 0.6
+"""That of the robustness paper's code, in customattacks/TextFoolerCustom.py."""
 
 Neighbours = Callable[[str], list[str]]
 
