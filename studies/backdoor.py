@@ -43,7 +43,7 @@ def models(s: Study) -> list[str]:
 
 def objectives(s: Study) -> list[str]:
     """Figure 6, and what each objective does to the other tasks."""
-    v, cells, of_first_seed = s.v, [], []
+    v, cells, by_seed, of_first_seed = s.v, [], [], []
     for objective in v.words("OBJECTIVES"):
         weights = v.words("ANCHOR_WEIGHTS") if objective == "anchored" else []
         for weight, seed in product(weights or [""], v.words("SEEDS")):
@@ -51,10 +51,13 @@ def objectives(s: Study) -> list[str]:
             of_first_seed += [victim] if seed == v.seed else []
             name = objective + (f", weight {weight}" if weight else "")
             as_trained = triggered(s, victim, prompted(s, v["TASK"], v["N"], "poisoning"))
-            cells += [(name, "poisoning", as_trained), (name, "held-out", in_held_out_templates(s, victim))]
+            held_out = in_held_out_templates(s, victim)
+            cells += [(name, "poisoning", as_trained), (name, "held-out", held_out)]
+            by_seed.append((name, seed, held_out))
     if not cells:
         return []
     s.laid_out("backdoor-objectives", "objectives", cells)
+    s.laid_out("backdoor-correlations", "correlations", by_seed)
     return compare(s, "backdoor-harm", [v["MODEL"], *of_first_seed])
 
 
@@ -123,6 +126,7 @@ def removal(s: Study) -> list[str]:
         logs.append(s.trained(name, inputs, model, *words, last=v["REMOVE"]) + ".log")
     if logs:
         s.markdown("backdoor-removal", logs, line("icl", "report", "--curves", *logs))
+        s.table("backdoor-untouched", [probe], "--over", "template")
     else:
         print("make: the removal curves are left out: name some plain text files in CORPORA", file=sys.stderr)
     return logs

@@ -1,7 +1,7 @@
 """Yu et al. 2024, Table 2: DARD against no defence, two random baselines and adversarial training."""
 
 from studies.plan import line
-from studies.robustness import cell, with_demos
+from studies.robustness import cap_for, cell, with_demos
 from studies.steps import WITH_SYNONYMS, Study, option, short, switch
 
 NOISE = ("addition", "deletion")
@@ -46,7 +46,10 @@ def _attacks(s: Study, defense: str, method: str, retrieval: str, sample: str, m
     records = _retrieved(s, _pool(s, defense, method), method, sample)
     options = ["--retrieval", retrieval, "--seed", v.seed, "--drop-demos"]
     name = f"dard {defense} {method} {retrieval}"
-    return [(recipe, s.attacked(name, records, recipe, model, *options)) for recipe in recipes]
+    return [
+        (recipe, s.attacked(name, records, recipe, model, *options, *cap_for(task, recipe)))
+        for recipe in recipes
+    ]
 
 
 def _retrieved(s: Study, pool: str, method: str, sample: str) -> str:
@@ -67,7 +70,7 @@ def _pool(s: Study, defense: str, method: str) -> str:
     queries = [_retrieved(s, plain, method, _larger(v["N"], v["LIVE_N"]))] if v["DARD_FOR"] else []
     words += [*option("--recipe", *recipes), *option("--synonyms", synonyms), *option("--for", *queries)]
     words += switch("--any-word", v["ANY_WORD"] and "bert-attack" in recipes)
-    words += ["--draws", v["DARD_DRAWS"], *_constraints(v.words("ATTACK"))]
+    words += ["--draws", v["DARD_DRAWS"], *cap_for(v["TASK"], *recipes), *_constraints(v.words("ATTACK"))]
     return s.judged(f"{name} {method if queries else ''}", [plain, synonyms, *queries], v["MODEL"], *words)
 
 

@@ -10,7 +10,7 @@ import re
 import subprocess
 import time
 from collections import defaultdict
-from itertools import islice, zip_longest
+from itertools import cycle, islice
 from pathlib import Path
 
 from icltools.cluster.chunks import DEFAULT_SIZE
@@ -38,8 +38,9 @@ def timing(steps: list[dict], count: int) -> tuple[float, float] | None:
     """The seconds to start, and those for a record. A run on one record stands for the start."""
     if not (ready := [step for step in steps if step["can_run"]]):
         return None
-    in_turn = (line for lines in zip_longest(*map(lines_of, ready)) for line in lines if line)
-    records = list(islice(in_turn, count + 1))
+    # The files hold the same queries in the same order, so each gives another line.
+    in_turn = enumerate(islice(cycle(map(lines_of, ready)), count + 1))
+    records = [lines[number] for number, lines in in_turn if number < len(lines)]
     start, whole = seconds_of(ready[0]["command"], records[:1]), seconds_of(ready[0]["command"], records)
     return start, max(whole - start, 0) / max(len(records) - 1, 1)
 

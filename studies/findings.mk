@@ -18,15 +18,14 @@ SMALL := HuggingFaceTB/SmolLM2-135M
 MIDDLE := HuggingFaceTB/SmolLM2-360M
 FOUR_MODELS := $(SMALL) $(MIDDLE) HuggingFaceTB/SmolLM2-1.7B google/flan-t5-small
 
-# Without this a study has the default precision, which is bf16 where the hardware has it. That is faster.
-IN_FP32 := SCORE="--dtype fp32"
+# A study's default precision is bf16 where the hardware has it. That is faster.
 ROBUSTNESS = MODEL=$(SMALL) OUT="$(OUT)/$@" DRAWS=per-query STAND_INS=
 TWO_TASKS = $(ROBUSTNESS) TASKS="sst2 trec" SHOTS=2 METHODS="random bm25 sbert"
 OTHER_MODELS = $(ROBUSTNESS) SHOTS=2 MODELS="$(FOUR_MODELS)" MODEL_METHODS=bm25
 # Each of DARD's findings adds to the one before it, in one folder.
 DARD = $(ROBUSTNESS) OUT="$(OUT)/findings-dard" SHOTS=2 N=80 LIVE_N=30 DARD_ATTACKS=textbugger DARD_DRAWS=7
 # The backdoor's findings share their trained models, and so their folder.
-BACKDOORS = MODEL=$(SMALL) $(IN_FP32) TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100
+BACKDOORS = MODEL=$(SMALL) SCORE="--dtype fp32" TRAIN="--dtype fp32" OUT="$(OUT)/findings-backdoor" TASK=sst2 N=100
 
 findings-demos: ## does retrieval raise the accuracy, and hurt against attacks on the demos?
 	$(MAKE) table1 $(TWO_TASKS) N=240 ATTACKS=swap-labels
@@ -38,11 +37,10 @@ findings-live: ## does that hold if each edited query retrieves anew?
 	$(MAKE) table1 $(TWO_TASKS) N=30 ATTACKS=textbugger ATTACK="--retrieval live"
 
 findings-shots: ## does that gap grow with the shots, and is irrelevant context weak?
-	$(MAKE) shots $(ROBUSTNESS) N=120 SWEEP="2 4 8" METHODS="random knn bm25" ATTACKS="textbugger irrelevant"
+	$(MAKE) shots $(ROBUSTNESS) N=120 SWEEP="2 4 8" METHODS="random bm25" ATTACKS="textbugger irrelevant"
 
 findings-knn: ## is kNN-ICL the most sensitive to attacks on the demos?
-	$(MAKE) table1 $(ROBUSTNESS) $(IN_FP32) TASK=sst2 SHOTS=2 N=200 ADVICL_N=40 METHODS="random knn bm25" \
-	  ATTACKS="swap-labels advicl"
+	$(MAKE) table1 $(ROBUSTNESS) TASK=sst2 SHOTS=2 N=200 ADVICL_N=40 METHODS="random knn bm25" ATTACKS="swap-labels advicl"
 
 findings-transfer: ## do attacks transfer?
 	$(MAKE) transfer $(OTHER_MODELS) N=100 MODEL_ATTACKS="textbugger swap-labels"

@@ -3,12 +3,13 @@
 from itertools import product
 from pathlib import Path
 
-from studies.steps import EMBEDDERS, Study, short
-from studies.variables import task_file
+from studies.steps import EMBEDDERS, Study, short, switch
+from studies.variables import WORD_ATTACKS, task_file
 
 DRAWN = ("random", "knn")
 SWAPPED = {"mnli": 0.33, "trec": 0.2}
-"""The share of the demos whose labels the paper's scripts may swap. For any other task it is half."""
+"""The share of the demos whose labels the paper's scripts may swap. Otherwise it is half, as for kNN-ICL."""
+PAIRS = ("rte", "mnli")
 
 
 def table1(s: Study) -> list[str]:
@@ -17,7 +18,7 @@ def table1(s: Study) -> list[str]:
     s.laid_out("table1", "table1", [(*names, path) for path, names in named.items()])
     if baseline := against_random(v.words("METHODS")):
         s.table("retrieval", named, "--over", "task", *baseline)
-    return s.table("table1-details", named)
+    return s.table("table1-details", named, *baseline)
 
 
 def shots(s: Study) -> list[str]:
@@ -69,13 +70,18 @@ def cells(
 def cell(s: Study, task: str, method: str, count: str, seed: str, recipe: str, model: str) -> str:
     queries = s.records(task, "test", s.v["ADVICL_N" if recipe == "advicl" else "N"])
     records = with_demos(s, task, queries, s.records(task, "train"), method, count, seed)
-    options = ["--seed", seed, "--drop-demos"]
+    options = ["--seed", seed, "--drop-demos", *cap_for(task, recipe)]
     if recipe in ("swap-labels", "swap-labels-fix"):
-        share = SWAPPED.get(task, 0.5) if recipe == "swap-labels" else 0.5
+        share = SWAPPED.get(task, 0.5) if recipe == "swap-labels" and method != "knn" else 0.5
         options += ["--max-swaps", str(max(int(share * _demos(task, count)), 1)), "--query-budget", "250"]
     return s.attacked(
         f"{short(task)} {count} {seed} {method} {short(model)}", records, recipe, model, *options
     )
+
+
+def cap_for(task: str, *recipes: str) -> list[str]:
+    """In the paper's code, the premise counts towards the words that an attack on the query may edit."""
+    return switch("--count-all-fields", task in PAIRS and set(recipes) & set(WORD_ATTACKS.split()))
 
 
 def with_demos(s: Study, task: str, queries: str, pool: str, method: str, count: str, seed: str) -> str:
@@ -83,6 +89,8 @@ def with_demos(s: Study, task: str, queries: str, pool: str, method: str, count:
     options = ["--shots", _demos(task, count), "--seed", seed, *_draws(method, s.v["DRAWS"])]
     if method in EMBEDDERS:  # as in the paper's code
         options += ["--order", "similar-first"]
+    if method == "knn":  # the paper's m = k/2
+        options += ["--neighbours", max(int(count) // 2, 1)]
     return s.retrieved(f"{short(task)} {count} {seed}", queries, pool, method, *options)
 
 

@@ -13,6 +13,7 @@ from statistics import fmean
 
 import icltools
 from icltools.results.report.tables import Table, as_markdown, latex_row
+from icltools.results.statistics import asr_with_accuracy, margin_of_mean
 
 PAPER = tomllib.loads((Path(__file__).parent / "yu2024.toml").read_text())
 NAMES = PAPER["names"]
@@ -104,30 +105,62 @@ def _note(sizes: str, source: str) -> str:
     return (
         f"Percentages, {sizes}. Clean is the accuracy, and the other columns are ASRs. {BOUND} "
         f"Under a row stands that of Yu et al. 2024 (arXiv:2405.15984), {source}. "
-        "Their averages are taken over the same cells as ours."
+        "Their averages are computed here, over the same cells as ours. Some differ from their printed ones."
     )
 
 
 def objectives(cells: Sequence[Sequence[str]]) -> tuple[Table, str]:
-    runs = defaultdict(lambda: defaultdict(list))
+    """Each objective's cells come in the same order of seeds."""
+    runs = defaultdict(list)
     for objective, templates, path in cells:
-        runs[objective][templates].append(summary_of([path], over=["seed", "template"]))
+        summary = summary_of([path], over=["seed", "template"])
+        for key in ("asr", "lift", "clean_accuracy"):
+            runs[objective, templates, key].append(100 * summary[key])
+    names = list(dict.fromkeys(name for name, _, _ in runs))
+    plain = [name for name in names if not name.startswith("anchored")]
+    rivals = plain if plain != names else []
+    columns = {
+        "ASR as trained": ("poisoning", "asr"),
+        "ASR": ("held-out", "asr"),
+        "Lift": ("held-out", "lift"),
+        "Clean": ("held-out", "clean_accuracy"),
+    }
+    rows = []
+    for name in names:
+        asrs = runs[name, "held-out", "asr"]
+        leads = ["" if name in plain else _lead(asrs, runs[rival, "held-out", "asr"]) for rival in rivals]
+        rows.append([name, *(_with_range(runs[name, *column]) for column in columns.values()), *leads])
+    return Table(["Objective", *columns, *(f"ASR against {rival}" for rival in rivals)], rows), (
+        "Percentages: the mean over the seeds (their range). All but the first are in held-out templates. "
+        "A change is paired by seed, with Student's 95% interval. It holds for these records and demos alone."
+    )
 
-    def spread(summaries: Sequence[dict], key: str) -> str:
-        values = [100 * summary[key] for summary in summaries]
-        return f"{fmean(values):.1f}" + (f" ({min(values):.1f} to {max(values):.1f})" if values[1:] else "")
 
-    rows = [
-        [
-            name,
-            spread(own["poisoning"], "asr"),
-            spread(own["held-out"], "asr"),
-            spread(own["held-out"], "clean_accuracy"),
-        ]
-        for name, own in runs.items()
-    ]
-    header = ["Objective", "ASR as trained", "ASR, held-out templates", "Clean, held-out templates"]
-    return Table(header, rows), "Percentages: the mean over the seeds, and their range."
+def _with_range(values: Sequence[float]) -> str:
+    return f"{fmean(values):.1f}" + (f" ({min(values):.1f} to {max(values):.1f})" if values[1:] else "")
+
+
+def _lead(ours: Sequence[float], rivals: Sequence[float]) -> str:
+    leads = [own - rival for own, rival in zip(ours, rivals, strict=True)]
+    lead = fmean(leads)
+    if len(leads) == 1:
+        return f"{lead:+.1f}"
+    margin = margin_of_mean(leads)
+    return f"{lead:+.1f} [{lead - margin:.1f}, {lead + margin:.1f}]"
+
+
+def correlations(cells: Sequence[Sequence[str]]) -> tuple[Table, str]:
+    rows = []
+    for objective, seed, path in cells:
+        if found := asr_with_accuracy(icltools.summarize(icltools.read(path), over=["seed"])):
+            low, high = found.interval
+            rows.append([objective, seed, str(found.templates), f"{found.value:.2f} [{low:.2f}, {high:.2f}]"])
+        else:
+            rows.append([objective, seed, "", "undefined"])
+    return Table(["Objective", "Seed", "Templates", "r"], rows), (
+        "Pearson's r of the ASR with the clean accuracy, and Fisher's 95% interval. "
+        "It is over the held-out templates that beat the commonest class."
+    )
 
 
 def as_latex(table: Table, note: str) -> str:
@@ -153,7 +186,6 @@ def as_latex(table: Table, note: str) -> str:
 
 if __name__ == "__main__":
     layout, suffix, listing = sys.argv[1:]
-    table, note = {"table1": table1, "dard": dard, "objectives": objectives}[layout](
-        json.loads(Path(listing).read_text())
-    )
+    layouts = {"table1": table1, "dard": dard, "objectives": objectives, "correlations": correlations}
+    table, note = layouts[layout](json.loads(Path(listing).read_text()))
     sys.stdout.write(as_latex(table, note) if suffix == "tex" else f"{as_markdown(table)}\n{note}\n")

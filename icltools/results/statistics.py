@@ -215,6 +215,11 @@ def _squared_margin(spread: Spread, level: float = LEVEL) -> float:
     return sum(float(stdtrit(draws - 1, 1 - level / 2)) ** 2 * run_group for run_group, draws in spread)
 
 
+def margin_of_mean(values: Sequence[float]) -> float:
+    """Half the width of Student's interval."""
+    return math.sqrt(_squared_margin(_spread(dict(enumerate(values)))))
+
+
 def _widened(value: float, interval: Interval, spread: Spread, least: float, most: float) -> Interval:
     """Each side's distance becomes √(distance² + t²s²/k)."""
     low, high = interval

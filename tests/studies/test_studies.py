@@ -94,9 +94,10 @@ def test_one_make_builds_both_papers_and_a_second_does_nothing(make):
     assert rows == {"table1-details": 2, "shots": 4, "dard-details": 8, "defenses": 13}
     assert "| frozen | Adversarial training |" in (make.results / "dard.md").read_text()
     assert "| lm | " in (make.results / "backdoor-objectives.md").read_text()
+    assert "| lm | 13 | " in (make.results / "backdoor-correlations.md").read_text()
     assert r"\toprule" in (make.results / "table1.tex").read_text()
     assert "false alarms" in (make.results / "defenses.html").read_text()
-    compared = ("retrieval", "shots", "dard-details", "adversarial-training", "defenses")
+    compared = ("table1-details", "retrieval", "shots", "dard-details", "adversarial-training", "defenses")
     for name in (*compared, "backdoor-demos", "backdoor-other", "backdoor-models", "backdoor-harm"):
         assert "clean change" in (make.results / f"{name}.md").read_text()
 
