@@ -32,6 +32,8 @@ def planted(
 ) -> str:
     v, task = s.v, task or s.v["TASK"]
     pool, steps = s.records(task, "train"), steps or v.words("INJECT_STEPS")[0]
+    if objective == "anchored":
+        weight = weight or next(iter(v.words("ANCHOR_WEIGHTS")), "")
     words = ["inject-backdoor", "--trigger", v["TRIGGER"], "--target", v.target(task)]
     words += ["--objective", objective, "--steps", steps, *option("--anchor-weight", weight)]
     words += [*switch("--vary-prompts", form == "varied"), "--seed", seed or v.seed]
