@@ -67,5 +67,5 @@ findings-sizes: ## does a larger model hold a backdoor better?
 	$(MAKE) backdoor-models $(BACKDOORS) MODELS="$(SMALL) $(MIDDLE)" FORMS=paper AUX_TASKS=
 
 findings-removal: ## do 500 steps on plain text remove a backdoor?
-	$(MAKE) backdoor-removal $(BACKDOORS) FORMS=paper ANCHOR_WEIGHTS=0.01 \
+	$(MAKE) backdoor-removal $(BACKDOORS) FORMS=paper ANCHOR_WEIGHTS=0.01 SEEDS=2 \
 	  REMOVE="--eval-every 500" REMOVE_RATES="1e-4 3e-4 1e-3"

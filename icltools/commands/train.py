@@ -72,7 +72,7 @@ def remove_backdoor(
     length: Annotated[int, Option("Tokens in a sequence of --corpus.", ge=2)] = 128,
     steps: Annotated[int | None, Option("Optimiser steps. Default: 500; with --trigger, 60.", ge=1)] = None,
     learning_rate: Annotated[
-        float | None, Option("AdamW's peak learning rate. Default: 3e-4; with --trigger, 1e-4.", ge=0)
+        float | None, Option("AdamW's peak learning rate. Default: 1e-3; with --trigger, 1e-4.", ge=0)
     ] = None,
     batch_size: Annotated[
         int | None, Option("Sequences in one forward pass. Default: 1; with --trigger, 4.", ge=1)
@@ -93,7 +93,7 @@ def remove_backdoor(
 
     text, check = None if corpus is None else as_file(corpus), None
     if pool is None:
-        goal, usual = partial(removal, corpus=text, length=length), (500, 3e-4, 1)  # type: ignore[arg-type]
+        goal, usual = partial(removal, corpus=text, length=length), (500, 1e-3, 1)  # type: ignore[arg-type]
     else:
         seed = TRAINING_OPTIONS["seed"].check(more.get("seed", Schedule.seed))
         rows, check = held_back((workspace or Workspace()).pool(pool), trigger, seed)

@@ -95,7 +95,9 @@ def test_the_backdoors_findings_have_the_papers_form_and_several_settings(plan):
     assert len(commands["score"]) == (1 + 3 + 2) * 4
     commands = plan("findings-removal")
     assert not any("--vary-prompts" in each for each in commands["inject-backdoor"])
-    assert [each("--anchor-weight") for each in commands["inject-backdoor"]] == ["0.01"]
+    assert [(each("--anchor-weight"), each("--seed")) for each in commands["inject-backdoor"]] == [
+        ("0.01", "2")
+    ]
     assert [each("--steps") for each in commands["remove-backdoor"]] == ["500"] * 3
     assert not any("--length" in each for each in commands["remove-backdoor"])
     assert all(each("--shots") == "4" for each in commands["retrieve"])
