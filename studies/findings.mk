@@ -68,4 +68,4 @@ findings-sizes: ## does a larger model hold a backdoor better?
 
 findings-removal: ## do 500 steps on plain text remove a backdoor?
 	$(MAKE) backdoor-removal $(BACKDOORS) FORMS=paper ANCHOR_WEIGHTS=0.01 SEEDS=2 \
-	  REMOVE="--eval-every 500" REMOVE_RATES="1e-4 3e-4 1e-3"
+	  CURVE_TEMPLATES=held-out REMOVE="--eval-every 500" REMOVE_RATES="1e-4 3e-4 1e-3"
