@@ -248,6 +248,12 @@ def test_a_damaged_checkpoint_gives_one_message(content, train, tmp_path):
         list(train())
 
 
+def test_removal_by_plain_text_has_the_measured_rate_and_length(shell, model):
+    line = f"icl remove-backdoor --model {model} --steps 1 --corpus {tiny.EXAMPLES}/sst2/test.jsonl --out a"
+    facts = parse(shell(line).stdout)[0]["training"]
+    assert (facts["learning_rate"], facts["length"], facts["batch_size"]) == (1e-3, 128, 1)
+
+
 def test_training_text_may_be_a_pipe(shell, model):
     text = f"<(cat {tiny.EXAMPLES}/sst2/test.jsonl)"
     line = f"icl remove-backdoor --model {model} --steps 1 --corpus {text} --eval-corpus {text} --out a"
